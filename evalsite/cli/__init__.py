@@ -1,0 +1,39 @@
+"""The `evalsite` command. Each module of `commands` holds one subcommand, named `command`."""
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from evalsite import __version__
+from evalsite.cli import commands
+from evalsite.errors import EvalsiteError
+
+BAD_INPUT = 2
+
+
+class LazyCommands(click.Group):
+    """Imports only the subcommand that was asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EvalsiteError as error:
+            for line in str(error).splitlines():
+                click.echo(f"Error: {line}", err=True)
+            ctx.exit(BAD_INPUT)
+
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="evalsite")
+def main() -> None:
+    """Evaluate LLM models, agents and MCP tools, and learn whether a change is real."""

@@ -1,0 +1,1 @@
+"""One module for each subcommand. Apps are imported inside the command, after `start()`."""

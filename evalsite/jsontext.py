@@ -1,0 +1,44 @@
+"""JSON values as text, and text that every database can store."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_encode = msgspec.json.Encoder().encode
+
+
+def storable(text: str) -> str:
+    """Replace NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 can't spell."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def cleaned(value: Any) -> Any:
+    """The value with `storable` text, and with null for NaN and the infinities."""
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {cleaned(key): cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cleaned(item) for item in value]
+    if isinstance(value, msgspec.Struct):
+        return cleaned(msgspec.to_builtins(value))
+    return value
+
+
+def to_json(value: Any) -> str:
+    """Compact JSON, keys in their order, that every database can store. Takes structs too."""
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return _encode(cleaned(value)).decode()
+
+
+def as_text(value: Any) -> str:
+    """A value where text is needed: text as it is, anything else as JSON (4 is `4`)."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

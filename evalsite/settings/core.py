@@ -1,0 +1,59 @@
+"""Settings for every process. Commands load these alone, so that they start quickly."""
+
+import os
+import sys
+from typing import Any
+
+from evalsite import APPS_DIR
+from evalsite.settings.home import find_home, kept_key
+
+# First, so that `datasets` is ours even where Hugging Face's is installed.
+if sys.path[:1] != [str(APPS_DIR)]:
+    sys.path.insert(0, str(APPS_DIR))
+
+HOME = find_home()
+SECRET_KEY = os.environ.get("EVALSITE_SECRET_KEY") or kept_key(HOME / "secret.key")
+# Several keys, separated by commas, allow rotation: the first encrypts, and all decrypt.
+ENCRYPTION_KEYS = (
+    os.environ.get("EVALSITE_ENCRYPTION_KEY") or kept_key(HOME / "encryption.key")
+).split(",")
+
+
+def _database() -> dict[str, Any]:
+    if url := os.environ.get("EVALSITE_DATABASE_URL"):
+        from environ import Env
+
+        return {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True, **Env.db_url_config(url)}
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": HOME / "evalsite.sqlite3",
+        "OPTIONS": {
+            # A deferred transaction that later writes fails at once when another one is writing.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 60,
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        },
+    }
+
+
+DATABASES = {"default": _database()}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "django.contrib.contenttypes",
+    "django.contrib.auth",
+    "evalsite.accounts",
+    "evalsite.targets",
+    "datasets",
+    "metrics",
+    "suites",
+    "runs",
+    "runs.results",
+    "runs.review",
+]
+
+MEDIA_ROOT = os.environ.get("EVALSITE_FILES_DIR") or HOME / "files"
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = os.environ.get("EVALSITE_TIME_ZONE", "UTC")
+LOGGING_CONFIG: str | None = None

@@ -1,0 +1,59 @@
+"""What the apps' models share: an order-keeping JSON field, and fast inserts."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.db import connection, models
+
+from evalsite.jsontext import to_json
+
+# Below the limits of SQLite (32,766) and PostgreSQL (65,535).
+MAX_PARAMETERS = 30_000
+
+
+class OrderedJSONField(models.Field):
+    """JSON kept as text. PostgreSQL's `jsonb` would reorder keys, which changes requests and
+    scores, and would refuse a NUL."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None and self.null else to_json(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+    def formfield(self, *args: Any, **kwargs: Any) -> Any:
+        return super().formfield(*args, **{"form_class": forms.JSONField, **kwargs})
+
+
+def insert_rows(
+    model: type[models.Model],
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    *,
+    suffix: str = "",
+) -> list[tuple[Any, ...]]:
+    """Insert database-ready values at a tenth of `bulk_create`'s CPU.
+
+    `suffix` is SQL such as `ON CONFLICT DO NOTHING RETURNING id`; what it returns is returned.
+    """
+    quote = connection.ops.quote_name
+    head = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, columns))}) VALUES "
+    one_row = f"({','.join(['%s'] * len(columns))})"
+    size = MAX_PARAMETERS // len(columns)
+    returned: list[tuple[Any, ...]] = []
+    with connection.cursor() as cursor:
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
+            values = [value for row in batch for value in row]
+            cursor.execute(f"{head}{','.join([one_row] * len(batch))} {suffix}", values)
+            if cursor.description:
+                returned += cursor.fetchall()
+    return returned

@@ -1,0 +1,41 @@
+import os
+import pkgutil
+from importlib.util import find_spec
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import fixtures
+
+pytest_plugins = [f"tests.fixtures.{each.name}" for each in pkgutil.iter_modules(fixtures.__path__)]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=50,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "cli"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Mark what touches a database, and leave out what needs something that is not there."""
+    available = {
+        "judges": find_spec("deepeval") is not None,
+        "postgres": bool(os.environ.get("EVALSITE_TEST_DATABASE_URL")),
+        "real_model": bool(os.environ.get("EVALSITE_TEST_MODEL_URL")),
+    }
+    kept, left_out = [], []
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if marks & {"django_db", "postgres"} or DATABASE_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.database)
+        runnable = all(available.get(mark, True) for mark in marks)
+        (kept if runnable else left_out).append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept

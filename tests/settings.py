@@ -1,0 +1,25 @@
+"""The server's settings in a throw-away home; on PostgreSQL if EVALSITE_TEST_DATABASE_URL is set."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_home = tempfile.mkdtemp(prefix="evalsite-tests-")
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+os.environ["EVALSITE_HOME"] = _home
+os.environ["EVALSITE_DATABASE_URL"] = os.environ.get("EVALSITE_TEST_DATABASE_URL", "")
+
+from evalsite.settings.server import *  # noqa: E402, F403
+from evalsite.settings.server import DATABASES, HOME  # noqa: E402
+
+_database = DATABASES["default"]
+if "sqlite" in _database["ENGINE"]:
+    # A file, because the engine's threads and the live server open connections of their own.
+    _database["TEST"] = {"NAME": str(HOME / "test.sqlite3")}
+    _database["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
+else:
+    _database["TEST"] = {"NAME": f"evalsite_test_{os.getpid()}"}
+    _database["CONN_MAX_AGE"] = 0
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
