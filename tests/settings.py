@@ -1,4 +1,4 @@
-"""The server's settings in a throw-away home; on PostgreSQL if EVALSITE_TEST_DATABASE_URL is set."""
+"""The server's settings in a throw-away home, on PostgreSQL if one is named for the tests."""
 
 import atexit
 import os
