@@ -1,0 +1,1 @@
+"""Scores, intervals and paired tests as plain functions. `docs/statistics.md` has the methods."""
