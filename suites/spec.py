@@ -1,0 +1,114 @@
+"""A suite as a document: the one schema of the file, the API and the pages."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from datasets.filters import Filter
+from datasets.values import Field
+from evalsite.targets.spec import TargetSpec
+from metrics.spec import MetricSpec
+
+MAX_REQUESTS = 11
+MAX_COLUMNS = 50
+MAX_NAME_LENGTH = 200
+BUILT_IN_COLUMNS = ("answer", "tool_calls")
+BODY_KINDS = ("prompt", "body", "jsonata", "form", "multipart", "tool")
+
+ValueType = Literal["string", "integer", "number", "boolean", "object", "array"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Document(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class ScoreSettings(Document, kw_only=True, frozen=True):
+    threshold: Share | None = None
+    weights: dict[str, Annotated[float, Meta(gt=0, le=1e9)]] | None = None
+    on_error: Literal["exclude", "zero"] = "exclude"
+    max_error_rate: Share = 0
+
+
+class RunSettings(Document, kw_only=True, frozen=True):
+    repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120
+    retries: Annotated[int, Meta(ge=0, le=100)] = 3
+
+
+class Binding(Document, kw_only=True):
+    """Where a template variable gets its value: one of a field, a column and a constant."""
+
+    data: str | None = None
+    response: str | None = None
+    constant: Any | UnsetType = UNSET
+
+
+class ColumnSpec(Document, kw_only=True):
+    expression: str
+    type: ValueType | None = None
+
+
+class RequestSpec(Document, kw_only=True):
+    """One request of the chain. With no body of any kind, it sends the case's `input`."""
+
+    name: str = ""
+    method: str | None = None
+    path: str | None = None
+    query: dict[str, Any] = {}
+    headers: dict[str, Any] = {}
+    system: str | None = None
+    prompt: str | None = None
+    body: Any = None
+    jsonata: str | None = None
+    form: dict[str, Any] | None = None
+    multipart: dict[str, Any] | None = None
+    tool: str | None = None
+    arguments: Any = None
+    history: bool = True
+    bindings: dict[str, Binding] = {}
+    columns: dict[str, str | ColumnSpec] = {}
+
+    @property
+    def body_kinds(self) -> list[str]:
+        return [kind for kind in BODY_KINDS if getattr(self, kind) is not None]
+
+    @property
+    def column_specs(self) -> dict[str, ColumnSpec]:
+        return {
+            name: ColumnSpec(expression=column) if isinstance(column, str) else column
+            for name, column in self.columns.items()
+        }
+
+
+class SuiteSpec(Document, kw_only=True):
+    name: str
+    description: str = ""
+    target: str | TargetSpec | None = None
+    targets: list[str | TargetSpec] = []
+    judge: str | TargetSpec | None = None
+    embeddings: str | TargetSpec | None = None
+    agents: list[str] = []
+    dataset: str | None = None
+    encoding: str | None = None
+    fields: list[Field] | None = None
+    cases: list[dict[str, Any]] | None = None
+    filter: Filter | None = None
+    system: str | None = None
+    prompt: str | None = None
+    requests: list[RequestSpec] = []
+    metrics: list[MetricSpec] = []
+    score: ScoreSettings = ScoreSettings()
+    run: RunSettings = RunSettings()
+
+    @property
+    def chain(self) -> list[RequestSpec]:
+        """The requests to send, whether they were written in the short form or the long one."""
+        return self.requests or [RequestSpec(system=self.system, prompt=self.prompt)]
+
+
+def column_origins(requests: list[RequestSpec]) -> dict[str, int]:
+    """Each column's name, and the index of the first request whose steps have it."""
+    defined = {name: index for index, request in enumerate(requests) for name in request.columns}
+    return dict.fromkeys(BUILT_IN_COLUMNS, 0) | defined

@@ -1,0 +1,1 @@
+"""`${{name|type:default}}` in requests. No module here needs Django."""
