@@ -1,0 +1,1 @@
+"""The metrics that need no model, and run in the process that asks for them."""

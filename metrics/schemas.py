@@ -1,0 +1,124 @@
+"""Reads and applies JSON Schemas, ours and other people's."""
+
+from typing import TYPE_CHECKING, Any
+
+from metrics.spec import InputKind
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+Schema = dict[str, Any]
+
+# Ends the expansion of a schema that refers to itself, or that multiplies at each level.
+MAX_REFERENCES = 100
+_KINDS: dict[str, InputKind] = {
+    "string": "text",
+    "number": "number",
+    "integer": "number",
+    "boolean": "boolean",
+    "array": "list",
+    "object": "object",
+}
+
+
+def expanded(schema: Schema) -> Schema:
+    """The schema with its own definitions written in place."""
+    definitions = {
+        f"#/{section}/{name}": definition
+        for section in ("$defs", "definitions")
+        for name, definition in schema.get(section, {}).items()
+    }
+    budget = MAX_REFERENCES
+
+    def expand(node: Any) -> Any:
+        nonlocal budget
+        if isinstance(node, list):
+            return [expand(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if not isinstance(reference := node.get("$ref"), str):
+            return {key: expand(item) for key, item in node.items()}
+        budget -= 1
+        definition = definitions.get(reference) if budget >= 0 else None
+        siblings = {key: item for key, item in node.items() if key != "$ref"}
+        return expand({**definition, **siblings} if isinstance(definition, dict) else siblings)
+
+    return expand(
+        {key: item for key, item in schema.items() if key not in ("$defs", "definitions")}
+    )
+
+
+def properties_of(schema: Schema) -> dict[str, Schema]:
+    """Each property's schema, with "this or null" reduced to "this"."""
+    properties = expanded(schema).get("properties", {})
+    return {name: _without_null(each) for name, each in properties.items()}
+
+
+def required_of(schema: Schema) -> list[str]:
+    return expanded(schema).get("required", [])
+
+
+def kind_of(schema: Schema) -> InputKind:
+    declared = schema.get("type")
+    if declared is None and (choices := schema.get("enum")):
+        return "text" if all(isinstance(each, str) for each in choices) else "any"
+    if declared == "array" and _without_null(schema.get("items")).get("type") == "string":
+        return "texts"
+    return _KINDS.get(declared, "any") if isinstance(declared, str) else "any"
+
+
+def _without_null(schema: Any) -> Schema:
+    if not isinstance(schema, dict):
+        return {}
+    if isinstance(types := schema.get("type"), list):
+        others = [each for each in types if each != "null"]
+        return {**schema, "type": others[0]} if len(others) == 1 else schema
+    options = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+    if len(options) == 1 and isinstance(options[0], dict):
+        return options[0] | {key: item for key, item in schema.items() if key != "anyOf"}
+    return schema
+
+
+def schema_mistake(schema: Any) -> str | None:
+    """Why this is not a JSON Schema, if it isn't one."""
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.validators import validator_for
+
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        return "it must be an object, whose $schema, if any, is text"
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        return f"{error.message} (at {error.json_path})"
+    except RecursionError:
+        return "it is nested too deeply"
+    return None
+
+
+def violations(schema: Schema, value: Any, *, limit: int = 10) -> list[str]:
+    """The first ways in which a value breaks a schema, each with its place."""
+    from itertools import islice
+
+    from referencing.exceptions import Unresolvable
+
+    from metrics.interface import NotScorable
+
+    try:
+        errors = list(islice(_validator(schema).iter_errors(value), limit))
+    except Unresolvable as error:
+        raise NotScorable(f"The schema refers to '{error.ref}', which is not in it.") from error
+    except RecursionError as error:
+        raise NotScorable("The schema or the value is nested too deeply.") from error
+    return [f"{error.json_path}: {error.message[:300]}" for error in errors]
+
+
+def _validator(schema: Schema) -> "Validator":
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    from metrics.patterns import with_timed_patterns
+
+    # An empty registry: the default one would fetch a `$ref` from the network.
+    timed = with_timed_patterns(validator_for(schema, Draft202012Validator))
+    return timed(schema, registry=Registry())
