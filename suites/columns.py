@@ -1,0 +1,45 @@
+"""Response columns: the values that JSONata takes out of a reply."""
+
+from typing import Any
+
+from suites.expressions import Expression, ExpressionError, compile_expression
+from suites.spec import ColumnSpec
+from suites.values import convert
+
+VARIABLES = ("_request", "_response", "answer", "tool_calls")
+
+
+def column_bindings(request: Any, response: Any, answer: Any, tool_calls: Any) -> dict[str, Any]:
+    """The variables that a column's expression can read."""
+    return dict(zip(VARIABLES, (request, response, answer, tool_calls), strict=True))
+
+
+class Column:
+    """Gives a value and no warning, or null and the reason."""
+
+    def __init__(self, name: str, spec: ColumnSpec) -> None:
+        self.name = name
+        self.type = spec.type
+        self.expression: Expression = compile_expression(spec.expression)
+
+    def read(self, bindings: dict[str, Any]) -> tuple[Any, str | None]:
+        try:
+            return self._typed(self.expression.evaluate(bindings["_response"], bindings))
+        except ExpressionError as error:
+            return None, f"Column '{self.name}': {error}"
+
+    async def read_async(self, bindings: dict[str, Any]) -> tuple[Any, str | None]:
+        try:
+            return self._typed(
+                await self.expression.evaluate_async(bindings["_response"], bindings)
+            )
+        except ExpressionError as error:
+            return None, f"Column '{self.name}': {error}"
+
+    def _typed(self, value: Any) -> tuple[Any, str | None]:
+        if value is None:
+            return None, f"Column '{self.name}': the expression found nothing in the reply."
+        try:
+            return (convert(value, self.type) if self.type else value), None
+        except ValueError as error:
+            return None, f"Column '{self.name}': {error}"

@@ -1,0 +1,71 @@
+"""Puts text where the chat protocols need text, and files where they take files."""
+
+from typing import Any
+
+from evalsite.jsontext import as_text
+from suites.templating.attachments import Attachment, text_part
+from suites.templating.placeholders import RenderError
+
+INPUT_FIELD = "input"
+
+
+def message_content(value: Any, protocol: str) -> Any:
+    """Text or content parts. Any other value becomes its JSON text."""
+    if isinstance(value, str) or value is None:
+        return value
+    if isinstance(value, Attachment):
+        return [value.as_part(protocol)]
+    if isinstance(value, list) and any(_is_part(item) for item in value):
+        return [_as_part(item, protocol) for item in value]
+    return as_text(value)
+
+
+def _is_part(item: Any) -> bool:
+    return isinstance(item, Attachment) or (isinstance(item, dict) and "type" in item)
+
+
+def _as_part(item: Any, protocol: str) -> Any:
+    if isinstance(item, Attachment):
+        return item.as_part(protocol)
+    if not _is_part(item):
+        return text_part(as_text(item), protocol)
+    return {**item, "text": as_text(item["text"])} if item.get("text") is not None else item
+
+
+def with_text_content(body: dict[str, Any], protocol: str) -> dict[str, Any]:
+    body = dict(body)
+    for key in ("system", "instructions"):
+        if key in body:
+            body[key] = message_content(body[key], protocol)
+    key = "input" if protocol == "responses" else "messages"
+    messages = body.get(key)
+    if isinstance(messages, list):
+        body[key] = [_with_content(message, protocol) for message in messages]
+    elif isinstance(messages, int | float) and protocol == "responses":
+        body[key] = as_text(messages)
+    return body
+
+
+def _with_content(message: Any, protocol: str) -> Any:
+    if isinstance(message, dict) and "role" in message and "content" in message:
+        return {**message, "content": message_content(message["content"], protocol)}
+    return message
+
+
+def messages_of(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a case's `input` sends when the suite has no template."""
+    value = data.get(INPUT_FIELD)
+    if value is None:
+        raise RenderError(f"'{INPUT_FIELD}' has no value, and the suite has no prompt or body.")
+    if not isinstance(value, dict | list):
+        return [{"role": "user", "content": as_text(value)}]
+    messages = value.get("messages") if isinstance(value, dict) else value
+    if not isinstance(messages, list) or not messages or not all(map(_is_message, messages)):
+        raise RenderError(
+            f"'{INPUT_FIELD}' must be text, or hold `messages` that each have a role and content."
+        )
+    return messages
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("role"), str)
