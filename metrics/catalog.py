@@ -13,6 +13,7 @@ INSTALL_HINT = "Install the judge libraries with: pip install 'evalsite[judges]'
 MODULES = (
     "metrics.rules.text",
     "metrics.rules.numbers",
+    "metrics.judging.llm_judge",
     "metrics.rules.structure",
     "metrics.rules.sets",
     "metrics.rules.tool_calls",
@@ -50,6 +51,14 @@ def runs_in_service(metric: type[Metric]) -> bool:
 
 def is_installed(metric: type[Metric]) -> bool:
     return metric.library is None or find_spec(metric.library) is not None
+
+
+def library_version(metric: type[Metric]) -> str | None:
+    if metric.library is None or not is_installed(metric):
+        return None
+    from importlib.metadata import version
+
+    return version(metric.library)
 
 
 @cache

@@ -41,7 +41,7 @@ def declare(metric: type[Metric]) -> Declaration:
 @cache
 def inputs_type(metric: type[Metric]) -> type[Struct]:
     """A struct with a field for each keyword of the metric's `score`."""
-    hints = get_type_hints(metric.score, include_extras=True)
+    hints = get_type_hints(metric.score, localns={"Judge": Any}, include_extras=True)
     fields: list[Any] = [
         (name, hints.get(name, Any), *([] if each.default is each.empty else [each.default]))
         for name, each in inspect.signature(metric.score).parameters.items()

@@ -49,7 +49,10 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
     library: ClassVar[str | None] = None
 
     def check(self) -> None:
-        """Raise NotScorable if the configuration can't work, whatever the inputs."""
+        """Raise NotScorable if the configuration can't work. Its detail `setting` says where."""
+
+    def configured_outputs(self) -> Sequence[Output]:
+        return self.outputs
 
     def needed_inputs(self) -> Sequence[str]:
         """The optional inputs that this configuration can't do without."""

@@ -16,7 +16,9 @@ def compile_pattern(pattern: str) -> Any:
     try:
         return regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError, ValueError) as error:
-        raise NotScorable(f"The pattern is not a regular expression: {error}.") from error
+        raise NotScorable(
+            f"The pattern is not a regular expression: {error}.", setting="pattern"
+        ) from error
 
 
 def matches(pattern: str, text: str, *, whole: bool) -> bool:

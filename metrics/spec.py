@@ -120,3 +120,5 @@ class Outcome(Struct, omit_defaults=True):
     output_tokens: int | None = None
     # In USD: 0 if no judge was paid, None if its price is unknown.
     cost: float | None = 0.0
+    # The judge's quota is spent, so no later evaluation can succeed.
+    fatal: bool = False

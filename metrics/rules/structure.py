@@ -32,7 +32,9 @@ class DeepDiff(Metric, frozen=True):
 
     def check(self) -> None:
         if self.ignore_order and self.math_epsilon is not None:
-            raise NotScorable("math_epsilon can't be combined with ignore_order.")
+            raise NotScorable(
+                "math_epsilon can't be combined with ignore_order.", setting="math_epsilon"
+            )
 
     def score(
         self,
@@ -92,7 +94,7 @@ class JsonSchema(Metric, frozen=True):
 
     def check(self) -> None:
         if mistake := schema_mistake(self.schema):
-            raise NotScorable(f"The schema is not a JSON Schema: {mistake}.")
+            raise NotScorable(f"The schema is not a JSON Schema: {mistake}.", setting="schema")
 
     def score(self, *, actual: Annotated[Any, about("A value, or JSON as text.")]) -> Scores:
         try:

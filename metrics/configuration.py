@@ -1,0 +1,63 @@
+"""Checks a metric's configuration, and builds the metric from it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from evalsite.errors import InvalidInput, Problem, suggest
+from metrics.declarations import Declaration, declare
+from metrics.interface import Metric, NotScorable
+from metrics.schemas import properties_of, required_of, violations
+
+
+def configure(metric: type[Metric], config: dict[str, Any]) -> Metric:
+    """The configured metric, or InvalidInput with paths that start at `config`."""
+    _check_names(declare(metric), config)
+    try:
+        configured = msgspec.convert(config, metric)
+        configured.check()
+    except msgspec.ValidationError as error:
+        raise InvalidInput(type_problem(error, "config")) from error
+    except NotScorable as error:
+        setting = [error.details["setting"]] if "setting" in error.details else []
+        raise InvalidInput(Problem(str(error), ("config", *setting))) from error
+    return configured
+
+
+def check_provider_config(declaration: Declaration, config: dict[str, Any]) -> None:
+    _check_names(declaration, config)
+    try:
+        found = violations(declaration.config_schema, config)
+    except NotScorable as error:
+        found = [str(error)]
+    if found:
+        raise InvalidInput(
+            *(Problem(each.removeprefix("$."), ("config",), "TYPE") for each in found)
+        )
+
+
+def type_problem(error: msgspec.ValidationError, root: str) -> Problem:
+    message, _, place = str(error).partition(" - at `$")
+    path = [int(index) if index else name for name, index in re.findall(r"\.(\w+)|\[(\d+)]", place)]
+    return Problem(f"{message}.", (root, *path), "TYPE")
+
+
+def _check_names(declaration: Declaration, config: dict[str, Any]) -> None:
+    known = properties_of(declaration.config_schema)
+    problems = [
+        Problem(
+            f"{declaration.name} has no setting '{name}'.{suggest(name, known)}",
+            ("config", name),
+            "ADDITIONAL",
+        )
+        for name in config
+        if name not in known
+    ]
+    problems += [
+        Problem(f"The setting '{name}' needs a value.", ("config", name), "REQUIRED")
+        for name in required_of(declaration.config_schema)
+        if name not in config
+    ]
+    if problems:
+        raise InvalidInput(*problems)

@@ -1,0 +1,1 @@
+"""Asking a model to judge, and reading its answer."""

@@ -1,0 +1,209 @@
+"""Checks a suite's metric, and freezes it for a run. Problems' paths start inside the metric."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+
+import msgspec
+from msgspec import UNSET
+
+from evalsite.accounts.models import Project
+from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.jsontext import to_json
+from evalsite.targets.spec import FrozenTarget
+from metrics.catalog import INSTALL_HINT, is_installed, library_version, runs_in_service
+from metrics.configuration import check_provider_config, configure
+from metrics.inputs import FITTERS, STEP_COLUMNS, WrongShape, obvious_source
+from metrics.interface import JudgedMetric, Metric
+from metrics.lookup import Definition, find_definition, find_embeddings, find_judge, refuse
+from metrics.models import Evaluator
+from metrics.schemas import kind_of, properties_of, required_of
+from metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenMetric, Input, MetricSpec, Output
+
+# For estimates made before any case is read.
+TYPICAL_CHUNKS = 3
+
+
+def metric_for_evaluator(evaluator: Evaluator) -> MetricSpec:
+    return MetricSpec(evaluator=evaluator.name)
+
+
+def check_metric(
+    project: Project,
+    spec: MetricSpec,
+    *,
+    fields: Collection[str],
+    columns: Collection[str],
+    has_judge: bool,
+) -> list[Problem]:
+    """All that is wrong but the condition, which `suites.grading.check_condition` reads."""
+    problems = list(_name_problems(spec.name)) if spec.type else []
+    try:
+        definition = find_definition(project, spec)
+    except InvalidInput as error:
+        return problems + error.problems
+    configured = None
+    try:
+        configured = _configure(definition, spec)
+        _outputs(definition, configured, spec)
+        if isinstance(configured, JudgedMetric) and not has_judge:
+            _judge(project, definition, configured, None)
+        if definition.metric and not is_installed(definition.metric):
+            refuse(f"{spec.type} is not installed. {INSTALL_HINT}", "type")
+    except InvalidInput as error:
+        problems += error.problems
+    try:
+        bind_inputs(definition, configured, spec, fields, columns)
+    except InvalidInput as error:
+        problems += error.problems
+    return problems
+
+
+def freeze_metric(
+    project: Project,
+    spec: MetricSpec,
+    *,
+    fields: Collection[str],
+    columns: Collection[str],
+    judge: FrozenTarget | None = None,
+    embeddings: FrozenTarget | None = None,
+) -> FrozenMetric:
+    """`judge` and `embeddings` are the suite's defaults. Raises InvalidInput."""
+    definition = find_definition(project, spec)
+    configured = _configure(definition, spec)
+    frozen = FrozenMetric(
+        name=spec.name,
+        type=spec.type,
+        outputs=_outputs(definition, configured, spec),
+        judged=definition.metric is None or runs_in_service(definition.metric),
+        condition=(spec.condition or "").strip() or None,
+        config=definition.config | spec.config,
+        inputs=bind_inputs(definition, configured, spec, fields, columns),
+        provider=definition.provider,
+        evaluator=definition.evaluator.name if definition.evaluator else spec.evaluator,
+    )
+    if isinstance(configured, JudgedMetric):
+        frozen.judged = True
+        frozen.judge = _judge(project, definition, configured, judge)
+        frozen.judge_calls = configured.judge_calls(TYPICAL_CHUNKS)
+        if hasattr(configured, "embeddings_model"):
+            name = configured.embeddings_model
+            frozen.embeddings = find_embeddings(project, name, embeddings, frozen.judge)
+    frozen.version = _version(frozen, configured)
+    return frozen
+
+
+def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
+    """The outputs of a metric, valid or not, as far as they are known."""
+    try:
+        definition = find_definition(project, spec)
+    except InvalidInput:
+        return []
+    try:
+        return _outputs(definition, _configure(definition, spec), spec)
+    except InvalidInput:
+        return definition.declaration.outputs
+
+
+def bind_inputs(
+    definition: Definition,
+    configured: Metric | None,
+    spec: MetricSpec,
+    fields: Collection[str],
+    columns: Collection[str],
+) -> dict[str, Input]:
+    """The inputs as the suite binds them, and the obvious sources for those that it leaves out."""
+    schema = definition.declaration.input_schema
+    declared = properties_of(schema)
+    required = {*required_of(schema), *(configured.needed_inputs() if configured else ())}
+    problems = [
+        Problem(
+            f"{spec.type} has no input '{name}'.{suggest(name, declared)}",
+            ("inputs", name),
+            "ADDITIONAL",
+        )
+        for name in spec.inputs
+        if name not in declared
+    ]
+    inputs = {}
+    for name, each in declared.items():
+        if source := spec.inputs.get(name) or obvious_source(name, fields, columns):
+            inputs[name] = Input(source, kind_of(each), name in required)
+            problems += _source_problems(name, inputs[name], fields, columns)
+        elif name in required:
+            message = f"The input '{name}' needs a field, a response column or a constant."
+            problems.append(Problem(message, ("inputs", name), "REQUIRED"))
+    if problems:
+        raise InvalidInput(*problems)
+    return inputs
+
+
+def _name_problems(name: str) -> Iterator[Problem]:
+    if not name.strip():
+        yield Problem("A metric needs a name.", ("name",), "REQUIRED")
+    if SEPARATOR in name or name.endswith(":"):
+        yield Problem(f"A name can't contain {SEPARATOR} or end in a colon.", ("name",), "PATTERN")
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        message = f"A name is one line of at most {MAX_NAME_LENGTH} characters."
+        yield Problem(message, ("name",), "FORMAT")
+
+
+def _source_problems(
+    name: str, bound: Input, fields: Collection[str], columns: Collection[str]
+) -> Iterator[Problem]:
+    source, known_columns = bound.source, [*columns, *STEP_COLUMNS]
+    if source.data is not UNSET and source.data not in fields:
+        message = f"The cases have no field '{source.data}'.{suggest(source.data, fields)}"
+        yield Problem(message, ("inputs", name, "data"), "UNRESOLVED_REFERENCE")
+    if source.response is not UNSET and source.response not in known_columns:
+        hint = suggest(source.response, known_columns)
+        message = f"There is no response column '{source.response}'.{hint}"
+        yield Problem(message, ("inputs", name, "response"), "UNRESOLVED_REFERENCE")
+    if source.constant is None and bound.required and bound.kind != "any":
+        yield Problem(f"The input '{name}' can't be null.", ("inputs", name, "constant"), "TYPE")
+    if source.constant not in (UNSET, None):
+        try:
+            FITTERS[bound.kind](source.constant)
+        except WrongShape as shape:
+            message = f"The input '{name}' needs {shape}."
+            yield Problem(message, ("inputs", name, "constant"), "TYPE")
+
+
+def _configure(definition: Definition, spec: MetricSpec) -> Metric | None:
+    if definition.metric is None:
+        check_provider_config(definition.declaration, spec.config)
+        return None
+    return configure(definition.metric, definition.config | spec.config)
+
+
+def _judge(
+    project: Project, definition: Definition, metric: JudgedMetric, default: FrozenTarget | None
+) -> FrozenTarget:
+    if metric.model is None and definition.evaluator and definition.evaluator.judge:
+        default = definition.evaluator.judge.freeze()
+    return find_judge(project, metric.model, default)
+
+
+def _outputs(definition: Definition, configured: Metric | None, spec: MetricSpec) -> list[Output]:
+    declared: Sequence[Output] = (
+        configured.configured_outputs() if configured else definition.declaration.outputs
+    )
+    outputs = {output.name: output for output in declared}
+    for name, written in spec.outputs.items():
+        if name not in outputs:
+            refuse(f"There is no output '{name}'.{suggest(name, outputs)}", "outputs", name)
+        outputs[name] = msgspec.structs.replace(outputs[name], **msgspec.to_builtins(written))
+    return list(outputs.values())
+
+
+def _version(frozen: FrozenMetric, configured: Metric | None) -> str:
+    """Leaves out what changes no score: names, addresses, limits and prices."""
+    config = msgspec.to_builtins(configured) if configured else dict(sorted(frozen.config.items()))
+    if frozen.judge:
+        config |= {"model": None, "embeddings_model": None}
+    models = [(t.spec.model, t.spec.params) for t in (frozen.judge, frozen.embeddings) if t]
+    outputs = [(each.name, each.lower_is_better, each.bounded) for each in frozen.outputs]
+    provider = frozen.provider and (frozen.provider.name, frozen.provider.version)
+    sources = {name: each.source for name, each in frozen.inputs.items()}
+    release = library_version(type(configured)) if configured else None
+    decisive = [frozen.type, config, sources, frozen.condition, outputs, models, provider, release]
+    return hashlib.sha256(to_json(decisive).encode()).hexdigest()[:12]
