@@ -158,10 +158,8 @@ class LlmJudge(JudgedMetric, frozen=True):
 
 
 def _tagged(name: str, value: Any) -> str:
-    if messages := messages_in(value):
-        text = "\n".join(map(_line, messages))
-    else:
-        text = as_text(value)
+    messages = messages_in(value)
+    text = "\n".join(map(_line, messages)) if messages else as_text(value)
     # An answer can't close its own tag to pose as another part.
     return f"<{name}>\n{_OUR_TAGS.sub('&lt;', text)}\n</{name}>"
 

@@ -1,0 +1,149 @@
+"""Applies a snapshot's metrics to the steps of a trial."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct
+
+from datasets.values import CaseValue
+from evalsite.jsontext import as_text
+from evalsite.targets.spec import FrozenTarget
+from metrics.interface import NotScorable
+from metrics.outcomes import failure
+from metrics.scoring import LocalScorer
+from metrics.spec import FrozenMetric, Outcome
+from suites.expressions import ExpressionError, compile_expression
+from suites.metric_inputs import StepView
+from suites.snapshot import Snapshot
+from suites.spec import column_origins
+from suites.steps import PlayedStep
+
+if TYPE_CHECKING:
+    from evalsite.targets.calls import Pacer
+    from metrics.panel import Panel
+
+
+class Graded(Struct):
+    step: int  # an index into the trial's steps
+    metric: str
+    outcome: Outcome
+
+
+class _Plan:
+    """A metric, compiled once."""
+
+    def __init__(self, metric: FrozenMetric, origins: dict[str, int]) -> None:
+        self.metric = metric
+        self.condition = compile_expression(metric.condition) if metric.condition else None
+        self.first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
+        self.scorer = None if metric.judged else LocalScorer(metric)
+        # More than a plain path is evaluated in another process, which has to be awaited.
+        self.is_slow = metric.judged or (self.condition is not None and not self.condition.is_plain)
+
+
+class Grader:
+    """Make it outside the event loop, as it reads credentials; use it in `async with`.
+
+    A metric that is skipped gives nothing, and so does a trial with a target error.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, pacer_for: Callable[[FrozenTarget], "Pacer"] | None = None
+    ) -> None:
+        origins = column_origins(snapshot.requests)
+        plans = [_Plan(metric, origins) for metric in snapshot.metrics]
+        self._requests = snapshot.requests
+        self._instant = [plan for plan in plans if not plan.is_slow]
+        self._slow = [plan for plan in plans if plan.is_slow]
+        self.has_slow = bool(self._slow)
+        self.slow_names = {plan.metric.name for plan in self._slow}
+        self.judges = judges_of(snapshot)
+        self._panel: Panel | None = None
+        if judged := [metric for metric in snapshot.metrics if metric.judged]:
+            from metrics import panel
+
+            run = snapshot.run
+            self._panel = panel.Panel(judged, run.timeout, run.retries, run.concurrency, pacer_for)
+
+    async def __aenter__(self) -> Self:
+        if self._panel:
+            await self._panel.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._panel:
+            await self._panel.close()
+
+    def grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
+        graded = []
+        for index, view in enumerate(self._views(case, steps)):
+            for plan in self._instant:
+                if view.step.request >= plan.first_request and (outcome := _now(plan, view)):
+                    graded.append(Graded(index, plan.metric.name, outcome))
+        return graded
+
+    async def grade_slow(
+        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None = None
+    ) -> list[Graded]:
+        jobs = [
+            (index, plan, view)
+            for index, view in enumerate(self._views(case, steps))
+            for plan in self._slow
+            if view.step.request >= plan.first_request
+            and (only is None or plan.metric.name in only)
+        ]
+        outcomes = await asyncio.gather(*(self._later(plan, view) for _, plan, view in jobs))
+        return [
+            Graded(index, plan.metric.name, outcome)
+            for (index, plan, _), outcome in zip(jobs, outcomes, strict=True)
+            if outcome
+        ]
+
+    def _views(self, case: CaseValue, steps: list[PlayedStep]) -> list[StepView]:
+        if not steps or steps[-1].error:
+            return []
+        return [StepView(case, steps, index, self._requests) for index in range(len(steps))]
+
+    async def _later(self, plan: _Plan, view: StepView) -> Outcome | None:
+        try:
+            condition = plan.condition
+            if condition and not _holds(await condition.evaluate_async(view.condition_data())):
+                return None
+            inputs = view.inputs_for(plan.metric)
+        except (NotScorable, ExpressionError) as error:
+            return _failure(error)
+        if plan.scorer:
+            return plan.scorer.score(inputs)
+        assert self._panel
+        return await self._panel.score(plan.metric, inputs)
+
+
+def judges_of(snapshot: Snapshot) -> list[FrozenTarget]:
+    """Every model that the metrics call, each once."""
+    models = (each for metric in snapshot.metrics for each in (metric.judge, metric.embeddings))
+    return list({(each.id, each.spec.model): each for each in models if each}.values())
+
+
+def _now(plan: _Plan, view: StepView) -> Outcome | None:
+    try:
+        if plan.condition and not _holds(plan.condition.evaluate(view.condition_data())):
+            return None
+        inputs = view.inputs_for(plan.metric)
+    except (NotScorable, ExpressionError) as error:
+        return _failure(error)
+    assert plan.scorer
+    return plan.scorer.score(inputs)
+
+
+def _holds(result: Any) -> bool:
+    """No match, as for a field that this case leaves empty, is not true either."""
+    if result is not None and not isinstance(result, bool):
+        raise NotScorable(f"The condition must be true or false, but is {as_text(result):.80}")
+    return result is True
+
+
+def _failure(error: Exception) -> Outcome:
+    if isinstance(error, ExpressionError):
+        error = NotScorable(f"The condition failed: {error}")
+    return failure(error)
