@@ -1,0 +1,94 @@
+"""Where drafts come from, a file or a list, behind one face."""
+
+import base64
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeGuard
+
+from datasets.files import FileStore
+from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft
+from datasets.reading import RowSource
+from datasets.values import NAME_COLUMN, Field, Values
+from evalsite.errors import InvalidInput, Problem
+
+FILE_KEY = "$file"
+# Inline, `name` and `turns` are reserved, so fields with those names go under this key.
+FIELDS_KEY = "$data"
+
+
+def is_embedded_file(value: Any) -> TypeGuard[dict[str, str]]:
+    """Whether this is a file that travels inside JSON: `{"$file": NAME, "base64": CONTENT}`."""
+    return (
+        type(value) is dict
+        and value.keys() == {FILE_KEY, "base64"}
+        and all(type(each) is str for each in value.values())
+    )
+
+
+@dataclass
+class Intake:
+    """Drafts that can be gone through twice: once to find the schema, and once to store them."""
+
+    drafts: Iterable[Draft]
+    source: RowSource | None = None
+    columns: list[str] = field(default_factory=list)
+    # A schema that came with the cases.
+    fields: list[Field] | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.source is not None and self.source.is_text
+
+    def problem(self, message: str, place: int, key: str | None = None) -> Problem:
+        if self.source:
+            return self.source.problem(message, place)
+        return Problem(message, (place, key) if key else (place,))
+
+    def where(self, place: int) -> str:
+        return f"line {place}" if self.source else f"case {place + 1}"
+
+    def brings_file(self, value: Any) -> bool:
+        if type(value) is str:
+            return self.source is not None and self.source.attachment(value) is not None
+        return is_embedded_file(value)
+
+    def store_file(self, value: Any, files: FileStore) -> Any:
+        """The reference to the file that this value brings, or else the value itself."""
+        if is_embedded_file(value):
+            try:
+                content = base64.b64decode(value["base64"], validate=True)
+            except ValueError:
+                raise InvalidInput(f"The file '{value[FILE_KEY]}' is not valid base64.") from None
+            return files.add(value[FILE_KEY], io.BytesIO(content))
+        if type(value) is str and self.source and (opener := self.source.attachment(value)):
+            with opener() as stream:
+                return files.add(value, stream)
+        return value
+
+
+def from_source(source: RowSource, declared: list[Field]) -> Intake:
+    layout = Layout(source, source.fields or declared)
+    return Intake(layout, source, layout.columns, source.fields)
+
+
+def from_list(cases: Sequence[Any], *, nested: bool, fields: list[Field] | None = None) -> Intake:
+    """Mappings of fields with `name` and `turns`; with `nested`, the export form as well."""
+    return Intake(list(_listed_drafts(cases, nested)), fields=fields)
+
+
+def _listed_drafts(cases: Sequence[Any], nested: bool) -> Iterator[Draft]:
+    for index, case in enumerate(cases):
+        if not isinstance(case, dict):
+            yield faulty(index, "A case must be a mapping of fields to values.")
+        else:
+            yield (nested and nested_draft(index, case)) or _inline_draft(index, case)
+
+
+def _inline_draft(index: int, case: Values) -> Draft:
+    data = dict(case)
+    name_key = NAME_COLUMN if NAME_COLUMN in data else "name"
+    name, turns = data.pop(name_key, None), data.pop("turns", None)
+    if isinstance(data.get(FIELDS_KEY), dict):
+        data.update(data.pop(FIELDS_KEY))
+    return draft_of(index, name, data, turns)

@@ -1,0 +1,54 @@
+"""What an import did or, in a preview, would do."""
+
+from typing import Literal, get_args
+
+import msgspec
+
+from datasets.values import CaseValue, Field
+from evalsite.errors import Problem
+
+Mode = Literal["append", "update", "replace"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+MAX_LISTED = 1000
+SAMPLE_SIZE = 10
+
+
+class Remark(msgspec.Struct):
+    """Something about one row. In a list of cases, `line` is the index."""
+
+    line: int
+    reason: str
+
+
+class ImportReport(msgspec.Struct, kw_only=True):
+    mode: Mode = "append"
+    version: int = 0
+    fields: list[Field] = []
+    new_fields: list[str] = []
+    added: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    invalid: int = 0
+    skipped: int = 0
+    empty_rows: int = 0
+    # The first MAX_LISTED of each.
+    skipped_rows: list[Remark] = []
+    invalid_rows: list[Remark] = []
+    notes: list[str] = []
+    sample: list[CaseValue] = []
+
+    def warnings(self, file: str | None = None) -> list[str]:
+        """What the user should hear of, a line each."""
+        lines = [str(Problem(note, file=file)) for note in self.notes]
+        for label, count, remarks in (
+            ("Skipped", self.skipped, self.skipped_rows),
+            ("Invalid, so left out of runs", self.invalid, self.invalid_rows),
+        ):
+            lines += [
+                str(Problem(f"{label}. {each.reason}", file=file, line=each.line if file else None))
+                for each in remarks
+            ]
+            if count > len(remarks):
+                lines.append(f"{label}: {count - len(remarks):,} more.")
+        return lines

@@ -1,0 +1,148 @@
+"""Finding, creating, copying and deleting whole datasets."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.db.models import ProtectedError, QuerySet, RestrictedError
+
+from datasets.changes import changing, lock
+from datasets.files import FileStore
+from datasets.models import Dataset
+from datasets.revisions import scan
+from datasets.values import Field
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.jsontext import storable
+
+MAX_NAME_LENGTH = 200
+
+
+def public_datasets(project: Project) -> QuerySet[Dataset]:
+    return Dataset.objects.filter(project=project, private=False, archived=False)
+
+
+def find_dataset(project: Project, name_or_id: str | UUID) -> Dataset:
+    """A public dataset by its name or id."""
+    datasets, name = public_datasets(project), storable(str(name_or_id))
+    if found := datasets.filter(name=name).first():
+        return found
+    with suppress(ValueError, Dataset.DoesNotExist):
+        return datasets.get(pk=UUID(name))
+    known = datasets.values_list("name", flat=True)
+    raise NotFound(f"There is no dataset '{name}'.{suggest(name, known)}")
+
+
+def create_dataset(
+    project: Project,
+    name: str,
+    *,
+    actor: str,
+    description: str = "",
+    fields: list[Field] | None = None,
+    private: bool = False,
+) -> Dataset:
+    dataset = Dataset(project=project, private=private, created_by=actor)
+    with transaction.atomic():
+        _save_as(dataset, name, description)
+        if fields:
+            with changing(dataset, "Created the schema", actor=actor) as change:
+                change.set_fields(fields)
+        audit.record(actor, "create", dataset)
+    return dataset
+
+
+@transaction.atomic
+def update_dataset(
+    dataset: Dataset, *, actor: str, name: str | None = None, description: str | None = None
+) -> Dataset:
+    lock(dataset)
+    _save_as(
+        dataset,
+        dataset.name if name is None else name,
+        dataset.description if description is None else description,
+    )
+    audit.record(actor, "update", dataset)
+    return dataset
+
+
+@transaction.atomic
+def publish_dataset(dataset: Dataset, name: str, *, actor: str, description: str = "") -> Dataset:
+    """Share a suite's private cases with the project. They keep their history."""
+    lock(dataset)
+    dataset.private, dataset.source_digest = False, ""
+    _save_as(dataset, name, description)
+    audit.record(actor, "publish", dataset)
+    return dataset
+
+
+@transaction.atomic
+def copy_dataset(
+    dataset: Dataset,
+    *,
+    name: str,
+    private: bool,
+    actor: str,
+    description: str | None = None,
+    with_cases: bool = True,
+) -> Dataset:
+    """A new dataset with the present schema and, unless told otherwise, the present cases."""
+    lock(dataset)
+    description = dataset.description if description is None else description
+    copy = create_dataset(
+        dataset.project, name, actor=actor, description=description, private=private
+    )
+    with changing(copy, f"Copied version {dataset.version} of {dataset}", actor=actor) as change:
+        change.set_fields(dataset.fields)
+        if with_cases:
+            FileStore(dataset.pk).copy_to(change.files)
+            for revision in scan(dataset.cases_at()):
+                revision.number = 0
+                change.add(revision)
+    return copy
+
+
+@transaction.atomic
+def delete_dataset(dataset: Dataset, *, actor: str) -> None:
+    """A dataset that runs have pinned is archived: hidden, with its name freed, but readable."""
+    lock(dataset)
+    if not dataset.private and (suites := suites_using(dataset)):
+        names = ", ".join(f"'{name}'" for name in suites[:5])
+        raise Conflict(f"'{dataset}' is attached to the suite {names}. Detach it there first.")
+    audit.record(actor, "delete", dataset)
+    files = FileStore(dataset.pk)
+    try:
+        Dataset.objects.filter(pk=dataset.pk).delete()
+    except (ProtectedError, RestrictedError):
+        dataset.archived = True
+        dataset.save(update_fields=["archived", "updated_at"])
+    else:
+        transaction.on_commit(files.delete_all, robust=True)
+
+
+def suites_using(dataset: Dataset) -> list[str]:
+    """Their names. Suites are a layer above, so they are reached through the relation."""
+    for relation in Dataset._meta.get_fields(include_hidden=True):
+        model = relation.related_model
+        if isinstance(model, type) and model._meta.label == "suites.Suite":
+            suites = model._default_manager.filter(dataset=dataset).order_by("name")
+            return list(suites.values_list("name", flat=True))
+    return []
+
+
+def checked_name(name: str) -> str:
+    name = name.strip()
+    if not name or len(name) > MAX_NAME_LENGTH or storable(name) != name:
+        message = f"A dataset needs a name of 1 to {MAX_NAME_LENGTH} characters."
+        raise InvalidInput(Problem(message, ("name",)))
+    return name
+
+
+def _save_as(dataset: Dataset, name: str, description: str) -> None:
+    dataset.name, dataset.description = checked_name(name), storable(description)
+    try:
+        with transaction.atomic():
+            dataset.save()
+    except IntegrityError:
+        raise Conflict(f"There is already a dataset named '{dataset.name}'.") from None
