@@ -1,13 +1,89 @@
+import msgspec
 from django.db import models
 
-from evalsite.accounts.models import ProjectOwned
+from evalsite.accounts.models import Project, ProjectOwned
+from evalsite.storage import OrderedJSONField
+from evalsite.targets.spec import FrozenTarget, TargetSpec
 
 
 class Target(ProjectOwned):
     """A model, an application or agent, or an MCP toolset. A judge is a target too."""
 
-    name = models.CharField(max_length=200)
+    class Kind(models.TextChoices):
+        MODEL = "model"
+        APPLICATION = "application"
+        AGENT = "agent"
+        TOOLSET = "toolset", "MCP toolset"
+
+    class Protocol(models.TextChoices):
+        CHAT = "chat", "Chat Completions"
+        RESPONSES = "responses", "Responses"
+        MESSAGES = "messages", "Messages"
+        MCP = "mcp", "MCP"
+        HTTP = "http", "HTTP"
+
+    definition = OrderedJSONField(default=dict, help_text="The target as a suite file writes it.")
     private = models.BooleanField(default=False, help_text="Written inline in one suite.")
+    encrypted_credential = models.TextField(blank=True, editable=False)
+    forward_token = models.BooleanField(
+        "forward the caller's token",
+        default=False,
+        help_text="Discovery, connection tests and Try Out send the caller's own OIDC token to "
+        "this target. Changing the address switches this off.",
+    )
+    folder = models.TextField(blank=True, editable=False, help_text="Where its command starts.")
+
+    # Copied from the definition, for lists to sort, search and filter by.
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.MODEL)
+    version = models.CharField(max_length=100, blank=True)
+    protocol = models.CharField(max_length=16, choices=Protocol, default=Protocol.CHAT)
+    url = models.CharField("address", max_length=2000, blank=True)
+    model = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        ordering = ["name", "id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "name"],
+                condition=models.Q(private=False),
+                name="one_shared_target_per_name",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def spec(self) -> TargetSpec:
+        return msgspec.convert(self.definition, TargetSpec)
+
+    @spec.setter
+    def spec(self, spec: TargetSpec) -> None:
+        self.definition = msgspec.to_builtins(spec)
+        if not self.definition.get("limits"):
+            self.definition.pop("limits", None)
+        self.name, self.kind = spec.display_name, spec.effective_kind
+        self.description, self.version = spec.description, spec.version
+        self.protocol, self.url, self.model = spec.protocol, spec.url, spec.model
+
+    @property
+    def has_credential(self) -> bool:
+        return bool(self.encrypted_credential)
+
+    def freeze(self) -> FrozenTarget:
+        return FrozenTarget(str(self.pk), self.name, self.spec, str(self.project_id))
+
+
+class VariableGrant(models.Model):
+    """The operator's leave for one project to send one environment variable to one address."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    variable = models.CharField(max_length=200)
+    address = models.CharField(max_length=2000)
+    created_by = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.variable} to {self.address}"

@@ -1,0 +1,110 @@
+"""What goes to a target and what comes back, in one shape for all protocols."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct, field
+
+# A file's name, content type and bytes.
+Attachment = tuple[str, str, bytes]
+
+
+class Call(Struct, kw_only=True):
+    """One request. None stands for the protocol's default.
+
+    `path` is joined to the target's address, and values in it must be percent-encoded already.
+    `files`, even if empty, makes the body multipart, with `form` as its text parts.
+    """
+
+    method: str | None = None
+    path: str | None = None
+    query: dict[str, Any] | None = None
+    headers: dict[str, str] | None = None
+    json: Any = None
+    form: dict[str, Any] | None = None
+    files: dict[str, Attachment] | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+
+
+class Usage(Struct):
+    """Token counts; None is unknown. Input includes the cached, and output the reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class Reply(Struct, kw_only=True):
+    """An answer. A stream is assembled into the body that the unstreamed call would have had.
+
+    `sent` is `{method, url, headers, body}`, or `{tool, arguments}`, without secrets.
+    A tool call is `{id, name, args}`, with `args` null and `raw_args` if they are not JSON.
+    """
+
+    sent: dict[str, Any] = {}
+    status: int | None = None
+    body: Any = None
+    text: str = ""
+    tool_calls: list[dict[str, Any]] = []
+    refused: bool = False
+    cut_off: bool = False
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+    latency_ms: float = 0.0
+    first_token_ms: float | None = None
+    attempts: int = 1
+
+
+class Embeddings(Struct):
+    vectors: list[list[float]]
+    usage: Usage
+    cost: float | None
+
+
+class Tool(Struct):
+    """A tool that an MCP server offers."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None = None
+
+
+class CallError(Exception):
+    """A call that gave no answer. `fatal` means that every other call would fail as well."""
+
+    def __init__(
+        self,
+        cause: str,
+        message: str,
+        *,
+        status: int | None = None,
+        sent: dict[str, Any] | None = None,
+        body: Any = None,
+        attempts: int = 0,
+        fatal: bool = False,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.message = message
+        self.status = status
+        self.sent = sent
+        self.body = body
+        self.attempts = attempts
+        self.fatal = fatal
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Pacer(Protocol):
+    """Holds a target's rate limits. The client tells it how each attempt went."""
+
+    async def before_attempt(self) -> None: ...
+
+    def throttled(self, wait_s: float) -> None: ...
+
+    def succeeded(self) -> None: ...

@@ -1,0 +1,67 @@
+"""What is wrong with a target's definition, beyond the types of its fields."""
+
+import re
+from collections.abc import Iterator
+
+from evalsite.errors import Problem
+from evalsite.targets.addresses import address_problem
+from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
+from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# The value is left out of the message, since it may be the key itself.
+_NOT_A_VARIABLE = "This must be the name of an environment variable, never the key itself."
+
+
+def check_spec(spec: TargetSpec) -> list[Problem]:
+    """The problems, with paths that start inside the target's mapping."""
+    return [*_text(spec), *_location(spec), *_credentials(spec), *_protocols(spec)]
+
+
+def _text(spec: TargetSpec) -> Iterator[Problem]:
+    for key in ("name", "version", "model"):
+        if not getattr(spec, key).isprintable():
+            yield Problem("This may not hold line breaks or control characters.", (key,))
+
+
+def _location(spec: TargetSpec) -> Iterator[Problem]:
+    if not spec.command:
+        if not spec.url:
+            yield Problem("A target needs a `url`, its base address.", ("url",))
+        elif problem := address_problem(spec.url):
+            yield Problem(problem, ("url",))
+        if spec.env:
+            yield Problem("`env` lists the variables of a `command`, and there is none.", ("env",))
+    elif spec.protocol != "mcp":
+        yield Problem("Only a target with `protocol: mcp` can have a command.", ("command",))
+    elif spec.url:
+        yield Problem("Give either `url` or `command`, not both.", ("command",))
+    elif spec.api_key_env:
+        yield Problem("List the variables that a command needs under `env`.", ("api_key_env",))
+
+
+def _credentials(spec: TargetSpec) -> Iterator[Problem]:
+    if spec.api_key_env and not _VARIABLE_NAME.fullmatch(spec.api_key_env):
+        yield Problem(_NOT_A_VARIABLE, ("api_key_env",))
+    for index, name in enumerate(spec.env):
+        if not _VARIABLE_NAME.fullmatch(name):
+            yield Problem(_NOT_A_VARIABLE, ("env", index))
+    if spec.api_key_header and (problem := header_problem(spec.api_key_header)):
+        yield Problem(problem, ("api_key_header",))
+    secret_headers = {*CREDENTIAL_HEADERS, (spec.api_key_header or "").lower()}
+    for name, value in spec.headers.items():
+        if problem := header_problem(name, value):
+            yield Problem(problem, ("headers", name))
+        elif name.lower() in secret_headers:
+            yield Problem(
+                f"Headers are shown to every member, so '{name}' does not belong here. Give the "
+                f"target a key (in a file, `api_key_env`), with `api_key_header: {name}`.",
+                ("headers", name),
+            )
+
+
+def _protocols(spec: TargetSpec) -> Iterator[Problem]:
+    if spec.other_protocols and spec.protocol not in CHAT_PROTOCOLS:
+        yield Problem(f"An {spec.protocol} target has no other protocols.", ("other_protocols",))
+    if spec.kind and (spec.kind == "toolset") != (spec.protocol == "mcp"):
+        yield Problem("The kind `toolset` and the protocol `mcp` go together.", ("kind",))

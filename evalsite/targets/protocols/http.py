@@ -1,0 +1,54 @@
+"""Any service that speaks JSON, or plain text, over HTTP."""
+
+from typing import Any
+
+from evalsite.jsontext import to_json
+from evalsite.targets.calls import Reply, Usage
+from evalsite.targets.decoding import parse_event
+from evalsite.targets.protocols.base import Assembler, WireProtocol, count
+
+
+class Http(WireProtocol):
+    name = "http"
+    label = "HTTP"
+
+    def read(self, body: Any) -> Reply:
+        """The answer is the whole body as text. A `usage` object like a model's is understood."""
+        usage = body.get("usage") if isinstance(body, dict) else None
+        return Reply(
+            text=body if isinstance(body, str) else "" if body is None else to_json(body),
+            usage=Usage(
+                _first_count(usage, "input_tokens", "prompt_tokens"),
+                _first_count(usage, "output_tokens", "completion_tokens"),
+            ),
+        )
+
+    def assembler(self) -> Assembler:
+        return _EventList()
+
+
+def _first_count(usage: Any, key: str, other_key: str) -> int | None:
+    found = count(usage, key)
+    return count(usage, other_key) if found is None else found
+
+
+class _EventList(Assembler):
+    """The body of an event stream is `{"events": [data, …]}`."""
+
+    needs_end_marker = False
+
+    def __init__(self) -> None:
+        self._events: list[Any] = []
+
+    def feed(self, data: bytes) -> bool:
+        if data.strip() == b"[DONE]":
+            self.finished = True
+            return False
+        try:
+            self._events.append(parse_event(data))
+        except ValueError:
+            self._events.append(data.decode(errors="replace"))
+        return True
+
+    def body(self) -> Any:
+        return {"events": self._events}

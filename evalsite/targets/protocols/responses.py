@@ -1,0 +1,172 @@
+"""OpenAI Responses."""
+
+from typing import Any
+
+from evalsite.targets.calls import CallError, Reply, Usage
+from evalsite.targets.decoding import parse_event
+from evalsite.targets.failures import reported_failure
+from evalsite.targets.protocols import conversation
+from evalsite.targets.protocols.base import (
+    Assembler,
+    Json,
+    WireProtocol,
+    count,
+    is_strict,
+    tool_call,
+)
+from evalsite.targets.spec import TargetSpec
+
+_END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_CALL_ITEMS = ("function_call", "custom_tool_call", "mcp_call")
+
+
+class Responses(WireProtocol):
+    name = "responses"
+    label = "Responses"
+    default_path = "/responses"
+
+    def body_for(self, messages: list[Json]) -> Json:
+        system, others = conversation.split_system(messages)
+        items = [item for message in others for item in _items_for(message)]
+        return {"instructions": system, "input": items} if system else {"input": items}
+
+    def completed(self, body: Json, spec: TargetSpec) -> Json:
+        body = super().completed(body, spec)
+        # `max_tokens` among a target's params means the same in every protocol.
+        if "max_tokens" in spec.params:
+            body.setdefault("max_output_tokens", body.pop("max_tokens"))
+        return body
+
+    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
+        current, earlier = _input_items(body), _input_items(previous_body_sent)
+        if current is None or earlier is None:
+            return body
+        if body.get("previous_response_id") or body.get("conversation"):
+            return body  # the server keeps the history
+        output = conversation.list_at(previous_reply.body, "output") or []
+        if previous_reply.tool_calls and not any("call_id" in _as_dict(each) for each in current):
+            # Providers refuse a tool call that is not followed by its result.
+            output = [{"type": "message", "role": "assistant", "content": previous_reply.text}]
+        kept = {
+            key: previous_body_sent[key] for key in ("instructions",) & previous_body_sent.keys()
+        }
+        items = conversation.continued(earlier, output, current)
+        return {**kept, **body, "input": items, "store": previous_body_sent.get("store", False)}
+
+    def with_schema(self, body: Json, schema: Json) -> Json:
+        shape = {"name": "answer", "schema": schema, "strict": is_strict(schema)}
+        return {**body, "text": {"format": {"type": "json_schema", **shape}}}
+
+    def check_body(self, body: Any, spec: TargetSpec) -> list[str]:
+        if conversation.is_variable(body):
+            return []
+        if not isinstance(body, dict) or not body.keys() & {"input", "prompt"}:
+            return ["A Responses body must be an object with `input`."]
+        if "messages" in body:
+            return ["A Responses body has `input` in place of `messages`."]
+        if not isinstance(body.get("input", ""), str | list):
+            return ["`input` must be text or a list of items."]
+        return []
+
+    def read(self, body: Any) -> Reply:
+        status, usage = body.get("status"), body.get("usage")
+        if body.get("error") or status == "failed":
+            raise reported_failure(body)
+        if status in ("cancelled", "queued", "in_progress"):
+            raise CallError("bad_reply", f"The response is {status}, not finished.", body=body)
+        parts = _answer_parts(body["output"])
+        text = "".join(part["text"] for part in parts if part.get("type") == "output_text")
+        refusal = "".join(part["refusal"] for part in parts if part.get("type") == "refusal")
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        return Reply(
+            text=text or refusal,
+            tool_calls=[
+                tool_call(
+                    item.get("call_id") or item.get("id"),
+                    item.get("name"),
+                    item.get("arguments", item.get("input")),
+                )
+                for item in body["output"]
+                if item.get("type") in _CALL_ITEMS
+            ],
+            refused=bool(refusal) or reason == "content_filter",
+            cut_off=status == "incomplete" and reason != "content_filter",
+            usage=Usage(
+                count(usage, "input_tokens"),
+                count(usage, "output_tokens"),
+                count(usage, "input_tokens_details", "cached_tokens"),
+                count(usage, "output_tokens_details", "reasoning_tokens"),
+                count(usage, "input_tokens_details", "cache_write_tokens"),
+            ),
+        )
+
+    def assembler(self) -> Assembler:
+        return _ResponsesAssembler()
+
+
+def _as_dict(item: Any) -> Json:
+    return item if isinstance(item, dict) else {}
+
+
+def _answer_parts(output: list[Json]) -> list[Json]:
+    messages = [item for item in output if item.get("type") == "message"]
+    final = [message for message in messages if message.get("phase") == "final_answer"]
+    return [part for message in final or messages for part in message.get("content") or ()]
+
+
+def _input_items(body: Any) -> list[Any] | None:
+    items = _as_dict(body).get("input")
+    if isinstance(items, str):
+        return [{"type": "message", "role": "user", "content": items}]
+    return items if isinstance(items, list) else None
+
+
+def _items_for(message: Json) -> list[Json]:
+    """The items that say what a Chat Completions message says."""
+    role, content = conversation.role_of(message), _as_dict(message).get("content")
+    if role is None:
+        return [message]
+    if role == "tool":
+        call_id = message.get("tool_call_id")
+        return [{"type": "function_call_output", "call_id": call_id, "output": content}]
+    calls = [
+        {"type": "function_call", "call_id": call.get("id"), **call.get("function", {})}
+        for call in message.get("tool_calls") or ()
+    ]
+    if isinstance(content, list):
+        content = [_part_for(part, role) for part in content]
+    said = [{"type": "message", "role": role, "content": content}] if content or not calls else []
+    return [*said, *calls]
+
+
+def _part_for(part: Any, role: str) -> Any:
+    kind = _as_dict(part).get("type")
+    if kind == "text":
+        return {**part, "type": "output_text" if role == "assistant" else "input_text"}
+    if kind == "image_url":
+        return {"type": "input_image", "image_url": _as_dict(part.get("image_url")).get("url")}
+    return part
+
+
+class _ResponsesAssembler(Assembler):
+    """The last event holds the whole response, but some gateways leave its output out."""
+
+    def __init__(self) -> None:
+        self._response: Json = {}
+        self._items: list[Json] = []
+
+    def feed(self, data: bytes) -> bool:
+        if data.strip() == b"[DONE]":
+            return False
+        event = parse_event(data)
+        kind = event.get("type")
+        if kind == "error" or event.get("error"):
+            raise reported_failure(event)
+        if kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in _END_EVENTS:
+            self._response, self.finished = event["response"], True
+        return bool(event.get("delta"))
+
+    def body(self) -> Json:
+        return {**self._response, "output": self._response.get("output") or self._items}

@@ -1,0 +1,136 @@
+"""Builds the HTTP request for a call, and the record of it that is stored."""
+
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from evalsite import __version__
+from evalsite.jsontext import as_text, storable, to_json
+from evalsite.targets.addresses import has_dot_segment
+from evalsite.targets.calls import Call, CallError
+from evalsite.targets.endpoint import MASK, Endpoint
+from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
+from evalsite.targets.libraries import httpx
+from evalsite.targets.protocols import PROTOCOLS, WireProtocol
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+COMMON_HEADERS = {"user-agent": f"evalsite/{__version__}", "accept-encoding": "gzip"}
+_KEPT_IN_A_PATH = "/%:@!$&'()*+,;="
+
+
+class RequestBuilder:
+    """Works out once what all calls to a target share."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._spec = spec = endpoint.spec
+        parts = urlsplit(spec.url)
+        self._origin = f"{parts.scheme}://{parts.netloc}"
+        self._query = parts.query
+        self._base_path = parts.path
+        if spec.protocol != "http":
+            # People paste the whole endpoint where the base address is meant.
+            own_path = PROTOCOLS[spec.protocol].default_path
+            self._base_path = parts.path.rstrip("/").removesuffix(own_path)
+        self._headers = {name.lower(): value for name, value in spec.headers.items()}
+        self._default_urls: dict[str, tuple[httpx.URL, str]] = {}
+
+    def build(self, call: Call, protocol: WireProtocol) -> tuple[httpx.Request, dict[str, Any]]:
+        """The request, and what `Reply.sent` says about it."""
+        method = (call.method or protocol.default_method).upper()
+        if method not in METHODS:
+            raise _invalid(f"The method must be one of: {', '.join(METHODS)}.")
+        url, url_text = self._url(call, protocol)
+        content, content_type, recorded_body = self._body(call, protocol)
+        shown = {**protocol.default_headers, **self._headers, **_checked(call.headers)}
+        if content_type and (call.files is not None or "content-type" not in shown):
+            shown["content-type"] = content_type
+        secret = self._endpoint.credential_headers(protocol.name)
+        headers = {**COMMON_HEADERS, **shown, **secret}
+        request = httpx.Request(
+            method,
+            url,
+            headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+            stream=httpx.ByteStream(content),
+        )
+        for name in secret.keys() | (shown.keys() & CREDENTIAL_HEADERS):
+            shown[name] = MASK
+        return request, {"method": method, "url": url_text, "headers": shown, "body": recorded_body}
+
+    def _url(self, call: Call, protocol: WireProtocol) -> tuple[httpx.URL, str]:
+        path = call.path or protocol.default_path
+        if call.query or path != protocol.default_path:
+            return self._join(path, call.query or {})
+        if path not in self._default_urls:
+            self._default_urls[path] = self._join(path, {})
+        return self._default_urls[path]
+
+    def _join(self, path: str, query: dict[str, Any]) -> tuple[httpx.URL, str]:
+        path, _, written_query = storable(path).partition("?")
+        if path.lower().startswith(("http://", "https://")) or has_dot_segment(path):
+            raise _invalid("A path must stay under the target's address: no host, '.' or '..'.")
+        if path:
+            path = f"{self._base_path.rstrip('/')}/{path.removeprefix('/')}"
+        queries = (
+            self._query,
+            quote(written_query, safe=_KEPT_IN_A_PATH + "?"),
+            urlencode(_pairs(query), quote_via=quote),
+        )
+        text = self._origin + quote(path or self._base_path or "/", safe=_KEPT_IN_A_PATH)
+        if any(queries):
+            text += "?" + "&".join(filter(None, queries))
+        try:
+            return httpx.URL(text), text
+        except httpx.InvalidURL as error:
+            raise _invalid(f"The request's address is not valid: {error}.") from error
+
+    def _body(self, call: Call, protocol: WireProtocol) -> tuple[bytes, str | None, Any]:
+        """The bytes, their content type, and the body as it is recorded."""
+        if call.files is not None:
+            return _multipart(call)
+        if call.form is not None:
+            content = urlencode(_pairs(call.form)).encode()
+            return content, "application/x-www-form-urlencoded", call.form
+        if call.json is None:
+            return b"", None, None
+        body = call.json
+        if isinstance(body, dict):
+            body = protocol.completed(body, self._spec)
+        try:
+            return to_json(body).encode(), "application/json", body
+        except (TypeError, ValueError, RecursionError) as error:
+            raise _invalid(f"The body can't be written as JSON: {error}.") from error
+
+
+def _checked(headers: dict[str, str] | None) -> dict[str, str]:
+    checked = {}
+    for name, value in (headers or {}).items():
+        checked[name.lower()] = text = as_text(value)
+        if problem := header_problem(name, text):
+            raise _invalid(problem)
+    return checked
+
+
+def _pairs(fields: dict[str, Any]) -> list[tuple[str, bytes]]:
+    """A list repeats its name, and a null is left out."""
+    return [
+        (storable(name), as_text(item).encode(errors="replace"))
+        for name, value in fields.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+
+
+def _multipart(call: Call) -> tuple[bytes, str | None, Any]:
+    parts: list[tuple[str, Any]] = [(name, (None, text)) for name, text in _pairs(call.form or {})]
+    recorded = dict(call.form or {})
+    for name, (filename, content_type, content) in (call.files or {}).items():
+        if problem := header_problem("Content-Type", content_type):
+            raise _invalid(problem)
+        parts.append((name, (storable(filename), content, content_type)))
+        recorded[name] = {"filename": filename, "content_type": content_type, "size": len(content)}
+    encoded = httpx.Request("POST", "/", files=parts)
+    return encoded.read(), encoded.headers.get("content-type"), recorded
+
+
+def _invalid(message: str) -> CallError:
+    return CallError("invalid_request", message)

@@ -1,0 +1,77 @@
+"""A target as it is written in a suite file, sent to the API and frozen into a run."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+ProtocolName = Literal["chat", "responses", "messages", "mcp", "http"]
+ChatProtocolName = Literal["chat", "responses", "messages"]
+Kind = Literal["model", "application", "agent", "toolset"]
+
+CHAT_PROTOCOLS = ("chat", "responses", "messages")
+
+Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
+
+
+class _Document(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Price(_Document, kw_only=True):
+    """US dollars per million tokens. Cached input costs the same as input unless it is given."""
+
+    input: Dollars
+    output: Dollars = 0
+    cached_input: Dollars | None = None
+
+
+class Limits(_Document, kw_only=True):
+    """What the target can bear, over all runs and workers."""
+
+    concurrency: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    requests_per_minute: Annotated[int, Meta(ge=1, le=100_000_000)] | None = None
+
+
+class TargetSpec(_Document, kw_only=True):
+    """Never holds a secret: `api_key_env` and `env` are the names of variables."""
+
+    name: Annotated[str, Meta(max_length=200)] = ""
+    description: Annotated[str, Meta(max_length=2000)] = ""
+    kind: Kind | None = None
+    version: Annotated[str, Meta(max_length=100)] = ""
+    protocol: ProtocolName = "chat"
+    other_protocols: list[ChatProtocolName] = []
+    url: Annotated[str, Meta(max_length=2000)] = ""
+    model: Annotated[str, Meta(max_length=200)] = ""
+    api_key_env: Annotated[str, Meta(max_length=200)] | None = None
+    api_key_header: Annotated[str, Meta(max_length=100)] | None = None
+    headers: dict[str, str] = {}
+    params: dict[str, Any] = {}
+    price: Price | None = None
+    limits: Limits = field(default_factory=Limits)
+    command: list[str] = []
+    env: list[str] = []
+
+    @property
+    def display_name(self) -> str:
+        """The name, else the model, else the host or the command."""
+        host = self.url.partition("://")[2].partition("/")[0].partition("?")[0]
+        return (self.name or self.model or host or " ".join(self.command))[:200]
+
+    @property
+    def effective_kind(self) -> str:
+        return self.kind or {"mcp": "toolset", "http": "application"}.get(self.protocol, "model")
+
+    @property
+    def protocols(self) -> list[str]:
+        """Every protocol that the target speaks, its default first."""
+        return list(dict.fromkeys([self.protocol, *self.other_protocols]))
+
+
+class FrozenTarget(Struct):
+    """A target as it stood when a run was created."""
+
+    id: str
+    name: str
+    spec: TargetSpec
+    project_id: str = ""
