@@ -1,0 +1,48 @@
+"""Reuses a target's earlier replies, for runs that ask for it."""
+
+import hashlib
+
+import msgspec
+
+from evalsite.jsontext import to_json
+from evalsite.targets.calls import Call, Reply
+from evalsite.targets.client import TargetClient
+from runs.engine.database import Database
+from runs.engine.writer import Writer
+from runs.models import CachedReply, Run
+
+# What a target is called or costs has no bearing on what it answers.
+NOT_IN_THE_KEY = ("name", "description", "price", "limits")
+
+
+class CachingClient:
+    """Stands in for a target's client during one trial.
+
+    A key covers the trial's earlier calls and its repeat, so that asking twice stays two calls.
+    """
+
+    def __init__(
+        self, client: TargetClient, run: Run, repeat: int, database: Database, writer: Writer
+    ) -> None:
+        self.endpoint = client.endpoint
+        self._client = client
+        self._project_id = run.project_id
+        self._database = database
+        self._writer = writer
+        spec = msgspec.to_builtins(client.endpoint.spec)
+        target = {key: value for key, value in spec.items() if key not in NOT_IN_THE_KEY}
+        self._history = hashlib.sha256(to_json([run.project_id, target, repeat]).encode())
+
+    async def send(self, call: Call) -> Reply:
+        self._history.update(to_json(call).encode())
+        key = self._history.hexdigest()
+        if kept := await self._database.call(_find, key):
+            reply = msgspec.convert(kept.reply, Reply)
+            return msgspec.structs.replace(reply, attempts=0, cost=0.0)
+        reply = await self._client.send(call)
+        self._writer.add_reply(CachedReply(project_id=self._project_id, key=key, reply=reply))
+        return reply
+
+
+def _find(key: str) -> CachedReply | None:
+    return CachedReply.objects.filter(key=key).first()

@@ -1,0 +1,177 @@
+"""One process's work on one run."""
+
+import asyncio
+import logging
+import math
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from evalsite.errors import EvalsiteError
+from runs.engine import jobs, leases, lifecycle
+from runs.engine.database import Database
+from runs.engine.lanes import Lanes
+from runs.engine.limits import Host, Limits
+from runs.engine.store import Batch, Progress, store_batch
+from runs.engine.trials import TrialWork
+from runs.engine.writer import Writer
+from runs.models import Run
+from runs.plans import cases_per_slice
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT_S = 0.5
+QUICK_HEARTBEAT_S = 0.1
+# For these, the calls under way are paid for and worth waiting for.
+GENTLE_STOPS = (Run.StopReason.BUDGET, Run.StopReason.DECIDED)
+
+
+class Engine:
+    """Takes a lease on a run, plays and scores what it can claim, and settles the run."""
+
+    def __init__(
+        self,
+        run: Run,
+        database: Database,
+        *,
+        host: Host | None = None,
+        on_progress: Callable[[Progress], None] = lambda progress: None,
+    ) -> None:
+        self.run = run
+        self.lost_lease = False
+        self._database = database
+        self._host = host
+        self._on_progress = on_progress
+        self._lease_id = uuid.uuid4()
+        self._limits = Limits(run, self._lease_id, host, database)
+        self._writer = Writer(self._commit)
+        self._trials = TrialWork(run, database, self._writer, self._limits, self.stop)
+        lanes = run.frozen.run.concurrency
+        self._playing = Lanes(lanes, self._claim_to_play, self._trials.play)
+        self._scoring = Lanes(lanes, self._claim_to_score, self._trials.score)
+        self._stop_request: tuple[Run.StopReason, str] | None = None
+        self._look: Callable[[], bool] | None = None
+
+    def stop(self, reason: Run.StopReason, message: str) -> None:
+        """End the run, here and in every other process."""
+        self._stop_request = self._stop_request or (reason, message)
+        self.leave(abandon=reason not in GENTLE_STOPS)
+
+    def leave(self, *, abandon: bool) -> None:
+        """Leave the rest of the run to others."""
+        self._playing.stop(abandon=abandon)
+        self._scoring.stop(abandon=abandon)
+
+    async def work(self) -> None:
+        worker_id = self._host.id if self._host else None
+        await self._database.call(leases.take_lease, self._lease_id, self.run.id, worker_id)
+        try:
+            await self._work_under_lease()
+        except* EvalsiteError as refusals:
+            self.stop(Run.StopReason.TARGET, str(_first(refusals)))
+        except* Exception as faults:
+            logger.exception("Run %s met a fault.", self.run.id, extra={"run_id": self.run.id})
+            self.stop(Run.StopReason.FAULT, f"evalsite met a fault: {_first(faults)!r}")
+        await self._announce_stop()
+        await self._database.call(leases.release_lease, self._lease_id)
+        await self._database.call(lifecycle.settle, self.run.id)
+
+    async def _work_under_lease(self) -> None:
+        await self._database.call(self._prepare)
+        async with asyncio.TaskGroup() as group:
+            await self._beat()
+            helpers = [
+                group.create_task(self._keep_beating()),
+                group.create_task(self._writer.keep_committing()),
+            ]
+            async with AsyncExitStack() as connections:
+                await self._trials.connect(connections)
+                await self._both_stages()
+                await self._writer.flush()
+            for helper in helpers:
+                helper.cancel()
+
+    def _prepare(self) -> None:
+        lifecycle.mark_running(self.run.id)
+        self._trials.prepare()
+        if self.run.until_decided:
+            from runs.sequential import Watcher
+
+            self._look = Watcher(self.run).look
+
+    async def _both_stages(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._scoring.run())
+            await self._playing.run()
+            self._trials.finish_playing()
+            await self._writer.flush()
+            self._scoring.expect_no_more()
+
+    async def _claim_to_play(self, trials: int) -> list[jobs.PlayJob] | None:
+        later, most = self._trials.scores_later, self._slices_for(trials)
+        claiming = self._database.call(jobs.claim_to_play, self.run, self._lease_id, later, most)
+        return await self._jobs_from(claiming)
+
+    async def _claim_to_score(self, trials: int) -> list[jobs.ScoreJob] | None:
+        most = self._slices_for(trials)
+        claiming = self._database.call(jobs.claim_to_score, self.run, self._lease_id, most)
+        return await self._jobs_from(claiming)
+
+    async def _jobs_from(
+        self, claiming: Awaitable[tuple[list[jobs.Claim], list[Any]]]
+    ) -> list[Any] | None:
+        claims, found = await claiming
+        for claim in claims:
+            if not claim.left:
+                self._writer.pass_on(claim.slice_id, claim.next_stage)
+        return found if claims else None
+
+    def _slices_for(self, trials: int) -> int:
+        return math.ceil(trials / (cases_per_slice(self.run) * self.run.trials_per_case))
+
+    async def _commit(self, batch: Batch) -> None:
+        progress = await self._database.call(store_batch, self.run.id, batch, self._lease_id)
+        if progress is None:
+            self._lose_lease()
+            return
+        self._on_progress(progress)
+        self._mind_budget(progress.spent)
+        if self._look and await self._database.call(self._look):
+            self.leave(abandon=False)
+
+    async def _keep_beating(self) -> None:
+        pause = QUICK_HEARTBEAT_S
+        while True:
+            await asyncio.sleep(pause)
+            pause = HEARTBEAT_S if await self._beat() else QUICK_HEARTBEAT_S
+
+    async def _beat(self) -> bool:
+        """Renew the lease and hear the news. Returns whether the lanes are settled."""
+        await self._announce_stop()
+        news = await self._limits.renew(self._playing, self._scoring)
+        if news is None:
+            self._lose_lease()
+            return True
+        if news.stop_reason:
+            self.leave(abandon=news.stop_reason not in GENTLE_STOPS)
+        self._mind_budget(news.spent)
+        return news.settled
+
+    async def _announce_stop(self) -> None:
+        if self._stop_request:
+            await self._database.call(lifecycle.request_stop, self.run.id, *self._stop_request)
+
+    def _mind_budget(self, spent: float) -> None:
+        budget = self.run.budget
+        if budget is not None and spent >= budget:
+            self.stop(Run.StopReason.BUDGET, f"The budget of ${budget:g} is spent.")
+
+    def _lose_lease(self) -> None:
+        # Our lanes are someone else's now, so going on would break the limits.
+        self.lost_lease = True
+        self.leave(abandon=True)
+
+
+def _first(errors: BaseException) -> BaseException:
+    return _first(errors.exceptions[0]) if isinstance(errors, BaseExceptionGroup) else errors

@@ -1,0 +1,133 @@
+"""Claims slices, and loads from them the trials that still have to be played or scored."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from datasets.services import load_cases
+from datasets.values import CaseValue
+from runs.engine.leases import claim_slices
+from runs.engine.records import Place, fingerprint, stored_grade, stored_step
+from runs.models import Run, Score, Slice, Step, Trial
+from suites.grading import Graded
+from suites.steps import PlayedStep
+
+# After this many crashes of its holders, a slice's trials are tried one at a time.
+SUSPICIOUS_CRASHES = 3
+
+
+@dataclass
+class Claim:
+    """A slice in this process's hands."""
+
+    slice_id: int
+    next_stage: Slice.Stage
+    suspicious: bool
+    left: int = 0
+
+
+class PlayJob(NamedTuple):
+    claim: Claim
+    number: int
+    case: CaseValue
+    place: Place
+
+
+class ScoreJob(NamedTuple):
+    claim: Claim
+    number: int
+    case: CaseValue
+    trial_id: int
+    steps: list[PlayedStep]
+    kept: list[Graded]  # from before a retry
+
+
+def claim_to_play(
+    run: Run, lease_id: UUID, scored_later: bool, most: int
+) -> tuple[list[Claim], list[PlayJob]]:
+    slices = claim_slices(lease_id, run.id, Slice.Stage.PLAY, most)
+    if not slices:
+        return [], []
+    stored = {
+        number: status
+        for first, end in _spans(slices)
+        for number, status in _trials(run, first, end).values_list("number", "status")
+    }
+    cases = iter(load_cases([case_id for each in slices for case_id in each.case_ids]))
+    claims, jobs = [], []
+    for each in slices:
+        claim = _claim(each, Slice.Stage.SCORE if scored_later else Slice.Stage.DONE)
+        claims.append(claim)
+        for position, case in zip(range(each.first, _end(each)), cases, strict=False):
+            for place in places_of(run, position, case):
+                if place.number not in stored:
+                    claim.left += 1
+                    jobs.append(PlayJob(claim, place.number, case, place))
+                elif stored[place.number] == Trial.Status.PLAYED:
+                    claim.next_stage = Slice.Stage.SCORE
+    return claims, jobs
+
+
+def claim_to_score(run: Run, lease_id: UUID, most: int) -> tuple[list[Claim], list[ScoreJob]]:
+    claims, jobs = [], []
+    for each in claim_slices(lease_id, run.id, Slice.Stage.SCORE, most):
+        claim = _claim(each, Slice.Stage.DONE)
+        claims.append(claim)
+        unscored = _trials(run, each.first, _end(each)).filter(status=Trial.Status.PLAYED)
+        trials = list(unscored.order_by("number").values_list("id", "number", "position"))
+        claim.left = len(trials)
+        steps, kept = _stored_results([trial_id for trial_id, _, _ in trials])
+        cases = load_cases(each.case_ids)
+        jobs += [
+            ScoreJob(claim, number, cases[position - each.first], pk, steps[pk], kept[pk])
+            for pk, number, position in trials
+        ]
+    return claims, jobs
+
+
+def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
+    """The trials of one case, in order."""
+    identity = (case.id, case.name, fingerprint(case, run.frozen.fields_read))
+    first = run.trial_number(position, 0, 0)
+    return [
+        Place(first + offset, position, *divmod(offset, run.repeats), *identity)
+        for offset in range(run.trials_per_case)
+    ]
+
+
+def _stored_results(
+    trial_ids: list[int],
+) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
+    steps, grades = defaultdict(list), defaultdict(list)
+    for step in Step.objects.filter(trial_id__in=trial_ids):
+        steps[step.trial_id].append(stored_step(step))
+    for score in Score.objects.filter(trial_id__in=trial_ids):
+        grades[score.trial_id].append(stored_grade(score))
+    return steps, grades
+
+
+def _claim(claimed: Slice, next_stage: Slice.Stage) -> Claim:
+    return Claim(claimed.id, next_stage, claimed.crashes >= SUSPICIOUS_CRASHES)
+
+
+def _end(claimed: Slice) -> int:
+    return claimed.first + len(claimed.case_ids)
+
+
+def _spans(slices: list[Slice]) -> list[list[int]]:
+    """The slices' positions, with neighbours joined so that one query serves them."""
+    spans: list[list[int]] = []
+    for each in slices:
+        if spans and spans[-1][1] == each.first:
+            spans[-1][1] = _end(each)
+        else:
+            spans.append([each.first, _end(each)])
+    return spans
+
+
+def _trials(run: Run, first: int, end: int) -> QuerySet[Trial]:
+    low, high = run.trial_number(first, 0, 0), run.trial_number(end, 0, 0)
+    return Trial.objects.filter(run_id=run.id, number__gte=low, number__lt=high)

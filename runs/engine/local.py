@@ -1,0 +1,65 @@
+"""Plays a run in this process, as `evalsite run` does."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from runs.engine.database import Database
+from runs.engine.engine import Engine
+from runs.engine.store import Progress
+from runs.models import Run
+
+INTERRUPTED = "The run was interrupted."
+
+
+def play_here(run: Run, on_progress: Callable[[Progress], None] = lambda progress: None) -> Run:
+    """Returns once the run has ended, or another process has taken it over."""
+    with Database() as database:
+        while run.is_active and run.local:
+            engine = Engine(run, database, on_progress=on_progress)
+            run_loop(_until_interrupted(engine))
+            run = Run.objects.get(id=run.id)
+            if engine.lost_lease or run.leases.exists():
+                break
+    return run
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        _allow_many_sockets()
+        uvloop.run(main)
+
+
+async def _until_interrupted(engine: Engine) -> None:
+    if threading.current_thread() is not threading.main_thread():
+        await engine.work()
+        return
+    loop = asyncio.get_running_loop()
+
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        loop.call_soon_threadsafe(engine.stop, Run.StopReason.INTERRUPTED, INTERRUPTED)
+
+    before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        await engine.work()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _allow_many_sockets() -> None:
+    """Each lane is a socket, and the usual soft limit is 1,024 or, on macOS, 256."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    enough = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 < soft < enough:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (enough, hard))

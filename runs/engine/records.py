@@ -1,0 +1,210 @@
+"""Turns played steps and their grades into rows, and stored rows back into steps."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import fsum
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from datasets.values import CaseValue
+from evalsite.jsontext import as_text, storable, to_json
+from metrics.spec import Outcome
+from runs.models import Score, Step, Trial
+from suites.grading import Graded
+from suites.steps import PlayedStep, StepError
+
+PREVIEW_LENGTH = 200
+ERROR_LENGTH = 1000
+
+Number = TypeVar("Number", int, float)
+
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class Place(NamedTuple):
+    """Which trial of a run this is. The fields are columns of `Trial`, as are `Standing`'s."""
+
+    number: int
+    position: int
+    target: int
+    repeat: int
+    case_id: int
+    case_name: str
+    fingerprint: str
+
+
+class Standing(NamedTuple):
+    """The part of a trial that scoring changes."""
+
+    status: str
+    outputs: str = "{}"
+    error_cause: str = ""
+    error: str = ""
+    judge_cost: float | None = 0.0
+
+
+class Totals(NamedTuple):
+    preview: str
+    refused: bool
+    cut_off: bool
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class PlayedTrial(NamedTuple):
+    place: Place
+    standing: Standing
+    totals: Totals
+    steps: list[tuple[Any, ...]]
+    scores: list[tuple[Any, ...]]
+    size: int
+
+
+class ScoredTrial(NamedTuple):
+    trial_id: int
+    standing: Standing
+    scores: list[tuple[Any, ...]]
+    new_cost: float | None
+
+
+TRIAL_COLUMNS = (*Place._fields, *Standing._fields, *Totals._fields)
+STEP_COLUMNS = (
+    *("sent", "body", "columns", "warnings", "index", "request", "turn", "status"),
+    *("refused", "cut_off", "error_cause", "error", "latency_ms", "first_token_ms", "attempts"),
+    *("input_tokens", "output_tokens", "cost"),
+)
+SCORE_COLUMNS = (
+    *("step", "metric", "outputs", "error", "details"),
+    *("input_tokens", "output_tokens", "cost"),
+)
+
+
+def fingerprint(case: CaseValue, fields: Sequence[str]) -> str:
+    """Equal for two cases exactly when these fields are, whatever the order of keys."""
+    read = [{name: turn[name] for name in fields if name in turn} for turn in case.turn_data()]
+    return hashlib.blake2b(_encode_sorted(read), digest_size=16).hexdigest()
+
+
+def played_trial(place: Place, steps: list[PlayedStep], grades: list[Graded] | None) -> PlayedTrial:
+    """`grades` is None for a trial that will be scored later."""
+    if error := steps[-1].error:
+        standing = Standing(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
+    else:
+        standing = Standing(Trial.Status.PLAYED) if grades is None else standing_of(grades)
+    rows = [_step_row(index, step) for index, step in enumerate(steps)]
+    size = sum(len(row[0] or "") + len(row[1] or "") + len(row[2]) for row in rows)
+    scores = [_score_row(grade) for grade in grades or ()]
+    return PlayedTrial(place, standing, _totals(steps), rows, scores, size)
+
+
+def scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
+    grades = kept + new
+    new_cost = _total(grade.outcome.cost for grade in new)
+    return ScoredTrial(trial_id, standing_of(grades), list(map(_score_row, grades)), new_cost)
+
+
+def standing_of(grades: list[Graded]) -> Standing:
+    samples = defaultdict(list)
+    failed = None
+    for grade in grades:
+        for output, value in grade.outcome.values.items():
+            samples[f"{grade.metric}::{output}"].append(value)
+        if grade.outcome.error and failed is None:
+            failed = (grade.metric, _short(grade.outcome.error))
+    outputs = to_json({key: fsum(values) / len(values) for key, values in samples.items()})
+    cost = _total(grade.outcome.cost for grade in grades)
+    if failed:
+        return Standing(Trial.Status.METRIC_ERROR, outputs, *failed, cost)
+    return Standing(Trial.Status.SCORED, outputs, "", "", cost)
+
+
+def stored_step(step: Step) -> PlayedStep:
+    error = StepError(cause=step.error_cause, message=step.error) if step.error_cause else None
+    shared = (name for name in STEP_COLUMNS if name not in ("index", "error", "error_cause"))
+    return PlayedStep(**{name: getattr(step, name) for name in shared}, error=error)
+
+
+def stored_grade(score: Score) -> Graded:
+    outcome = Outcome(
+        values=score.outputs,
+        error=score.error or None,
+        details=score.details,
+        input_tokens=score.input_tokens,
+        output_tokens=score.output_tokens,
+        cost=score.cost,
+    )
+    return Graded(step=score.step, metric=score.metric, outcome=outcome)
+
+
+def _totals(steps: list[PlayedStep]) -> Totals:
+    answered = steps[:-1] if steps[-1].error else steps
+    answer = answered[-1].columns.get("answer") if answered else None
+    return Totals(
+        "" if answer is None else storable(as_text(answer)[:PREVIEW_LENGTH]),
+        any(step.refused for step in steps),
+        any(step.cut_off for step in steps),
+        _total(step.latency_ms for step in steps),
+        _total(step.input_tokens for step in answered),
+        _total(step.output_tokens for step in answered),
+        _total(_cost(step) for step in steps),
+    )
+
+
+def _step_row(index: int, step: PlayedStep) -> tuple[Any, ...]:
+    error = step.error
+    return (
+        None if step.sent is None else to_json(step.sent),
+        None if step.body is None else to_json(step.body),
+        to_json(step.columns),
+        to_json(step.warnings),
+        index,
+        step.request,
+        step.turn,
+        step.status,
+        step.refused,
+        step.cut_off,
+        error.cause if error else "",
+        storable(error.message) if error else "",
+        step.latency_ms,
+        step.first_token_ms,
+        step.attempts,
+        step.input_tokens,
+        step.output_tokens,
+        _cost(step),
+    )
+
+
+def _score_row(grade: Graded) -> tuple[Any, ...]:
+    outcome = grade.outcome
+    return (
+        grade.step,
+        grade.metric,
+        to_json(outcome.values),
+        storable(outcome.error) if outcome.error else "",
+        to_json(outcome.details),
+        outcome.input_tokens,
+        outcome.output_tokens,
+        outcome.cost,
+    )
+
+
+def _cost(step: PlayedStep) -> float | None:
+    """A failed call that reports no usage costs nothing."""
+    return 0.0 if step.error and step.cost is None else step.cost
+
+
+def _total(parts: Iterable[Number | None]) -> Number | None:
+    total: Number = 0
+    for part in parts:
+        if part is None:
+            return None
+        total += part
+    return total
+
+
+def _short(message: str) -> str:
+    return storable(message[:ERROR_LENGTH])

@@ -1,0 +1,112 @@
+"""Commits a batch of results. A trial that is stored already is left as it is."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import connection, transaction
+
+from evalsite.storage import insert_rows
+from runs.engine.leases import pass_slices_on
+from runs.engine.records import (
+    SCORE_COLUMNS,
+    STEP_COLUMNS,
+    TRIAL_COLUMNS,
+    PlayedTrial,
+    ScoredTrial,
+    Standing,
+)
+from runs.models import CachedReply, Run, Score, Slice, Step, Trial
+
+_COUNT = f"""
+    UPDATE {Run._meta.db_table}
+    SET trials_played = trials_played + %s, trials_finished = trials_finished + %s,
+        trials_errored = trials_errored + %s, spent = spent + %s
+    WHERE id = %s AND status IN (%s, %s, %s)
+    RETURNING trials_played, trials_finished, trials_errored, spent
+"""
+_SCORE = f"""
+    UPDATE {Trial._meta.db_table} SET {", ".join(f"{name} = %s" for name in Standing._fields)}
+    WHERE id = %s AND status = %s
+"""
+
+
+@dataclass
+class Batch:
+    played: list[PlayedTrial] = field(default_factory=list)
+    scored: list[ScoredTrial] = field(default_factory=list)
+    replies: list[CachedReply] = field(default_factory=list)
+    slices: dict[Slice.Stage, list[int]] = field(default_factory=lambda: defaultdict(list))
+    size: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.played or self.scored or self.replies or self.slices)
+
+
+class Progress(NamedTuple):
+    played: int
+    finished: int
+    errored: int
+    spent: float
+
+
+@transaction.atomic
+def store_batch(
+    run_id: UUID, batch: Batch, lease_id: UUID | None = None, *, paid: bool = True
+) -> Progress | None:
+    """Returns the run's progress; or None, and stores nothing, if the run has ended.
+
+    Replies that this run has not `paid` for keep their cost, but don't count against its budget.
+    """
+    run_key = Run._meta.pk.get_db_prep_value(run_id, connection)
+    played = _insert_played(run_key, batch.played)
+    scored = _update_scored(batch.scored)
+    if batch.replies:
+        CachedReply.objects.bulk_create(batch.replies, ignore_conflicts=True)
+    if lease_id:
+        for stage, slice_ids in batch.slices.items():
+            pass_slices_on(lease_id, slice_ids, stage)
+    spent = sum(trial.new_cost or 0 for trial in scored)
+    spent += sum(trial.totals.cost or 0 for trial in played) if paid else 0
+    statuses = [trial.standing.status for trial in played]
+    statuses += [trial.standing.status for trial in scored]
+    progress = _count(run_key, len(played), statuses, spent)
+    if progress is None:
+        transaction.set_rollback(True)
+    return progress
+
+
+def _insert_played(run_key: Any, trials: list[PlayedTrial]) -> list[PlayedTrial]:
+    rows = [(run_key, *trial.place, *trial.standing, *trial.totals) for trial in trials]
+    once = "ON CONFLICT DO NOTHING RETURNING number, id"
+    ids = dict(insert_rows(Trial, ("run_id", *TRIAL_COLUMNS), rows, suffix=once))
+    new = [(ids.pop(each.place.number), each) for each in trials if each.place.number in ids]
+    steps = [(trial_id, *step) for trial_id, trial in new for step in trial.steps]
+    scores = [(trial_id, *score) for trial_id, trial in new for score in trial.scores]
+    insert_rows(Step, ("trial_id", *STEP_COLUMNS), steps)
+    insert_rows(Score, ("trial_id", *SCORE_COLUMNS), scores)
+    return [trial for _, trial in new]
+
+
+def _update_scored(trials: list[ScoredTrial]) -> list[ScoredTrial]:
+    new = []
+    with connection.cursor() as cursor:
+        for trial in trials:
+            cursor.execute(_SCORE, [*trial.standing, trial.trial_id, Trial.Status.PLAYED])
+            if cursor.rowcount:
+                new.append(trial)
+    if new:
+        Score.objects.filter(trial_id__in=[trial.trial_id for trial in new]).delete()
+        scores = [(trial.trial_id, *score) for trial in new for score in trial.scores]
+        insert_rows(Score, ("trial_id", *SCORE_COLUMNS), scores)
+    return new
+
+
+def _count(run_key: Any, played: int, statuses: list[str], spent: float) -> Progress | None:
+    finished = len(statuses) - statuses.count(Trial.Status.PLAYED)
+    errored = finished - statuses.count(Trial.Status.SCORED)
+    with connection.cursor() as cursor:
+        cursor.execute(_COUNT, [played, finished, errored, spent, run_key, *Run.ACTIVE])
+        rows = cursor.fetchall()
+    return Progress(*rows[0]) if rows else None

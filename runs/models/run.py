@@ -1,0 +1,133 @@
+from datetime import timedelta
+from functools import cached_property
+
+import msgspec
+from django.db import models
+from django.utils import timezone
+
+from evalsite.accounts.models import ProjectOwned
+from evalsite.storage import OrderedJSONField
+from suites.snapshot import Snapshot
+
+
+class Run(ProjectOwned):
+    """One execution of a suite, frozen as the suite stood when it was started."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        RUNNING = "running"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLING = "cancelling"
+        CANCELLED = "cancelled"
+
+    class Origin(models.TextChoices):
+        """Where the replies come from."""
+
+        PLAYED = "played"
+        RESCORED = "rescored"
+        IMPORTED = "imported"
+
+    class StopReason(models.TextChoices):
+        """Why a run ends before its last trial."""
+
+        CANCELLED = "cancelled"
+        INTERRUPTED = "interrupted"
+        BUDGET = "budget"
+        DECIDED = "decided"
+        TARGET = "target"
+        FAULT = "fault"
+
+    ACTIVE = (Status.PENDING, Status.RUNNING, Status.CANCELLING)
+
+    suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="runs")
+    # Keeps the pinned cases from being deleted.
+    dataset = models.ForeignKey("datasets.Dataset", models.RESTRICT, related_name="+")
+    config = models.ForeignKey(
+        "runs.RunConfig", models.SET_NULL, null=True, blank=True, related_name="runs"
+    )
+    source = models.ForeignKey(
+        "self",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The run that this one reruns or rescores.",
+    )
+    name = models.CharField(max_length=255)
+    origin = models.CharField(max_length=16, choices=Origin, default=Origin.PLAYED)
+    snapshot = OrderedJSONField()
+    evaluator_ids = models.JSONField(
+        default=list, blank=True, help_text="Evaluators added to the suite's own metrics."
+    )
+
+    repeats = models.PositiveIntegerField(default=1)
+    budget = models.FloatField(null=True, blank=True, help_text="US dollars.")
+    use_cache = models.BooleanField(default=False)
+    baseline = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+    margin = models.FloatField(null=True, blank=True)
+    until_decided = models.BooleanField(default=False)
+    early_stop = models.JSONField(
+        null=True, blank=True, help_text="The sequential test's result, if it ended the run."
+    )
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
+    local = models.BooleanField(
+        default=False, help_text="Played by a command in its own process, not by workers."
+    )
+    stop_reason = models.CharField(max_length=16, choices=StopReason, blank=True)
+    stop_message = models.TextField(blank=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    cases_selected = models.PositiveIntegerField(default=0)
+    cases_invalid = models.PositiveIntegerField(default=0)
+    cases_filtered = models.PositiveIntegerField(default=0)
+    trials_total = models.PositiveIntegerField(default=0)
+
+    # Progress, kept by each commit.
+    trials_played = models.PositiveIntegerField(default=0)
+    trials_finished = models.PositiveIntegerField(default=0, help_text="Scored, or an error.")
+    trials_errored = models.PositiveIntegerField(default=0)
+    spent = models.FloatField(default=0, help_text="Known costs so far, retried trials included.")
+
+    # The result, stored whenever the run stops.
+    summary = OrderedJSONField(null=True, blank=True)
+    score = models.FloatField(null=True, blank=True)
+    verdict = models.CharField(max_length=16, blank=True)
+    cost = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [
+            models.Index(fields=["project", "-created_at"]),
+            models.Index(fields=["suite", "-created_at"]),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def frozen(self) -> Snapshot:
+        return msgspec.convert(self.snapshot, Snapshot)
+
+    @property
+    def short_id(self) -> str:
+        return str(self.id)[:8]
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in self.ACTIVE
+
+    @property
+    def duration(self) -> timedelta | None:
+        if self.started_at is None:
+            return None
+        return (self.finished_at or timezone.now()) - self.started_at
+
+    @property
+    def trials_per_case(self) -> int:
+        return len(self.frozen.targets) * self.repeats
+
+    def trial_number(self, position: int, target: int, repeat: int) -> int:
+        return position * self.trials_per_case + target * self.repeats + repeat

@@ -1,0 +1,134 @@
+"""Cancelling, resuming, retrying and deleting runs."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from evalsite.accounts import audit
+from evalsite.errors import Conflict, InvalidInput, Problem
+from runs.engine.leases import revoke_expired_leases, revoke_leases
+from runs.engine.lifecycle import request_stop, settle
+from runs.models import Run, Score, Slice, Step, Trial
+from runs.plans import cases_per_slice
+from runs.services.creating import check_budget
+
+
+def cancel_run(run: Run, *, actor: str) -> Run:
+    """Stop a run, keeping the trials that have finished."""
+    reason = Run.StopReason.CANCELLED
+    cancelled = Run.objects.filter(id=run.id, status__in=Run.ACTIVE).update(
+        status=Run.Status.CANCELLING, stop_reason=reason, stop_message=f"Cancelled by {actor}."
+    )
+    if cancelled:
+        audit.record(actor, "cancel", run)
+        revoke_expired_leases()
+        settle(run.id)
+    run.refresh_from_db()
+    if not cancelled:
+        raise Conflict(f"Run {run.short_id} has ended already: it is {run.status}.")
+    return run
+
+
+def resume_run(run: Run, *, actor: str, budget: float | None = None, local: bool = False) -> Run:
+    """Go on with what is missing. A `local` caller takes the run from whoever holds it."""
+    with transaction.atomic():
+        run = _locked(run)
+        if run.is_active and not local and not run.local:
+            raise Conflict(f"Run {run.short_id} is {run.status} already.")
+        if run.is_active or _unfinished(run).exists():
+            _reopen(run, actor, "resume", budget, local)
+    return run
+
+
+def retry_run(run: Run, *, actor: str, budget: float | None = None, local: bool = False) -> Run:
+    """Call the target again where it failed, and score again where a metric did."""
+    with transaction.atomic():
+        run = _locked(run)
+        if run.is_active:
+            raise Conflict(f"Run {run.short_id} is {run.status}: let it end, or resume it.")
+        unscored = run.trials.filter(status=Trial.Status.METRIC_ERROR)
+        unplayed = run.trials.filter(status=Trial.Status.TARGET_ERROR)
+        if run.origin != Run.Origin.PLAYED:  # its replies were never ours to ask for
+            unplayed = unplayed.none()
+        if unscored.exists() or unplayed.exists():
+            _send_back(run, unscored, Slice.Stage.SCORE)
+            _send_back(run, unplayed, Slice.Stage.PLAY)
+            unscored.update(status=Trial.Status.PLAYED, outputs={}, error="", error_cause="")
+            _forget(unplayed)
+            _reopen(run, actor, "retry", budget, local)
+    return run
+
+
+def delete_run(run: Run, *, actor: str) -> None:
+    """Whoever works on the run loses its lease with it, and stops."""
+    with transaction.atomic():
+        audit.record(actor, "delete", run)
+        run.delete()
+
+
+def end_abandoned_runs() -> None:
+    """Mark the runs of commands that were killed, so that a dead run never looks alive."""
+    revoke_expired_leases()
+    quiet_since = timezone.now() - timedelta(minutes=10)
+    # A pending one may be a moment old, or still being filled with replies.
+    begun = ~Q(status=Run.Status.PENDING) | Q(updated_at__lt=quiet_since)
+    abandoned = Run.objects.filter(begun, status__in=Run.ACTIVE, local=True, leases=None)
+    for run_id in abandoned.values_list("id", flat=True):
+        request_stop(run_id, Run.StopReason.INTERRUPTED, "The command that played it was killed.")
+        settle(run_id)
+
+
+def _locked(run: Run) -> Run:
+    return Run.objects.select_for_update(no_key=True).get(id=run.id)
+
+
+def _unfinished(run: Run) -> QuerySet[Slice]:
+    return run.slices.filter(stage__lt=Slice.Stage.DONE)
+
+
+def _send_back(run: Run, trials: QuerySet[Trial], stage: Slice.Stage) -> None:
+    """Put the slices that hold these trials back to an earlier stage."""
+    first = OuterRef("first") * run.trials_per_case
+    end = first + cases_per_slice(run) * run.trials_per_case
+    holds_one = Exists(trials.filter(number__gte=first, number__lt=end))
+    run.slices.filter(holds_one, stage__gt=stage).update(stage=stage)
+
+
+def _forget(trials: QuerySet[Trial]) -> None:
+    Score.objects.filter(trial__in=trials).delete()
+    Step.objects.filter(trial__in=trials).delete()
+    trials.only("id").delete()
+
+
+def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool) -> None:
+    if budget is not None:
+        check_budget(run.frozen, budget)
+        run.budget = budget
+    if run.budget is not None and run.spent >= run.budget:
+        message = f"The run has spent ${run.spent:.4g} of ${run.budget:g}: give a larger budget."
+        raise InvalidInput(Problem(message, ("budget",)))
+    if run.early_stop:  # the question is answered, so now all cases are wanted
+        run.until_decided, run.early_stop = False, None
+    revoke_leases(run.leases.all())
+    _recount(run)
+    run.status, run.local = Run.Status.PENDING, local
+    run.stop_reason, run.stop_message, run.finished_at = "", "", None
+    run.summary, run.score, run.verdict = None, None, ""
+    run.save()
+    audit.record(actor, action, run)
+    if not local:
+        from runs.tasks import call_a_worker
+
+        transaction.on_commit(call_a_worker, robust=True)
+
+
+def _recount(run: Run) -> None:
+    counts = run.trials.aggregate(
+        played=Count("id"),
+        finished=Count("id", filter=~Q(status=Trial.Status.PLAYED)),
+        errored=Count("id", filter=Q(status__in=Trial.ERRORS)),
+    )
+    run.trials_played, run.trials_finished = counts["played"], counts["finished"]
+    run.trials_errored = counts["errored"]

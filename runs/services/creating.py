@@ -1,0 +1,171 @@
+"""Makes a run from a suite as it is now."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from django.db import transaction
+
+from datasets.services import Selection, select_cases
+from evalsite.accounts import audit
+from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
+from evalsite.targets.models import Target
+from evalsite.targets.prices import has_price
+from metrics.models import Evaluator
+from metrics.resolving import metric_for_evaluator
+from runs.models import Run, RunConfig, Slice
+from runs.plans import store_plan
+from suites.grading import judges_of
+from suites.models import Suite
+from suites.services import freeze
+from suites.snapshot import Snapshot
+from suites.spec import RunSettings
+
+MOST_TRIALS = 100_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What one run may do otherwise than its suite says."""
+
+    name: str = ""
+    repeats: int | None = None
+    concurrency: int | None = None
+    budget: float | None = None
+    use_cache: bool = False
+    baseline: Run | None = None
+    margin: float | None = None
+    until_decided: bool = False
+    targets: Sequence[Target] | None = None
+    evaluators: Sequence[Evaluator] = ()
+    config: RunConfig | None = None
+    source: Run | None = None
+
+
+def start_run(suite: Suite, options: RunOptions | None = None, *, actor: str) -> Run:
+    """Create a run for the workers."""
+    from runs.tasks import call_a_worker
+
+    run = create_run(suite, options, actor=actor, local=False)
+    transaction.on_commit(call_a_worker, robust=True)
+    return run
+
+
+def create_run(
+    suite: Suite, options: RunOptions | None = None, *, actor: str, local: bool = True
+) -> Run:
+    """Create a run. A `local` one is left to its creator, who plays it with `play_here`."""
+    options = options or RunOptions()
+    snapshot = freeze_for(suite, options)
+    selection = select_for(suite, snapshot)
+    run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
+    case_ids = selection.ids
+    if options.until_decided:
+        # Only a random order makes the first cases a fair sample. The run's id is the seed.
+        random.Random(run.id.int).shuffle(case_ids)
+    save_planned(run, case_ids, Slice.Stage.PLAY)
+    return run
+
+
+def freeze_for(suite: Suite, options: RunOptions) -> Snapshot:
+    """The suite as this run would see it."""
+    _check_options(options)
+    snapshot = freeze(
+        suite,
+        targets=None if options.targets is None else list(options.targets),
+        extra_metrics=[metric_for_evaluator(each) for each in options.evaluators],
+    )
+    snapshot.run = _overridden(snapshot.run, options)
+    if options.budget is not None:
+        check_budget(snapshot, options.budget)
+    return snapshot
+
+
+def select_for(suite: Suite, snapshot: Snapshot) -> Selection:
+    assert suite.dataset, "a suite without cases can't be frozen"
+    selection = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
+    if not selection.ids:
+        raise Conflict(
+            f"Suite '{suite.name}' has no case to run: {selection.invalid} invalid, "
+            f"{selection.filtered} left out by the run condition."
+        )
+    return selection
+
+
+def new_run(
+    suite: Suite,
+    snapshot: Snapshot,
+    selection: Selection,
+    options: RunOptions,
+    *,
+    actor: str,
+    **fields: Any,
+) -> Run:
+    """An unsaved run of the selected cases."""
+    total = len(selection.ids) * len(snapshot.targets) * snapshot.run.repeats
+    if total > MOST_TRIALS:
+        raise TooLarge(f"A run may have {MOST_TRIALS:,} trials; this one would have {total:,}.")
+    return Run(
+        project_id=suite.project_id,
+        suite=suite,
+        dataset_id=snapshot.dataset_id,
+        created_by=actor,
+        name=options.name or (options.config or suite).name,
+        snapshot=msgspec.to_builtins(snapshot),
+        evaluator_ids=[str(each.id) for each in options.evaluators],
+        config=options.config,
+        source=options.source,
+        repeats=snapshot.run.repeats,
+        budget=options.budget,
+        use_cache=options.use_cache,
+        baseline=options.baseline,
+        margin=options.margin,
+        until_decided=options.until_decided,
+        cases_selected=len(selection.ids),
+        cases_invalid=selection.invalid,
+        cases_filtered=selection.filtered,
+        trials_total=total,
+        **fields,
+    )
+
+
+@transaction.atomic
+def save_planned(run: Run, case_ids: Sequence[int], stage: Slice.Stage) -> None:
+    run.save(force_insert=True)
+    store_plan(run, case_ids, stage)
+    audit.record(run.created_by, "start", run)
+
+
+def check_budget(snapshot: Snapshot, budget: float) -> None:
+    if not 0 < budget < math.inf:
+        raise InvalidInput(Problem("A budget is a number of US dollars above 0.", ("budget",)))
+    paid = (*snapshot.targets, *judges_of(snapshot))
+    if unpriced := [target.name for target in paid if not has_price(target.spec)]:
+        message = (
+            f"A budget can't be kept, because the price of '{unpriced[0]}' is unknown. "
+            "Give the target a `price`."
+        )
+        raise InvalidInput(Problem(message, ("budget",)))
+
+
+def _check_options(options: RunOptions) -> None:
+    if options.margin is not None and not 0 <= options.margin <= 1:
+        raise InvalidInput(Problem("A margin is from 0 to 1; 0.02 is two points.", ("margin",)))
+    if options.until_decided and options.baseline is None:
+        raise InvalidInput(Problem("Stopping when decided needs a baseline.", ("until_decided",)))
+
+
+def _overridden(settings: RunSettings, options: RunOptions) -> RunSettings:
+    for name in ("repeats", "concurrency"):
+        if (value := getattr(options, name)) is not None:
+            try:
+                settings = msgspec.convert(
+                    msgspec.to_builtins(settings) | {name: value}, RunSettings
+                )
+            except msgspec.ValidationError as error:
+                reason = str(error).partition(" - at ")[0].replace("`int`", "a whole number")
+                raise InvalidInput(Problem(f"{reason}.", (name,))) from None
+    return settings

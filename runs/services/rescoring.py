@@ -1,0 +1,142 @@
+"""A new run from another's stored replies, with no call to the target."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+from django.db import transaction
+from django.db.models import Count
+
+from datasets.services import load_cases, read_file
+from datasets.values import CaseValue
+from evalsite.errors import Conflict
+from runs.engine.jobs import places_of
+from runs.engine.records import fingerprint, played_trial, stored_step
+from runs.engine.store import Batch, store_batch
+from runs.models import Run, Slice, Step
+from runs.services.creating import RunOptions, freeze_for, new_run, save_planned, select_for
+from suites.models import Suite
+from suites.playing import Player
+from suites.snapshot import Snapshot
+from suites.steps import PlayedStep
+
+CASES_AT_ONCE = 2000
+TRIALS_AT_ONCE = 100
+
+
+def rescore_run(
+    source: Run,
+    suite: Suite | None = None,
+    options: RunOptions | None = None,
+    *,
+    actor: str,
+    local: bool = False,
+) -> Run:
+    """Score the source's replies with a suite's present columns, metrics and cases.
+
+    A case gets the replies of the one that asked the same, so a corrected expected value counts.
+    Cases that the source did not answer are left out.
+    """
+    if source.is_active:
+        raise Conflict(f"Run {source.short_id} is {source.status}: let it end first.")
+    suite = suite or source.suite
+    options = replace(options or RunOptions(), source=source, repeats=source.repeats)
+    snapshot = _answered_as_before(freeze_for(suite, options), source.frozen)
+    selection = select_for(suite, snapshot)
+    pairs = _pair_cases(source, selection.ids)
+    if not pairs:
+        raise Conflict(f"Run {source.short_id} answered none of the cases of '{suite.name}'.")
+    left_out = len(selection.ids) - len(pairs)
+    selection = msgspec.structs.replace(
+        selection, ids=list(pairs), filtered=selection.filtered + left_out
+    )
+    run = new_run(
+        suite, snapshot, selection, options, actor=actor, local=True, origin=Run.Origin.RESCORED
+    )
+    save_planned(run, selection.ids, Slice.Stage.SCORE)
+    try:
+        _copy_replies(source, run, pairs)
+    except BaseException:
+        run.delete()
+        raise
+    return run if local else hand_to_workers(run)
+
+
+def hand_to_workers(run: Run) -> Run:
+    """For a run that was kept `local` while its replies were being stored."""
+    from runs.tasks import call_a_worker
+
+    Run.objects.filter(id=run.id).update(local=False)
+    transaction.on_commit(call_a_worker, robust=True)
+    run.refresh_from_db()
+    return run
+
+
+def _answered_as_before(snapshot: Snapshot, before: Snapshot) -> Snapshot:
+    """The new snapshot, telling the truth about what was sent and to whom."""
+    if len(snapshot.requests) != len(before.requests):
+        raise Conflict(
+            f"The run sent {len(before.requests)} request(s) a case, and the suite has "
+            f"{len(snapshot.requests)}: its replies don't fit. Run the suite instead."
+        )
+    snapshot.targets = before.targets
+    snapshot.requests = [
+        msgspec.structs.replace(sent, columns=now.columns)
+        for sent, now in zip(before.requests, snapshot.requests, strict=True)
+    ]
+    snapshot.request_fields = before.request_fields
+    snapshot.fields_read = list(dict.fromkeys([*snapshot.fields_read, *before.request_fields]))
+    return snapshot
+
+
+def _pair_cases(source: Run, case_ids: Sequence[int]) -> dict[int, int]:
+    """Each present case's revision, to the position in the source of the case that asked the same."""
+    asked = source.frozen.request_fields
+    answered: dict[str, dict[str, int]] = defaultdict(dict)
+    positions, source_ids = _fully_played(source)
+    for position, case in zip(positions, _cases(source_ids), strict=True):
+        answered[fingerprint(case, asked)][case.name] = position
+    pairs = {}
+    for case in _cases(case_ids):
+        if by_name := answered.get(fingerprint(case, asked)):
+            pairs[case.id] = by_name.pop(case.name if case.name in by_name else next(iter(by_name)))
+    return pairs
+
+
+def _fully_played(source: Run) -> tuple[list[int], list[int]]:
+    played = source.trials.values_list("position", "case_id").annotate(trials=Count("id"))
+    rows = list(played.filter(trials=source.trials_per_case).order_by("position"))
+    return [row[0] for row in rows], [row[1] for row in rows]
+
+
+def _cases(case_ids: Sequence[int]) -> Iterator[CaseValue]:
+    for start in range(0, len(case_ids), CASES_AT_ONCE):
+        yield from load_cases(case_ids[start : start + CASES_AT_ONCE])
+
+
+def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
+    player = Player(run.frozen, read_file)
+    case_ids, size = list(pairs), max(1, TRIALS_AT_ONCE // run.trials_per_case)
+    for first in range(0, len(case_ids), size):
+        cases = load_cases(case_ids[first : first + size])
+        stored = _stored_steps(source, [pairs[case.id] for case in cases])
+        batch = Batch()
+        for position, case in enumerate(cases, first):
+            for place in places_of(run, position, case):
+                steps = stored[source.trial_number(pairs[case.id], place.target, place.repeat)]
+                steps = player.reread(steps, run.frozen.targets[place.target].spec.protocol)
+                batch.played.append(played_trial(place, steps, None))
+        store_batch(run.id, batch, paid=False)
+
+
+def _stored_steps(source: Run, positions: list[int]) -> dict[int, list[PlayedStep]]:
+    per_case = range(source.trials_per_case)
+    numbers = [
+        source.trial_number(each, 0, 0) + offset for each in positions for offset in per_case
+    ]
+    number_of = dict(source.trials.filter(number__in=numbers).values_list("id", "number"))
+    steps = defaultdict(list)
+    for step in Step.objects.filter(trial_id__in=number_of):
+        steps[number_of[step.trial_id]].append(stored_step(step))
+    return steps

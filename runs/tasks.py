@@ -1,0 +1,11 @@
+"""The django-q2 task that works on runs."""
+
+from django_q.tasks import async_task
+
+# A shift hands over by itself long before; this only ends one that hangs.
+SHIFT_TIMEOUT_S = 86_400
+
+
+def call_a_worker() -> None:
+    """Queue a shift. One that is lost, doubled or needless does no harm."""
+    async_task("runs.workers.shift.work_a_shift", timeout=SHIFT_TIMEOUT_S, save=False)

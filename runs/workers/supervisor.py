@@ -1,0 +1,112 @@
+"""Keeps a cluster alive, frees the work of dead processes, and calls idle ones to work."""
+
+import logging
+import os
+import signal
+import socket
+import time
+import uuid
+
+from django.db import InterfaceError, OperationalError, connection
+
+from runs.engine.database import clock
+from runs.engine.leases import LEASE_S, revoke_leases
+from runs.engine.lifecycle import settle
+from runs.engine.limits import Host
+from runs.models import Lease, Run, Worker
+from runs.services.control import end_abandoned_runs
+from runs.tasks import call_a_worker
+from runs.workers.cluster import Cluster
+from runs.workers.demand import runs_wanting_help
+
+logger = logging.getLogger(__name__)
+
+TICK_S = 0.25
+TIDY_EVERY_S = 2
+
+
+class Supervisor:
+    def __init__(self, *, processes: int, lanes: int, grace_s: float) -> None:
+        self._host = Host(uuid.uuid4(), lanes)
+        self._processes = processes
+        self._grace_s = grace_s
+        self._lifeline = os.pipe()
+        self._current: Cluster | None = None
+        self._retired: list[Cluster] = []
+        self._leave_by: float | None = None
+        self._tidy_at = 0.0
+
+    def run(self) -> None:
+        """Until SIGTERM or Ctrl-C; then calls under way get the grace time, or a second signal."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._leave)
+        try:
+            while self._mind_clusters():
+                self._with_database()
+                time.sleep(TICK_S)
+        finally:
+            for cluster in self._clusters:
+                cluster.end()
+        revoke_leases(Lease.objects.filter(worker_id=self._host.id))
+        Worker.objects.filter(id=self._host.id).delete()
+
+    def _leave(self, *_: object) -> None:
+        self._leave_by = time.monotonic() + (self._grace_s if self._leave_by is None else 0)
+
+    @property
+    def _clusters(self) -> list[Cluster]:
+        return [*self._retired, self._current] if self._current else self._retired
+
+    def _mind_clusters(self) -> bool:
+        """Returns whether to go on."""
+        if self._current and (self._leave_by or not self._current.is_healthy):
+            if not self._leave_by:
+                logger.warning("A worker process died; starting a new cluster.")
+            self._current.retire()
+            self._retired.append(self._current)
+            self._current = None
+        for cluster in [each for each in self._retired if not each.seats.occupants()]:
+            cluster.end()
+            self._retired.remove(cluster)
+        if self._leave_by:
+            return bool(self._retired) and time.monotonic() < self._leave_by
+        self._current = self._current or Cluster(self._host, self._processes, self._lifeline)
+        return True
+
+    def _with_database(self) -> None:
+        try:
+            if time.monotonic() >= self._tidy_at:
+                self._tidy()
+                self._tidy_at = time.monotonic() + TIDY_EVERY_S
+            self._free_work_of_the_dead()
+            self._call_idle_processes()
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("The database does not answer: %s", error)
+            connection.close()
+            time.sleep(1)
+
+    def _tidy(self) -> None:
+        now = clock()
+        facts = {"host": socket.gethostname(), "lanes": self._host.lanes, "expires": now + LEASE_S}
+        Worker.objects.update_or_create(id=self._host.id, defaults=facts)
+        Worker.objects.filter(expires__lt=now).delete()
+        end_abandoned_runs()
+        # Whoever should have ended one of these may have died first.
+        unheld = Run.objects.filter(status__in=Run.ACTIVE, local=False, leases=None)
+        for run_id in unheld.values_list("id", flat=True):
+            settle(run_id)
+
+    def _free_work_of_the_dead(self) -> None:
+        """Our own processes' leases need not run out first: we know when those are gone."""
+        pids = dict(Lease.objects.filter(worker_id=self._host.id).values_list("id", "pid"))
+        seated = {pid for cluster in self._clusters for pid in cluster.seats.occupants()}
+        if dead := [lease_id for lease_id, pid in pids.items() if pid not in seated]:
+            revoke_leases(Lease.objects.filter(id__in=dead))
+
+    def _call_idle_processes(self) -> None:
+        cluster = self._current
+        if cluster and len(cluster.seats.occupants()) < self._processes and runs_wanting_help():
+            try:
+                call_a_worker()
+            except Exception as error:  # each broker has errors of its own
+                logger.warning("The queue does not answer: %s", error)
