@@ -18,6 +18,9 @@ MODULES = (
     "metrics.rules.sets",
     "metrics.rules.tool_calls",
     "metrics.rules.retrieval",
+    "metrics.libraries.deepeval",
+    "metrics.libraries.ragas",
+    "metrics.libraries.aidial_rag_eval",
 )
 
 logger = logging.getLogger(__name__)
