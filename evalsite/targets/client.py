@@ -22,6 +22,10 @@ async def open_client(
 ) -> AsyncIterator[TargetClient]:
     """`timeout` is for each attempt, in seconds. Nothing is connected until the first call."""
     kind: type[TargetClient] = HttpClient
+    if endpoint.spec.protocol == "mcp":
+        from evalsite.targets.mcp.client import McpClient
+
+        kind = McpClient
     client = kind(endpoint, timeout=timeout, retries=retries, connections=connections, pacer=pacer)
     try:
         yield client

@@ -1,16 +1,44 @@
 """Turns a target's bytes into values that are safe to store and to walk."""
 
 import json
-from typing import Any
+from collections.abc import AsyncIterable
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from evalsite.jsontext import cleaned
+from evalsite.jsontext import cleaned, storable
 from evalsite.targets.calls import CallError
+
+if TYPE_CHECKING:
+    import httpx
 
 MAX_DEPTH = 100
 
 _decode = msgspec.json.Decoder().decode
+
+
+async def read_whole(stream: AsyncIterable[bytes], limit: int) -> bytes:
+    chunks, size = [], 0
+    async for chunk in stream:
+        size += len(chunk)
+        if size > limit:
+            raise too_large(limit)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def decode_body(raw: bytes, response: "httpx.Response") -> Any:
+    """The JSON value, else the text. Many services give JSON a wrong content type."""
+    if not raw:
+        return None
+    try:
+        return parse_json(raw)
+    except ValueError:
+        pass
+    try:
+        return storable(raw.decode(response.encoding or "utf-8", "replace"))
+    except (LookupError, UnicodeError):
+        raise CallError("bad_reply", "The reply's character set is not one of text.") from None
 
 
 def parse_json(raw: bytes) -> Any:

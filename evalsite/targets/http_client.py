@@ -3,10 +3,10 @@
 from time import perf_counter
 from typing import Any, cast
 
-from evalsite.jsontext import cleaned, storable
+from evalsite.jsontext import cleaned
 from evalsite.targets.base_client import TargetClient
 from evalsite.targets.calls import Call, CallError, Embeddings, Reply, Usage
-from evalsite.targets.decoding import parse_json, too_large
+from evalsite.targets.decoding import decode_body, read_whole, too_large
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.events import EventParser
 from evalsite.targets.failures import excerpt, http_failure
@@ -77,7 +77,7 @@ class HttpClient(TargetClient):
             if status < 300 and _is_event_stream(response):
                 body, first_token_at = await self._assemble(stream, protocol.assembler())
             else:
-                body = _decoded(await self._read(stream), response)
+                body = decode_body(await read_whole(stream, self._max_bytes), response)
             ended = perf_counter()
             body = self.endpoint.masked(body)
             if status >= 300:
@@ -92,15 +92,6 @@ class HttpClient(TargetClient):
         reply.latency_ms = (ended - started) * 1000
         reply.first_token_ms = first_token_at and (first_token_at - started) * 1000
         return reply
-
-    async def _read(self, stream: httpx.AsyncByteStream) -> bytes:
-        chunks, size = [], 0
-        async for chunk in stream:
-            size += len(chunk)
-            if size > self._max_bytes:
-                raise too_large(self._max_bytes)
-            chunks.append(chunk)
-        return b"".join(chunks)
 
     async def _assemble(
         self, stream: httpx.AsyncByteStream, assembler: Assembler
@@ -137,16 +128,6 @@ def _is_event_stream(response: httpx.Response) -> bool:
         if name.lower() == b"content-type":
             return value.lower().startswith(b"text/event-stream")
     return False
-
-
-def _decoded(raw: bytes, response: httpx.Response) -> Any:
-    """The JSON value, else the text. Many services give JSON a wrong content type."""
-    if not raw:
-        return None
-    try:
-        return parse_json(raw)
-    except ValueError:
-        return storable(raw.decode(response.encoding or "utf-8", "replace"))
 
 
 def _reply_from(body: Any, protocol: WireProtocol, strict: bool) -> Reply:

@@ -41,7 +41,7 @@ class RequestBuilder:
             raise _invalid(f"The method must be one of: {', '.join(METHODS)}.")
         url, url_text = self._url(call, protocol)
         content, content_type, recorded_body = self._body(call, protocol)
-        shown = {**protocol.default_headers, **self._headers, **_checked(call.headers)}
+        shown = {**protocol.default_headers, **self._headers, **checked_headers(call.headers)}
         if content_type and (call.files is not None or "content-type" not in shown):
             shown["content-type"] = content_type
         secret = self._endpoint.credential_headers(protocol.name)
@@ -101,7 +101,7 @@ class RequestBuilder:
             raise _invalid(f"The body can't be written as JSON: {error}.") from error
 
 
-def _checked(headers: dict[str, str] | None) -> dict[str, str]:
+def checked_headers(headers: dict[str, str] | None) -> dict[str, str]:
     checked = {}
     for name, value in (headers or {}).items():
         checked[name.lower()] = text = as_text(value)

@@ -1,0 +1,9 @@
+import pytest
+
+from evalsite.targets import base_client
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    monkeypatch.setattr(base_client, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(base_client, "UNREACHED_WAIT_S", 0.001)
