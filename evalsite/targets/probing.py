@@ -1,0 +1,126 @@
+"""Calls that someone waits for: testing a connection, and listing models or tools."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from evalsite.errors import InvalidInput
+from evalsite.targets.calls import Call, CallError, Tool
+from evalsite.targets.client import TargetClient, open_client
+from evalsite.targets.discovery import Deployment, list_deployments
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.failures import excerpt
+from evalsite.targets.models import Target
+from evalsite.targets.protocols import get_protocol
+from evalsite.targets.services import open_endpoint
+
+T = TypeVar("T")
+
+TIMEOUT_S = 30
+# The least that OpenAI's Responses API takes.
+TEST_TOKENS = 16
+
+_GREETING = [{"role": "user", "content": "Say hello."}]
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class ConnectionTest(Struct, kw_only=True):
+    ok: bool
+    message: str
+    cause: str | None = None
+    status: int | None = None
+    latency_ms: float | None = None
+
+
+def check_connection(target: Target, *, caller_token: str | None = None) -> ConnectionTest:
+    try:
+        endpoint = open_endpoint(target.freeze(), caller_token=caller_token)
+    except InvalidInput as error:
+        return ConnectionTest(ok=False, message=str(error), cause="invalid_target")
+    return check_endpoint(endpoint)
+
+
+def check_endpoint(endpoint: Endpoint) -> ConnectionTest:
+    """A model is asked for a few tokens, since a list of models proves neither key nor name."""
+    probe = {"mcp": _probe_toolset, "http": _probe_service}.get(
+        endpoint.spec.protocol, _probe_model
+    )
+    try:
+        return _wait_for(endpoint, probe)
+    except CallError as error:
+        return ConnectionTest(
+            ok=False, message=error.message, cause=error.cause, status=error.status
+        )
+
+
+def list_tools(target: Target, *, caller_token: str | None = None) -> list[Tool]:
+    endpoint = open_endpoint(target.freeze(), caller_token=caller_token)
+    try:
+        return _wait_for(endpoint, lambda client: client.list_tools())
+    except CallError as error:
+        raise InvalidInput(f"The tools can't be listed. {error}") from None
+
+
+def discover(endpoint: Endpoint) -> list[Deployment]:
+    """What the server at this endpoint offers."""
+    try:
+        return list_deployments(endpoint, TIMEOUT_S)
+    except CallError as error:
+        raise InvalidInput(f"The models can't be listed. {error}") from None
+
+
+def _wait_for(endpoint: Endpoint, action: Callable[[TargetClient], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with open_client(endpoint, timeout=TIMEOUT_S, retries=0) as client:
+            return await action(client)
+
+    return asyncio.run(main())
+
+
+async def _probe_model(client: TargetClient) -> ConnectionTest:
+    spec = client.spec
+    if "embed" in spec.model.lower():
+        vector = (await client.embed(["Hello"])).vectors[0]
+        return ConnectionTest(ok=True, message=f"It gave an embedding of {len(vector)} numbers.")
+    body = get_protocol(spec.protocol).body_for(_GREETING)
+    usual = "max_output_tokens" if spec.protocol == "responses" else "max_tokens"
+    limit = next((key for key in _TOKEN_LIMITS if key in spec.params), usual)
+    try:
+        reply = await client.send(Call(json={**body, limit: TEST_TOKENS}))
+    except CallError as error:
+        # OpenAI's reasoning models know only the newer name, and many gateways only the older.
+        if limit != "max_tokens" or limit in spec.params or "max_completion" not in error.message:
+            raise
+        reply = await client.send(Call(json={**body, "max_completion_tokens": TEST_TOKENS}))
+    message = f"It answered: {excerpt(reply.text)}" if reply.text.strip() else "It answered."
+    return ConnectionTest(
+        ok=True, message=message, status=reply.status, latency_ms=round(reply.latency_ms, 1)
+    )
+
+
+async def _probe_toolset(client: TargetClient) -> ConnectionTest:
+    names = [tool.name for tool in await client.list_tools()]
+    listed = f"It offers these tools: {excerpt(', '.join(names))}."
+    return ConnectionTest(ok=True, message=listed if names else "It answered, with no tools.")
+
+
+async def _probe_service(client: TargetClient) -> ConnectionTest:
+    """Only a GET is safe to send to an unknown service, which need not serve one."""
+    try:
+        reply = await client.send(Call(method="GET"))
+    except CallError as error:
+        if error.status not in (400, 404, 405, 415, 422, 501):
+            raise
+        message = (
+            f"The server is up, but answers a GET with HTTP {error.status}. "
+            "Use Try Out in a suite to test a real request and the key."
+        )
+        return ConnectionTest(ok=True, message=message, status=error.status)
+    return ConnectionTest(
+        ok=True,
+        message=f"It answered a GET with HTTP {reply.status}.",
+        status=reply.status,
+        latency_ms=round(reply.latency_ms, 1),
+    )
