@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from evalsite.errors import Conflict
 from runs.engine.database import Database
 from runs.engine.engine import Engine
 from runs.engine.store import Progress
@@ -21,10 +22,17 @@ def play_here(run: Run, on_progress: Callable[[Progress], None] = lambda progres
         while run.is_active and run.local:
             engine = Engine(run, database, on_progress=on_progress)
             run_loop(_until_interrupted(engine))
-            run = Run.objects.get(id=run.id)
+            run = _reloaded(run)
             if engine.lost_lease or run.leases.exists():
                 break
     return run
+
+
+def _reloaded(run: Run) -> Run:
+    try:
+        return Run.objects.get(id=run.id)
+    except Run.DoesNotExist:
+        raise Conflict(f"Run {run.short_id} was deleted while it was being played.") from None
 
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:

@@ -14,6 +14,7 @@ from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
 from evalsite.targets.models import Target
 from evalsite.targets.prices import has_price
+from evalsite.targets.services import open_endpoint
 from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
@@ -60,6 +61,9 @@ def create_run(
     """Create a run. A `local` one is left to its creator, who plays it with `play_here`."""
     options = options or RunOptions()
     snapshot = freeze_for(suite, options)
+    if local:  # a key that is missing here is a mistake to report, not a run that failed
+        for target in (*snapshot.targets, *judges_of(snapshot)):
+            open_endpoint(target)
     selection = select_for(suite, snapshot)
     run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
     case_ids = selection.ids

@@ -91,7 +91,7 @@ def _answered_as_before(snapshot: Snapshot, before: Snapshot) -> Snapshot:
 
 
 def _pair_cases(source: Run, case_ids: Sequence[int]) -> dict[int, int]:
-    """Each present case's revision, to the position in the source of the case that asked the same."""
+    """Each present case's revision, to the position of the source's case that asked the same."""
     asked = source.frozen.request_fields
     answered: dict[str, dict[str, int]] = defaultdict(dict)
     positions, source_ids = _fully_played(source)

@@ -1,0 +1,63 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evalsite.cli.common import json_option, open_project, print_json, project_option
+
+if TYPE_CHECKING:
+    from runs.models import Run
+
+HEADINGS = ("Run", "Started", "Suite", "Status", "Trials", "Score (95% interval)", "Verdict")
+
+
+@click.command("runs")
+@click.option("--suite", "suite_name", metavar="NAME", help="Only this suite's runs.")
+@click.option("--limit", type=click.IntRange(min=1), help="Only the newest so many.")
+@project_option
+@json_option
+def command(suite_name: str | None, limit: int | None, project_name: str, as_json: bool) -> None:
+    """List runs, newest first."""
+    project = open_project(project_name)
+    from runs.models import Run
+    from runs.results.summaries import summarise
+    from runs.services.control import end_abandoned_runs
+    from suites.services import find_suite
+
+    end_abandoned_runs()
+    runs = Run.objects.filter(project=project)
+    if suite_name:
+        runs = runs.filter(suite=find_suite(project, suite_name))
+    summaries = [(run, run.summary or summarise(run)) for run in runs[:limit]]
+    if as_json:
+        print_json([summary for _, summary in summaries])
+    elif summaries:
+        _print_table([HEADINGS, *(_row(run, summary) for run, summary in summaries)])
+    else:
+        click.echo("No runs yet. `evalsite init` writes a suite to start from.")
+
+
+def _row(run: "Run", summary: dict[str, Any]) -> tuple[str, ...]:
+    from django.utils.timezone import localtime
+
+    return (
+        run.short_id,
+        f"{localtime(run.created_at):%Y-%m-%d %H:%M}",
+        summary["suite"],
+        run.status,
+        f"{summary['trials']['scored']} of {summary['trials']['total']}",
+        ", ".join(map(_score, summary["targets"])),
+        summary["verdict"] or "-",
+    )
+
+
+def _score(target: dict[str, Any]) -> str:
+    if target["score"] is None:
+        return "-"
+    low, high = target["interval"]
+    return f"{target['score']:.3f} ({low:.3f} to {high:.3f})"
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
