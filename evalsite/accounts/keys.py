@@ -1,0 +1,66 @@
+"""API keys: shown once, stored as a hash, limited to a project and a role."""
+
+import hashlib
+import secrets
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import ApiKey, Project, Role
+from evalsite.errors import InvalidInput, Problem
+
+KEY_PREFIX = "evs_"
+SHOWN_LENGTH = len(KEY_PREFIX) + 6
+# Noting every use would turn each read into a write.
+LAST_USED_PRECISION = timedelta(minutes=1)
+
+
+def digest_of(secret: str) -> str:
+    """A fast hash is enough, since the secrets are random and long."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def create_key(
+    project: Project,
+    user: User,
+    role: Role,
+    *,
+    name: str,
+    expires_at: datetime | None = None,
+    actor: str,
+) -> tuple[ApiKey, str]:
+    """A new key, and its secret, which can't be read again."""
+    if expires_at and expires_at <= timezone.now():
+        raise InvalidInput(Problem("This time has passed.", ("expires_at",)))
+    secret = KEY_PREFIX + secrets.token_hex(24)
+    key = ApiKey.objects.create(
+        project=project,
+        user=user,
+        role=role,
+        name=name,
+        prefix=secret[:SHOWN_LENGTH],
+        digest=digest_of(secret),
+        expires_at=expires_at,
+        created_by=actor,
+    )
+    audit.record(actor, "create", key, user=user.username, role=role)
+    return key, secret
+
+
+def revoke_key(key: ApiKey, *, actor: str) -> None:
+    if not key.revoked_at:
+        key.revoked_at = timezone.now()
+        key.save(update_fields=["revoked_at", "updated_at"])
+        audit.record(actor, "revoke", key)
+
+
+def find_key(secret: str) -> ApiKey | None:
+    return ApiKey.objects.select_related("user").filter(digest=digest_of(secret)).first()
+
+
+def note_use(key: ApiKey) -> None:
+    now = timezone.now()
+    if not key.last_used_at or now - key.last_used_at > LAST_USED_PRECISION:
+        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)

@@ -1,0 +1,33 @@
+"""The REST API's settings."""
+
+from evalsite import __version__
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["evalsite.web.api.authentication.CallerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["evalsite.web.api.formats.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["evalsite.web.api.formats.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": [
+        "django_filters.rest_framework.DjangoFilterBackend",
+        "rest_framework.filters.SearchFilter",
+        "evalsite.web.api.listing.Ordering",
+    ],
+    "DEFAULT_PAGINATION_CLASS": "evalsite.web.api.listing.Pagination",
+    "DEFAULT_SCHEMA_CLASS": "evalsite.web.api.schema.AutoSchema",
+    "EXCEPTION_HANDLER": "evalsite.web.api.errors.handle",
+    # `?format=` belongs to the export routes.
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "evalsite",
+    "DESCRIPTION": "Evaluate LLM models, agents and MCP tools, and learn whether a change is real.",
+    "VERSION": __version__,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "/static/web/logo.svg",
+    # Enumerations stay inline, so that two fields called `status` need no names of their own.
+    "POSTPROCESSING_HOOKS": [],
+}

@@ -1,0 +1,1 @@
+"""The REST API's conventions: import from `views`, `serializers` and `routing`."""

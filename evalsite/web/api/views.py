@@ -1,0 +1,151 @@
+"""The base of every API route. It finds the scope and checks the role before a handler runs."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, cast
+
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+from rest_framework import viewsets
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evalsite.accounts.models import Role
+from evalsite.accounts.scope import Caller, Scope
+from evalsite.errors import InvalidInput
+from evalsite.web.api.errors import Stale
+from evalsite.web.api.serializers import Serializer
+
+
+class ScopedViewSet(viewsets.GenericViewSet):
+    """Viewers read and editors write, unless `roles` names another role for an action.
+
+    Add DRF's mixins for the operations that it has, and have their `perform_*` call services.
+    """
+
+    checks_access = True
+    roles: Mapping[str, Role] = {}
+    # For a route such as `datasets/<dataset_id>/cases`: the parent's model or queryset, and the
+    # name of the rows' foreign key to it. The URL's parameter is that name with `_id`.
+    parent_model: type[Model] | QuerySet[Any] | None = None
+    parent_field = ""
+
+    @property
+    def caller(self) -> Caller:
+        return cast(Caller, self.request.auth)
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The project of the parent or the object, else the one named, else the only one."""
+        if self.parent_model is not None:
+            return self.caller.scope_of(self.parent)
+        if self._addresses_object:
+            return self.caller.scope_of(self.get_object())
+        named = self._named_project()
+        return self.caller.scope(named) if named else self.caller.only_scope()
+
+    @cached_property
+    def parent(self) -> Any:
+        assert self.parent_model is not None
+        return self.caller.get(self.parent_model, self.kwargs[f"{self.parent_field}_id"])
+
+    def get_queryset(self) -> QuerySet[Any]:
+        rows = super().get_queryset()
+        if getattr(self, "swagger_fake_view", False):
+            return rows.none()
+        if self.parent_model is not None:
+            return rows.filter(**{self.parent_field: self.parent})
+        named = self.request.query_params.get("project")
+        return (self.caller.scope(named) if named else self.caller).all(rows)
+
+    def get_object(self) -> Any:
+        return self._object
+
+    def find_object(self, reference: str) -> Model:
+        """Override this where an object has other names than its id."""
+        return self.caller.get(self.get_queryset(), reference)
+
+    def get_etag(self, obj: Model) -> str:
+        """Override this where a change leaves `updated_at` as it was."""
+        fields = [field.attname for field in obj._meta.concrete_fields]
+        state = getattr(obj, "updated_at", None) or [getattr(obj, name) for name in fields]
+        return f'"{hashlib.sha256(ascii((obj.pk, state)).encode()).hexdigest()[:24]}"'
+
+    def validated(self, serializer_class: type[Serializer], **options: Any) -> Any:
+        """The request's body, checked by a serializer."""
+        context = self.get_serializer_context()
+        serializer = serializer_class(data=self.request.data, context=context, **options)
+        serializer.is_valid(raise_exception=True)
+        return serializer.validated_data
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """The request's body without `project`, for a service that checks it itself."""
+        if not isinstance(self.request.data, dict):
+            raise InvalidInput("The body must be a JSON object.")
+        return {key: value for key, value in self.request.data.items() if key != "project"}
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if request.method in SAFE_METHODS or "If-Match" not in request.headers:
+            return super().dispatch(request, *args, **kwargs)
+        # The comparison and the change must be one step, or two writers could both pass.
+        with transaction.atomic():
+            return super().dispatch(request, *args, **kwargs)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if self.action in (None, "metadata"):
+            self.http_method_not_allowed(request)
+        self.check_role()
+        if self._addresses_object and request.method not in SAFE_METHODS:
+            self._check_version(request.headers.get("If-Match"))
+
+    def check_role(self) -> None:
+        reads = self.request.method in SAFE_METHODS
+        role = self.roles.get(self.action, Role.VIEWER if reads else Role.EDITOR)
+        spans_projects = self.parent_model is None and not self._addresses_object
+        if not (reads and spans_projects and role == Role.VIEWER):
+            self.scope.require(role)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if response.status_code == 200 and self._addresses_object and "ETag" not in response:
+            if self.action == "retrieve":
+                response["ETag"] = self.get_etag(self.get_object())
+            elif self.action in ("update", "partial_update") and (stored := self._stored().first()):
+                response["ETag"] = self.get_etag(stored)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def created(self, obj: Model) -> Response:
+        """The reply to a create."""
+        return Response(self.get_serializer(obj).data, 201)
+
+    @cached_property
+    def _object(self) -> Model:
+        return self.find_object(self.kwargs[self.lookup_url_kwarg or self.lookup_field])
+
+    @property
+    def _addresses_object(self) -> bool:
+        in_url = (self.lookup_url_kwarg or self.lookup_field) in self.kwargs
+        return in_url and self.queryset is not None
+
+    def _stored(self) -> QuerySet[Any]:
+        return self.get_queryset().filter(pk=self.get_object().pk)
+
+    def _named_project(self) -> str:
+        body = self.request.data if self.request.method not in SAFE_METHODS else None
+        in_body = body.get("project") if isinstance(body, Mapping) else None
+        return str(in_body or self.request.query_params.get("project", ""))
+
+    def _check_version(self, wanted: str | None) -> None:
+        if wanted is None or wanted.strip() == "*":
+            return
+        obj = self.get_object()
+        list(type(obj)._base_manager.select_for_update().filter(pk=obj.pk).values("pk"))
+        del self._object  # read again, now that nobody else can change it
+        # A proxy that compresses replies marks their tags as weak.
+        tags = [tag.strip().removeprefix("W/").strip('"') for tag in wanted.split(",")]
+        if self.get_etag(self.get_object()).strip('"') not in tags:
+            raise Stale("Someone changed this since you read it. Read it again, then retry.")

@@ -1,0 +1,64 @@
+// The dialog, the side panel, and asking before something is done.
+import { on } from "./events.js";
+
+const FIRST_FIELD =
+  ".overlay-body :is(input:not([type=hidden], [type=radio], [type=checkbox], [readonly]), select, textarea)";
+
+function confirmed(question, source) {
+  const dialog = document.getElementById("confirm");
+  const yes = dialog.querySelector("[value=yes]");
+  const [, title, text] = question.match(/^(.*?\?)\s+(.+)$/s) ?? [null, question, ""];
+  dialog.querySelector("#confirm-title").textContent = title;
+  dialog.querySelector("#confirm-text").textContent = text;
+  yes.textContent = source.dataset.confirmLabel ?? "Confirm";
+  yes.classList.toggle("danger", source.matches(".danger"));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}
+
+let approved = null;
+on(
+  "click",
+  "[data-confirm]",
+  async (button, event) => {
+    if (button === approved) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (!(await confirmed(button.dataset.confirm, button))) return;
+    approved = button;
+    button.click();
+    approved = null;
+  },
+  { capture: true },
+);
+
+document.addEventListener("htmx:confirm", async (event) => {
+  const { question, elt, issueRequest } = event.detail;
+  if (!question) return;
+  event.preventDefault();
+  if (await confirmed(question, elt)) issueRequest(true);
+});
+
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (!target.matches("dialog") || !target.childElementCount) return;
+  if (!target.open) target.showModal();
+  const wanted = target.querySelector("[aria-invalid=true], [autofocus]");
+  (wanted ?? (target.id === "dialog" ? target.querySelector(FIRST_FIELD) : null))?.focus();
+});
+
+on("click", "[data-close]", (button) => {
+  const dialog = button.closest("dialog");
+  if (dialog) dialog.close();
+  else history.back();
+});
+on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
+on("mousedown", "#panel", (panel, event) => event.target === panel && panel.close());
+on("close", "#dialog, #panel", (overlay, { target }) => target === overlay && !overlay.open && overlay.replaceChildren(), { capture: true });
+
+// A view can send these with `HX-Trigger`.
+for (const id of ["dialog", "panel"]) {
+  document.addEventListener(`close-${id}`, () => document.getElementById(id).close());
+}
