@@ -4,7 +4,7 @@ from evalsite import APPS_DIR
 from evalsite.settings.api import *  # noqa: F403
 from evalsite.settings.core import *  # noqa: F403
 from evalsite.settings.core import INSTALLED_APPS
-from evalsite.settings.queue import Q_CLUSTER
+from evalsite.settings.queue import Q_CLUSTER  # noqa: F401
 from evalsite.settings.sign_in import *  # noqa: F403
 
 INSTALLED_APPS = [
@@ -88,7 +88,4 @@ CACHES = {
         "LOCATION": "evalsite_cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     },
-    "local": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
 }
-# django-q2 writes its statistics to a cache twice a second.
-Q_CLUSTER = {"cache": "local", **Q_CLUSTER}
