@@ -72,6 +72,11 @@ def check_nesting(value: Any) -> None:
     raise TooDeep
 
 
+def _is_plain_integer(text: str) -> bool:
+    """The commonest case, settled without a parser."""
+    return text.isdecimal() and text.isascii() and len(text) < 16 and text[0] != "0"
+
+
 def guess(text: str) -> Any:
     """The value that this text spells exactly, or else the text itself."""
     if text.startswith(("{", "[")):
@@ -87,7 +92,7 @@ def guess(text: str) -> Any:
 
 
 def type_of_text(text: str) -> FieldType:
-    return TYPE_OF[type(guess(text))]
+    return "integer" if _is_plain_integer(text) else TYPE_OF[type(guess(text))]
 
 
 def from_text(text: str, wanted: FieldType) -> Any:
@@ -96,6 +101,8 @@ def from_text(text: str, wanted: FieldType) -> Any:
         return text
     if wanted == "any":
         return guess(text)
+    if wanted in ("integer", "number") and _is_plain_integer(text):
+        return int(text)
     bare = text.strip()
     if wanted == "boolean":
         return _BOOLEANS.get(bare.lower(), text)

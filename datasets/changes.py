@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
-from django.db import transaction
+from django.db import connection, transaction
 
 from datasets import config
 from datasets.files import FileStore
@@ -21,7 +21,7 @@ from datasets.revisions import (
 from datasets.validation import Validator, check_fields
 from datasets.values import Field, Values
 from evalsite.errors import InvalidInput, NotFound, TooLarge
-from evalsite.storage import insert_rows
+from evalsite.jsontext import storable
 
 # Positions are spaced out, so that a case fits between two others without moving the rest.
 POSITION_STEP = 2**20
@@ -91,27 +91,37 @@ class Change:
         same = new.has_content_of(old)
         if same and (new.position, new.suits_schema) == (old.position, old.suits_schema):
             return
+        self._ended.append(old.id)
+        self._succeed(new, same=same)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self.removed += len(ids)
+        self._end(ids)
+
+    def bring_back(self, earlier: Revision, removed: Revision | None) -> None:
+        """Add an earlier revision again, in place of one that this change has removed, if any."""
+        if removed is None:
+            self.add(earlier)
+            return
+        self.removed -= 1
+        self._succeed(earlier, same=earlier.has_content_of(removed))
+
+    def _succeed(self, new: Revision, *, same: bool) -> None:
         if same:
             self.carried += 1
         else:
             self.changed += 1
-        self._ended.append(old.id)
         self._write(new, _CARRIED if same else _CHANGED)
 
-    def remove(self, ids: Sequence[int]) -> None:
-        self.removed += len(ids)
-        self.end_early(ids)
-
-    def end_early(self, ids: Sequence[int]) -> None:
-        """Free these revisions' names at once, ahead of a `replace` that swaps names about."""
+    def _end(self, ids: Sequence[int]) -> None:
         for start in range(0, 0 if self.pretend else len(ids), BATCH_ROWS):
             ended = Case.objects.filter(id__in=ids[start : start + BATCH_ROWS])
             ended.update(removed_in=self._number)
 
     def flush(self) -> None:
-        self.end_early(self._ended)
+        self._end(self._ended)
         if self._rows and not self.pretend:
-            insert_rows(Case, _COLUMNS, self._rows)
+            _insert(self._rows)
         self._rows, self._ended, self._size = [], [], 0
 
     def finish(self, actor: str) -> None:
@@ -129,7 +139,7 @@ class Change:
         DatasetVersion.objects.create(
             dataset=dataset,
             number=dataset.version,
-            summary=self.summary,
+            summary=storable(self.summary),
             schema=dataset.schema,
             case_count=dataset.case_count,
             added=self.added,
@@ -146,6 +156,19 @@ class Change:
         self._size += new.size
         if len(self._rows) >= BATCH_ROWS or self._size >= BATCH_BYTES:
             self.flush()
+
+
+def _insert(rows: list[tuple[Any, ...]]) -> None:
+    """By each database's quickest way."""
+    table = f"{Case._meta.db_table} ({', '.join(_COLUMNS)})"
+    with connection.cursor() as cursor:
+        if connection.vendor != "postgresql":
+            marks = ", ".join(["%s"] * len(_COLUMNS))
+            cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+            return
+        with connection.wrap_database_errors, cursor.copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
 
 
 def lock(dataset: Dataset) -> None:

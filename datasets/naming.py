@@ -46,31 +46,48 @@ def _telling_text(values: Values, texts: dict[str, str]) -> str:
 
 
 class NameLedger:
-    """Names are kept in a temporary database, which spills to disk, so that memory stays flat."""
+    """The first names are kept in memory and the rest on disk, so that memory stays flat."""
+
+    IN_MEMORY = 50_000
 
     def __init__(self) -> None:
-        self._names = sqlite3.connect("")
-        self._names.executescript(
+        self._places: dict[str, int] = {}
+        self._copies: dict[str, int] = {}
+        self._disk = sqlite3.connect("")
+        self._disk.executescript(
             "PRAGMA journal_mode=OFF; PRAGMA cache_size=-16000;"
             "CREATE TABLE used (name TEXT PRIMARY KEY, place INT, copies INT) WITHOUT ROWID"
         )
-        self._execute = self._names.cursor().execute
+        self._execute = self._disk.cursor().execute
 
     def close(self) -> None:
-        self._names.close()
+        self._disk.close()
 
     def claim(self, name: str, place: int) -> bool:
         """False if the name is taken."""
+        if name in self._places:
+            return False
+        if len(self._places) < self.IN_MEMORY:
+            self._places[name] = place
+            return True
         statement = "INSERT OR IGNORE INTO used VALUES (?, ?, 1)"
         return self._execute(statement, (name, place)).rowcount == 1
 
     def place_of(self, name: str) -> int:
+        if name in self._places:
+            return self._places[name]
         return self._execute("SELECT place FROM used WHERE name = ?", (name,)).fetchone()[0]
 
     def claim_like(self, stem: str, place: int) -> str:
         """The stem itself if it is free, or else the stem with the next free counter."""
         name = stem
         while not self.claim(name, place):
-            statement = "UPDATE used SET copies = copies + 1 WHERE name = ? RETURNING copies"
-            name = f"{stem}-{self._execute(statement, (stem,)).fetchall()[0][0]}"
+            name = f"{stem}-{self._count_copy(stem)}"
         return name
+
+    def _count_copy(self, stem: str) -> int:
+        if stem in self._places:
+            self._copies[stem] = self._copies.get(stem, 1) + 1
+            return self._copies[stem]
+        statement = "UPDATE used SET copies = copies + 1 WHERE name = ? RETURNING copies"
+        return self._execute(statement, (stem,)).fetchall()[0][0]

@@ -87,6 +87,14 @@ def present_by_name(dataset: Dataset, names: Sequence[str]) -> dict[str, Revisio
     return {revision.name: revision for revision in found}
 
 
+def ended_by_number(dataset: Dataset, version: int, numbers: Sequence[int]) -> dict[int, Revision]:
+    """The revisions of these cases that were last seen just before a version."""
+    # `+ 0` keeps SQLite from choosing the index that holds everything the version ended.
+    where = "dataset_id = %s AND removed_in + 0 = %s AND number"
+    found = _fetch(where, numbers, dataset_key(dataset), version)
+    return {revision.number: revision for revision in found}
+
+
 def by_id(ids: Sequence[int]) -> Iterator[Revision]:
     """In the order given. No cursor stays open, so the caller may write as it goes."""
     for start in range(0, len(ids), FETCH_ROWS):

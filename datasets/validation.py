@@ -6,7 +6,7 @@ from typing import Any
 
 from datasets import config
 from datasets.conversations import EXPECTED_OUTPUT, INPUT, messages_fault
-from datasets.values import NAME_COLUMN, Field, FieldType, Values
+from datasets.values import NAME_COLUMN, TURN_COLUMN, Field, FieldType, Values
 from evalsite.errors import Path, Problem
 from evalsite.jsontext import storable
 
@@ -87,8 +87,8 @@ class Validator:
         for name, value in values.items():
             field, place = self._fields.get(name), (*path, name)
             if field is None:
-                yield Problem(f"'{name}'{turn} is not in the schema.", place, "ADDITIONAL")
-            elif turn and not field.per_turn:
+                continue  # the value of a removed field, which is kept
+            if turn and not field.per_turn:
                 message = f"'{name}' is shared by all turns, but has a value of its own{turn}."
                 yield Problem(message, place, "INVALID_SCOPE")
             elif not self._suits(value, field):
@@ -132,8 +132,8 @@ def check_fields(fields: list[Field]) -> list[Problem]:
     for index, field in enumerate(fields):
         seen[field.name] += 1
         fault = name_fault(field.name)
-        if field.name.casefold() == NAME_COLUMN.casefold():
-            fault = "that stands for the name of the case"
+        if field.name.lower() in (NAME_COLUMN.lower(), TURN_COLUMN.lower()):
+            fault = "files use that column for something else"
         elif seen[field.name] == 2:
             fault = "another field has that name"
         if fault:

@@ -49,7 +49,7 @@ class Importer:
             raise InvalidInput(*self._problems)
         merger.finish()
         if self.report.mode != "replace" and fields != before:
-            _judge_invalid_cases_again(change)
+            judge_again(change)
         self._conclude(before, taken, merger)
 
     def _merger(self) -> Merger:
@@ -121,7 +121,7 @@ class Importer:
         report.unchanged = taken - change.added - change.changed
         report.skipped_rows.sort(key=lambda each: each.line)
         if source := self._intake.source:
-            report.notes, report.empty_rows = list(source.notes), source.empty_rows
+            report.notes, report.empty_rows = list(source.closing_notes()), source.empty_rows
         if isinstance(merger, Appender) and merger.repeats:
             report.notes.append(
                 f"The dataset already has {merger.repeats:,} of these cases, so they are added "
@@ -129,9 +129,10 @@ class Importer:
             )
 
 
-def _judge_invalid_cases_again(change: Change) -> None:
-    """A schema that only grew can mend cases, and can't spoil any."""
+def judge_again(change: Change) -> None:
+    """Mark the cases that this change has left alone by its new schema."""
     change.flush()
-    for old in scan(change.dataset.cases_at().invalid()):
+    dataset = change.dataset
+    for old in scan(dataset.cases_at().filter(added_in__lte=dataset.version)):
         case = old.value()
         change.replace(old, change.revision(case.name, case.data, case.turns))

@@ -35,6 +35,8 @@ class Intake:
     columns: list[str] = field(default_factory=list)
     # A schema that came with the cases.
     fields: list[Field] | None = None
+    # One case on its own, whose problems need no index.
+    is_single: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -43,7 +45,8 @@ class Intake:
     def problem(self, message: str, place: int, key: str | None = None) -> Problem:
         if self.source:
             return self.source.problem(message, place)
-        return Problem(message, (place, key) if key else (place,))
+        index = () if self.is_single else (place,)
+        return Problem(message, (*index, key) if key else index)
 
     def where(self, place: int) -> str:
         return f"line {place}" if self.source else f"case {place + 1}"
@@ -69,7 +72,9 @@ class Intake:
 
 def from_source(source: RowSource, declared: list[Field]) -> Intake:
     layout = Layout(source, source.fields or declared)
-    return Intake(layout, source, layout.columns, source.fields)
+    return Intake(
+        list(layout) if source.is_small else layout, source, layout.columns, source.fields
+    )
 
 
 def from_list(cases: Sequence[Any], *, nested: bool, fields: list[Field] | None = None) -> Intake:

@@ -23,7 +23,7 @@ class Merger:
 
     def __init__(self, change: Change) -> None:
         self.change = change
-        self.position = change.last_position()
+        self.position = change.last_position() if change.dataset.case_count else 0
 
     def merge(self, batch: list[Arrival]) -> list[Arrival]:
         """Returns the arrivals that were taken, as they are stored."""

@@ -4,13 +4,14 @@ from typing import Literal, get_args
 
 import msgspec
 
-from datasets.values import CaseValue, Field
+from datasets.values import CaseValue, Field, Values
 from evalsite.errors import Problem
 
 Mode = Literal["append", "update", "replace"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_LISTED = 1000
 SAMPLE_SIZE = 10
+_COUNTS = ("added", "changed", "unchanged", "removed", "skipped", "invalid")
 
 
 class Remark(msgspec.Struct):
@@ -37,6 +38,18 @@ class ImportReport(msgspec.Struct, kw_only=True):
     invalid_rows: list[Remark] = []
     notes: list[str] = []
     sample: list[CaseValue] = []
+
+    def in_words(self) -> str:
+        counts = [(getattr(self, key), key) for key in _COUNTS]
+        return ", ".join(f"{count:,} {key}" for count, key in counts if count) or "no cases"
+
+    def document(self) -> Values:
+        """The report as the API and `--json` give it."""
+        return {
+            **msgspec.to_builtins(self),
+            "fields": [msgspec.structs.asdict(field) for field in self.fields],
+            "sample": [{"name": c.name, "data": c.data, "turns": c.turns} for c in self.sample],
+        }
 
     def warnings(self, file: str | None = None) -> list[str]:
         """What the user should hear of, a line each."""

@@ -105,10 +105,15 @@ class Survey:
         return "string" if self._is_text or types <= {"string", "file"} else "any"
 
     def joined_to(self, declared: list[Field]) -> list[Field]:
-        """The schema when cases are added: it only grows."""
+        """The schema when cases are added: it only grows, and a file may widen its fields."""
         found = {each.name: each for each in self.found_fields()}
-        widened = [_widened(each, found.pop(each.name, each)) for each in declared]
-        return widened + list(found.values())
+        if not declared:
+            return list(found.values())
+        if self._intake.source:
+            declared = [_widened(each, found.get(each.name, each)) for each in declared]
+        known = {each.name for each in declared}
+        new = [replace(each, required=False) for each in found.values() if each.name not in known]
+        return declared + new
 
     def in_place_of(self, declared: list[Field]) -> list[Field]:
         """The schema when all cases are replaced: the file's, with the settings that still suit."""

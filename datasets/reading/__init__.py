@@ -1,8 +1,8 @@
 """The one reader of tabular files, for the pages, the API, the command line and suite files.
 
-    with open_rows(path) as source:
-        for row in source:
-            print(row.line, row.values, row.fault)
+with open_rows(path) as source:
+    for row in source:
+        print(row.line, row.values, row.fault)
 """
 
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ __all__ = ["EXTENSIONS", "ReadOptions", "Row", "RowSource", "check_file", "open_
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
 EXTENSIONS = (*DELIMITED, *JSON, ".xlsx", ".zip")
+SMALL_BYTES = 1_000_000
 
 
 def check_file(name: str, size: int) -> None:
@@ -39,11 +40,13 @@ def open_rows(
     name = name or str(path)
     try:
         with path.open("rb"):
-            check_file(name, path.stat().st_size)
+            check_file(name, size := path.stat().st_size)
     except OSError as error:
         raise InvalidInput(Problem(f"It can't be read: {error.strerror}.", file=name)) from None
     with ExitStack() as stack:
-        yield _source(name, partial(path.open, "rb"), options or ReadOptions(), stack)
+        source = _source(name, partial(path.open, "rb"), options or ReadOptions(), stack)
+        source.is_small = name.lower().endswith(DELIMITED + JSON) and size <= SMALL_BYTES
+        yield source
 
 
 def _source(name: str, opener: Opener, options: ReadOptions, stack: ExitStack) -> RowSource:

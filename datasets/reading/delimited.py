@@ -88,7 +88,9 @@ def _sample_end(text: str) -> int:
 def _named_delimiter(given: str) -> str:
     delimiter = "\t" if given.lower() in ("tab", "\\t") else given
     if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise InvalidInput(Problem("The separator must be one character, or `tab`.", ("delimiter",)))
+        raise InvalidInput(
+            Problem("The separator must be one character, or `tab`.", ("delimiter",))
+        )
     return delimiter
 
 
@@ -108,7 +110,6 @@ def _fit(lines: list[str], delimiter: str) -> tuple[float, int, int]:
         return 0, 0, 0
     table = [cells for cells in rows[index:] if filled(cells)]
     agreement = sum(1 if len(row) == width else 0.5 * (1 < len(row) < width) for row in table)
-    # A single column whose text happens to hold this character is no table.
     if index and len(table) == 1:
-        return 0, 0, 0
-    return agreement, -index, width
+        return 0, 0, 0  # one column, whose last row happens to hold this character
+    return agreement / len(table), -index, width

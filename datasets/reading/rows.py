@@ -41,6 +41,8 @@ class RowSource:
         # What the reader decided or passed over, for the user to see.
         self.notes: list[str] = []
         self.empty_rows = 0
+        # Whether it is safe to hold all the rows in memory at once.
+        self.is_small = False
 
     def __iter__(self) -> Iterator[Row]:
         raise NotImplementedError
@@ -48,6 +50,10 @@ class RowSource:
     def attachment(self, path: str) -> Opener | None:
         """The way to read a file that came along with the rows, if there is one at this path."""
         return None
+
+    def closing_notes(self) -> list[str]:
+        """The notes, once every row has been read."""
+        return self.notes
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -58,7 +64,9 @@ class RowSource:
 
 
 @contextmanager
-def open_text(name: str, opener: Opener, encoding: str | None, newline: str | None) -> Iterator[IO[str]]:
+def open_text(
+    name: str, opener: Opener, encoding: str | None, newline: str | None
+) -> Iterator[IO[str]]:
     with opener() as stream:
         try:
             text = io.TextIOWrapper(stream, encoding or "utf-8", newline=newline)

@@ -25,7 +25,7 @@ def fields_at(dataset: Dataset, version: int | None) -> list[Field]:
         return dataset.fields
     if version == 0:
         return []
-    if found := dataset.versions.filter(number=version).first():
+    if 0 < version < 2**31 and (found := dataset.versions.filter(number=version).first()):
         return found.fields
     raise NotFound(f"The dataset '{dataset.name}' has no version {version}.")
 
