@@ -11,14 +11,20 @@ from metrics.interface import Metric, NotScorable
 from metrics.schemas import properties_of, required_of, violations
 
 
-def configure(metric: type[Metric], config: dict[str, Any]) -> Metric:
-    """The configured metric, or InvalidInput with paths that start at `config`."""
+def build(metric: type[Metric], config: dict[str, Any]) -> Metric:
+    """The metric with this configuration, or InvalidInput with paths that start at `config`."""
     _check_names(declare(metric), config)
     try:
-        configured = msgspec.convert(config, metric)
-        configured.check()
+        return msgspec.convert(config, metric)
     except msgspec.ValidationError as error:
         raise InvalidInput(type_problem(error, "config")) from error
+
+
+def configure(metric: type[Metric], config: dict[str, Any]) -> Metric:
+    """Like `build`, and the metric's own check has passed too."""
+    configured = build(metric, config)
+    try:
+        configured.check()
     except NotScorable as error:
         setting = [error.details["setting"]] if "setting" in error.details else []
         raise InvalidInput(Problem(str(error), ("config", *setting))) from error

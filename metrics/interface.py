@@ -13,7 +13,7 @@ __all__ = ["JudgedMetric", "Metric", "NotScorable", "Output", "Scores", "Value",
 class NotScorable(Exception):
     """Gives a metric error, which is counted apart and is never a zero."""
 
-    def __init__(self, message: str, **details: Any) -> None:
+    def __init__(self, message: str, /, **details: Any) -> None:
         super().__init__(message)
         self.details = details
 

@@ -7,16 +7,15 @@ from msgspec import Struct
 
 from evalsite.accounts.models import Project
 from evalsite.errors import EvalsiteError, InvalidInput, Path, Problem, suggest
-from evalsite.targets.spec import FrozenTarget
+from evalsite.targets.services import find_target
+from evalsite.targets.spec import CHAT_PROTOCOLS, FrozenTarget
 from metrics.catalog import all_metrics, find_metric
 from metrics.declarations import Declaration, declare
 from metrics.interface import Metric
+from metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
 from metrics.judging.ready import READY_EVALUATORS
 from metrics.models import Evaluator, Provider
 from metrics.spec import FrozenProvider, MetricSpec
-
-JUDGE_PROTOCOLS = ("chat", "responses", "messages")
-DEFAULT_EMBEDDINGS_MODEL = "text-embedding-ada-002"
 
 
 class Definition(Struct):
@@ -92,7 +91,7 @@ def find_judge(project: Project, name: str | None, default: FrozenTarget | None)
         )
     judge = default if _is_called(default, name) else _stored_target(project, str(name), path)
     assert judge is not None
-    if judge.spec.protocol not in JUDGE_PROTOCOLS:
+    if judge.spec.protocol not in CHAT_PROTOCOLS:
         refuse(f"'{judge.name}' can't be a judge: it is not a chat model.", *path, code="TYPE")
     return judge
 
@@ -107,8 +106,7 @@ def find_embeddings(
     try:
         return _stored_target(project, model, ())
     except InvalidInput:
-        spec = msgspec.structs.replace(judge.spec, model=model, price=None, params={})
-        return msgspec.structs.replace(judge, spec=spec)
+        return msgspec.structs.replace(judge, spec=on_same_server(judge.spec, model))
 
 
 def _is_called(target: FrozenTarget | None, name: str | None) -> bool:
@@ -116,8 +114,6 @@ def _is_called(target: FrozenTarget | None, name: str | None) -> bool:
 
 
 def _stored_target(project: Project, name: str, path: Path) -> FrozenTarget:
-    from evalsite.targets.services import find_target
-
     try:
         return find_target(project, name).freeze()
     except EvalsiteError as error:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from django.core.validators import MinValueValidator
 from django.db import models
 
 from evalsite.accounts.models import ProjectOwned
@@ -51,9 +52,17 @@ class Provider(ProjectOwned):
     name = models.CharField(max_length=200)
     url = models.CharField("address", max_length=2000)
     encrypted_token = models.TextField(blank=True, editable=False)
-    concurrency = models.PositiveSmallIntegerField(default=5)
+    concurrency = models.PositiveSmallIntegerField(
+        default=5,
+        validators=[MinValueValidator(1)],
+        help_text="The most evaluations at once, for each run.",
+    )
     sync_minutes = models.PositiveIntegerField(
-        "sync every (minutes)", null=True, blank=True, help_text="Empty: only when asked."
+        "sync every (minutes)",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Empty: only when asked.",
     )
     synced_at = models.DateTimeField(null=True, blank=True, editable=False)
     sync_error = models.TextField(blank=True, editable=False)

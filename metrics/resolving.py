@@ -36,7 +36,7 @@ def check_metric(
     has_judge: bool,
 ) -> list[Problem]:
     """All that is wrong but the condition, which `suites.grading.check_condition` reads."""
-    problems = list(_name_problems(spec.name)) if spec.type else []
+    problems = list(name_problems(spec.name)) if spec.type else []
     try:
         definition = find_definition(project, spec)
     except InvalidInput as error:
@@ -137,7 +137,7 @@ def bind_inputs(
     return inputs
 
 
-def _name_problems(name: str) -> Iterator[Problem]:
+def name_problems(name: str) -> Iterator[Problem]:
     if not name.strip():
         yield Problem("A metric needs a name.", ("name",), "REQUIRED")
     if SEPARATOR in name or name.endswith(":"):

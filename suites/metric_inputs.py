@@ -90,7 +90,7 @@ def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
     if not isinstance(body, dict) or not isinstance(items, list):
-        call = {key: sent[key] for key in ("tool", "arguments", "path", "query") if sent.get(key)}
+        call = {key: sent[key] for key in ("tool", "arguments", "method", "url") if sent.get(key)}
         return [{"role": "user", "content": as_text(call if body is None else body)}]
     system = body.get("system") or body.get("instructions")
     return ([{"role": "system", "content": system}] if system else []) + [
@@ -136,7 +136,8 @@ def _unknown_name(
 ) -> str | None:
     root, *rest = path
     if root not in known:
-        return f"A condition reads data, response, turn and request, not '{root}'.{suggest(root, known)}"
+        hint = suggest(root, known)
+        return f"A condition reads data, response, turn and request, not '{root}'.{hint}"
     if not rest or rest[0] in known[root] or f"$exists({root}.{rest[0]})" in expression.text:
         return None
     return f"There is no {root}.{rest[0]}.{suggest(rest[0], known[root])}"

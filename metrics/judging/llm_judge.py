@@ -32,7 +32,6 @@ DEFAULT_SCHEMA: Schema = {
         "passed": {"type": "boolean", "description": "Whether the answer passes."},
     },
     "required": ["reason", "passed"],
-    "additionalProperties": False,
 }
 INSTRUCTIONS = """\
 You judge an assistant's answer. The next message holds the material, each part in its own tag. \

@@ -71,7 +71,6 @@ _READY = (
                     },
                 },
                 "required": ["reason", "rating"],
-                "additionalProperties": False,
             },
         },
     ),

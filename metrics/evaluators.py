@@ -1,0 +1,57 @@
+"""Saves and deletes a project's evaluators. Runs keep their own copy, so history never changes."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models import ProtectedError, RestrictedError
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, Problem
+from evalsite.targets.spec import CHAT_PROTOCOLS
+from metrics.configuration import configure
+from metrics.judging.llm_judge import LlmJudge
+from metrics.models import Evaluator
+from metrics.resolving import name_problems
+from metrics.saving import save_checked
+
+SETTINGS = ("name", "description", "prompt", "judge", "schema", "pass_criteria", "required_inputs")
+
+
+def save_evaluator(
+    project: Project, values: dict[str, Any], *, existing: Evaluator | None = None, actor: str
+) -> Evaluator:
+    """`values` holds the settings to change, and `judge` among them is a target or None."""
+    evaluator = existing or Evaluator(project=project, created_by=actor)
+    draft = Evaluator(project=project, **{k: getattr(evaluator, k) for k in SETTINGS} | values)
+    if problems := _problems(draft):
+        raise InvalidInput(*problems)
+    if existing and draft.name != existing.name and existing.name not in existing.former_names:
+        evaluator.former_names = [*existing.former_names, existing.name]
+    return save_checked(evaluator, values, actor=actor)
+
+
+def delete_evaluator(evaluator: Evaluator, *, actor: str) -> None:
+    """Suites that use it become invalid."""
+    try:
+        with transaction.atomic():
+            audit.record(actor, "delete", evaluator)
+            evaluator.delete()
+    except (ProtectedError, RestrictedError) as error:
+        raise Conflict(f"'{evaluator}' is still used by: {next(iter(error.args[1]))}.") from None
+
+
+def _problems(draft: Evaluator) -> list[Problem]:
+    problems = list(name_problems(draft.name))
+    if (judge := draft.judge) is not None:
+        if judge.project_id != draft.project_id or judge.private:
+            problems.append(
+                Problem("The judge must be a shared target of the project.", ("judge",))
+            )
+        elif judge.spec.protocol not in CHAT_PROTOCOLS:
+            problems.append(Problem(f"'{judge}' is not a chat model.", ("judge",)))
+    try:
+        configure(LlmJudge, draft.config)
+    except InvalidInput as error:
+        problems += [Problem(each.message, each.path[1:], each.code) for each in error.problems]
+    return problems

@@ -1,0 +1,210 @@
+"""Scores a run's slow metrics: with a judge here, through our service, or at a provider."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import msgspec
+
+from evalsite.targets.calls import Call, CallError, Pacer
+from evalsite.targets.client import TargetClient, open_client
+from evalsite.targets.services import open_endpoint
+from evalsite.targets.spec import FrozenTarget
+from metrics.catalog import find_metric, runs_in_service
+from metrics.interface import JudgedMetric, NotScorable, Scores
+from metrics.judging.judge import Judge, JudgeUsage
+from metrics.judging.pacing import LocalPacer
+from metrics.outcomes import failure, outcome_of
+from metrics.providers import open_provider
+from metrics.scoring import LocalScorer
+from metrics.service.client import ServiceClient, ServiceDown
+from metrics.service.wire import USAGE_KEY, EvaluateRequest, JudgeAccess, Model, read_outputs
+from metrics.spec import FrozenMetric, Outcome
+
+# After this many failures in a row to reach a judge, the next trials don't wait for it.
+FAILURES_TO_GIVE_UP = 5
+GIVE_UP_FOR_S = 10
+HOPELESS_CAUSES = ("connection", "auth", "quota", "service")
+# For the service to start, import a library, and wait its turn under a rate limit.
+SERVICE_ALLOWANCE_S = 600
+EMBEDDING_CALLS = 2
+CHUNK_INPUTS = ("retrieval_context", "retrieved_contexts")
+
+
+class _Breaker:
+    """Spares a large run the retries of every trial, while one metric's judge is down."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self._until = 0.0
+        self._last = Outcome()
+
+    def known_failure(self) -> Outcome | None:
+        if time.monotonic() >= self._until:
+            return None
+        return Outcome(error=self._last.error, fatal=self._last.fatal)
+
+    def note(self, outcome: Outcome, cause: str | None) -> None:
+        hopeless = cause in HOPELESS_CAUSES and not outcome.values
+        self._failures = self._failures + 1 if hopeless else 0
+        gives_up = self._failures >= FAILURES_TO_GIVE_UP
+        self._last, self._until = outcome, time.monotonic() + GIVE_UP_FOR_S if gives_up else 0
+
+
+class Panel:
+    """Make it outside the event loop: it reads credentials, and raises InvalidInput."""
+
+    def __init__(
+        self,
+        metrics: list[FrozenMetric],
+        timeout: float,
+        retries: int,
+        concurrency: int,
+        pacer_for: Callable[[FrozenTarget], Pacer] | None,
+    ) -> None:
+        self._options: dict[str, Any] = {"timeout": timeout, "retries": retries}
+        self._concurrency = concurrency
+        self._pacer_for = pacer_for or (lambda target: LocalPacer(target.spec.limits))
+        self._models = {t.id: t for m in metrics for t in (m.embeddings, m.judge) if t}
+        self._credentials = {id: open_endpoint(t).credential for id, t in self._models.items()}
+        self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
+        self._endpoints = {m.judge.id: open_endpoint(m.judge) for m in metrics if m.judge}
+        self._providers = {m.provider.id: open_provider(m.provider) for m in metrics if m.provider}
+        self._needs_service = any(not m.provider and not _is_local(m) for m in metrics)
+        self._breakers = {metric.name: _Breaker() for metric in metrics}
+        self._pacers: dict[str, Pacer] = {}
+        self._clients: dict[str, TargetClient] = {}
+        self._stack = AsyncExitStack()
+
+    async def open(self) -> None:
+        self._pacers = {id: self._pacer_for(target) for id, target in self._models.items()}
+        self._booking = asyncio.Lock()
+        for id, endpoint in (self._endpoints | self._providers).items():
+            connections = endpoint.spec.limits.concurrency or self._concurrency
+            client = open_client(
+                endpoint, connections=connections, pacer=self._pacers.get(id), **self._options
+            )
+            self._clients[id] = await self._stack.enter_async_context(client)
+        if self._needs_service:
+            self._service = ServiceClient()
+            self._stack.push_async_callback(self._service.close)
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+    async def score(self, metric: FrozenMetric, inputs: dict[str, Any]) -> Outcome:
+        breaker, usage = self._breakers[metric.name], JudgeUsage()
+        if known := breaker.known_failure():
+            return known
+        ask = self._ask_provider if metric.provider else self._ask_service
+        if metric.name in self._local:
+            ask = self._ask_judge
+        try:
+            outcome = outcome_of(await ask(metric, inputs, usage), metric.outputs)
+        except Exception as error:
+            outcome = failure(error)
+        if metric.judge:
+            outcome.input_tokens, outcome.output_tokens = usage.input_tokens, usage.output_tokens
+            outcome.cost, outcome.fatal = usage.cost, usage.failure == "quota"
+        breaker.note(outcome, usage.failure)
+        return outcome
+
+    async def _ask_judge(
+        self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
+    ) -> Scores:
+        assert metric.judge
+        judge, scorer = Judge(self._clients[metric.judge.id]), self._local[metric.name]
+        judge.usage = usage
+        return await scorer.metric.score(judge, **scorer.typed(inputs))
+
+    async def _ask_provider(
+        self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
+    ) -> Scores:
+        assert metric.provider
+        body = {"metric_name": metric.type, "config": metric.config, "input": inputs}
+        try:
+            call = Call(method="POST", path="/evaluate", json=body)
+            return read_outputs((await self._clients[metric.provider.id].send(call)).body)
+        except CallError as error:
+            usage.failure = error.cause
+            cause = error.message.replace("The target", "It")
+            raise NotScorable(f"The provider '{metric.provider.name}' failed: {cause}") from None
+
+    async def _ask_service(
+        self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
+    ) -> Scores:
+        request = EvaluateRequest(metric.type, inputs, metric.config, self._access(metric))
+        calls = _expected_calls(metric, inputs)
+        attempts = max(calls, 1) * (self._options["retries"] + 1)
+        try:
+            async with self._within_limits(metric, calls):
+                timeout = attempts * self._options["timeout"] + SERVICE_ALLOWANCE_S
+                scores = read_outputs(await self._service.evaluate(request, timeout))
+        except ServiceDown:
+            usage.failure = "service"
+            raise
+        if metric.judge:
+            _take_usage(scores, usage)
+            await self._settle(self._pacers[metric.judge.id], usage, calls)
+        return scores
+
+    def _access(self, metric: FrozenMetric) -> JudgeAccess | None:
+        judge, embeddings = metric.judge, metric.embeddings
+        return judge and JudgeAccess(
+            judge.spec,
+            self._credentials[judge.id],
+            embeddings and Model(embeddings.spec, self._credentials[embeddings.id]),
+            **self._options,
+        )
+
+    @asynccontextmanager
+    async def _within_limits(self, metric: FrozenMetric, calls: int) -> AsyncIterator[None]:
+        """The service calls the judge, one call at a time. So an evaluation holds one of the
+        judge's places throughout, and books its calls against the rate before it starts."""
+        wanted = {metric.judge.id: calls} if metric.judge else {}
+        if metric.embeddings:
+            wanted.setdefault(metric.embeddings.id, EMBEDDING_CALLS)
+        async with AsyncExitStack() as places:
+            async with self._booking:
+                for id, count in sorted(wanted.items()):
+                    await _book(self._pacers[id], count - 1)
+                    await self._pacers[id].before_attempt()
+                    places.callback(self._pacers[id].after_attempt)
+            yield
+
+    @staticmethod
+    async def _settle(pacer: Pacer, usage: JudgeUsage, booked: int) -> None:
+        if usage.failure == "rate_limited":
+            pacer.throttled(1)
+        elif usage.failure is None:
+            pacer.succeeded()
+        await _book(pacer, usage.calls - booked)
+
+
+async def _book(pacer: Pacer, calls: int) -> None:
+    for _ in range(calls):
+        await pacer.before_attempt()
+        pacer.after_attempt()
+
+
+def _is_local(metric: FrozenMetric) -> bool:
+    kind = None if metric.provider else find_metric(metric.type)
+    return kind is not None and not runs_in_service(kind)
+
+
+def _expected_calls(metric: FrozenMetric, inputs: dict[str, Any]) -> int:
+    kind = find_metric(metric.type)
+    if kind is None or not issubclass(kind, JudgedMetric) or metric.judge is None:
+        return metric.judge_calls
+    chunks = max(len(inputs.get(name) or ()) for name in CHUNK_INPUTS)
+    embeds_too = metric.embeddings is not None and metric.embeddings.id == metric.judge.id
+    return msgspec.convert(metric.config, kind).judge_calls(chunks) + EMBEDDING_CALLS * embeds_too
+
+
+def _take_usage(scores: dict[str, Any], usage: JudgeUsage) -> None:
+    for result in scores.values():
+        for name, value in result.details.pop(USAGE_KEY, {}).items():
+            if name in usage.__struct_fields__:
+                setattr(usage, name, value)

@@ -1,0 +1,151 @@
+"""Registers other metric services, and keeps their catalogs."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets import secrets
+from evalsite.targets.addresses import address_problem, normal_address
+from evalsite.targets.calls import Call, CallError
+from evalsite.targets.client import open_client
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.spec import Limits, TargetSpec
+from metrics.declarations import Declaration
+from metrics.models import Provider, ProviderMetric
+from metrics.saving import save_checked
+from metrics.schemas import schema_mistake
+from metrics.service.wire import Catalog
+from metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenProvider
+
+SYNC_TIMEOUT_S = 15
+MAX_METRICS = 500
+
+
+def save_provider(
+    project: Project,
+    values: dict[str, Any],
+    *,
+    existing: Provider | None = None,
+    token: str | None = None,
+    actor: str,
+) -> Provider:
+    """A `token` of None keeps the stored one, unless the address changes; "" removes it."""
+    provider = existing or Provider(project=project, created_by=actor)
+    url = values.get("url", provider.url).strip()
+    problems = [Problem(message, ("url",))] if (message := address_problem(url)) else []
+    if token and not (token.isascii() and token.strip().isprintable()):
+        problems.append(Problem("A token is one line of ASCII characters.", ("token",)))
+    if problems:
+        raise InvalidInput(*problems)
+    if token is not None or normal_address(url) != normal_address(provider.url):
+        provider.encrypted_token = secrets.encrypt(token.strip()) if token else ""
+    return save_checked(provider, values | {"url": url}, actor=actor)
+
+
+def delete_provider(provider: Provider, *, actor: str) -> None:
+    """Suites that use its metrics become invalid. Past runs keep their scores."""
+    with transaction.atomic():
+        audit.record(actor, "delete", provider)
+        provider.delete()
+
+
+def open_provider(frozen: FrozenProvider) -> Endpoint:
+    if (provider := Provider.objects.filter(pk=frozen.id).first()) is None:
+        raise InvalidInput(f"The metric provider '{frozen.name}' has been deleted.")
+    return _endpoint(provider)
+
+
+def sync_provider(provider: Provider, *, actor: str) -> Provider:
+    """Reads its catalog. A failure is kept in `sync_error`, and leaves the last catalog in use."""
+    try:
+        declarations, mistakes = _usable(asyncio.run(_fetch_catalog(_endpoint(provider))))
+    except (CallError, InvalidInput) as error:
+        provider.sync_error = str(error).replace("The target", "The provider")
+    else:
+        provider.sync_error = " ".join(mistakes)
+        if changed := _store(provider, declarations):
+            audit.record(actor, "sync", provider, changed=changed)
+    provider.synced_at = timezone.now()
+    provider.save(update_fields=["synced_at", "sync_error"])
+    return provider
+
+
+def sync_due_providers() -> None:
+    """What the schedule calls every minute."""
+    for provider in Provider.objects.filter(sync_minutes__isnull=False):
+        # Half a minute early, or a sync every minute would happen every other.
+        interval = timedelta(minutes=(provider.sync_minutes or 0) - 0.5)
+        if provider.synced_at is None or timezone.now() - provider.synced_at >= interval:
+            sync_provider(provider, actor="schedule")
+
+
+def _endpoint(provider: Provider) -> Endpoint:
+    token = secrets.decrypt(provider.encrypted_token) if provider.encrypted_token else ""
+    if token is None:
+        raise InvalidInput(f"The token of '{provider}' was stored under another encryption key.")
+    limits = Limits(concurrency=provider.concurrency)
+    spec = TargetSpec(name=provider.name, protocol="http", url=provider.url, limits=limits)
+    return Endpoint.from_spec(spec, token)
+
+
+async def _fetch_catalog(endpoint: Endpoint) -> list[Declaration]:
+    async with open_client(endpoint, timeout=SYNC_TIMEOUT_S, retries=0) as client:
+        reply = await client.send(Call(method="GET", path="/metrics"))
+    try:
+        declarations = msgspec.convert(reply.body, Catalog).metrics
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"The reply to GET /metrics is not a catalog: {error}.") from error
+    if len(declarations) > MAX_METRICS:
+        raise InvalidInput(f"A catalog may list at most {MAX_METRICS} metrics.")
+    return declarations
+
+
+def _usable(declarations: list[Declaration]) -> tuple[dict[str, Declaration], list[str]]:
+    usable, mistakes = {}, []
+    for each in declarations:
+        if mistake := _mistake(each):
+            mistakes.append(f"'{each.name[:100]}' was left out: {mistake}.")
+        else:
+            usable[each.name] = each
+    return usable, mistakes
+
+
+def _mistake(declaration: Declaration) -> str | None:
+    if not 0 < len(declaration.name) <= MAX_NAME_LENGTH:
+        return f"a name has 1 to {MAX_NAME_LENGTH} characters"
+    for key in ("config_schema", "input_schema", "output_schema"):
+        if mistake := schema_mistake(getattr(declaration, key)):
+            return f"its {key} is not a JSON Schema: {mistake}"
+    if not declaration.outputs:
+        return "it has no outputs"
+    if any(SEPARATOR in output.name for output in declaration.outputs):
+        return f"an output's name can't contain {SEPARATOR}"
+    return None
+
+
+@transaction.atomic
+def _store(provider: Provider, declarations: dict[str, Declaration]) -> list[str]:
+    """Adds a version of each metric whose declaration has changed, and returns their names."""
+    Provider.objects.select_for_update().filter(pk=provider.pk).first()
+    latest = {each.name: each for each in provider.metrics.order_by("version")}
+    changed = []
+    for name, declaration in declarations.items():
+        last = latest.get(name)
+        if last is None or last.declaration != declaration:
+            version = last.version + 1 if last else 1
+            document = msgspec.to_builtins(declaration)
+            latest[name] = ProviderMetric.objects.create(
+                provider=provider, name=name, version=version, document=document
+            )
+            changed.append(name)
+    listed = [latest[name].pk for name in declarations]
+    provider.metrics.exclude(pk__in=listed).update(listed=False)
+    provider.metrics.filter(pk__in=listed).update(listed=True)
+    return changed

@@ -1,0 +1,1 @@
+"""The metrics service, and its callers. Nothing here needs Django."""

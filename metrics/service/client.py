@@ -1,0 +1,76 @@
+"""Calls our own service: the one at the operator's address, or else a child."""
+
+import asyncio
+from typing import Any
+
+from evalsite.jsontext import to_json
+from evalsite.targets.failures import excerpt
+from evalsite.targets.libraries import httpx
+from metrics import config
+from metrics.interface import NotScorable
+from metrics.service.child import Service, child
+from metrics.service.wire import EvaluateRequest
+
+# The waits before each attempt. The last is long enough for a service to be restarted.
+WAITS_S = (0, 0.2, 2)
+CONNECT_TIMEOUT_S = 5
+
+
+class ServiceDown(NotScorable):
+    pass
+
+
+class ServiceClient:
+    def __init__(self) -> None:
+        url = config.service_url()
+        self._remote = Service(url, config.service_token()) if url else None
+        # The judge's credential must not reach a child by way of a proxy.
+        self._http = httpx.AsyncClient(
+            trust_env=bool(url), limits=httpx.Limits(max_connections=None)
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def evaluate(self, request: EvaluateRequest, timeout: float) -> Any:
+        """The reply's body. A child that has died is started again."""
+        content = to_json(request).encode()
+        for wait in WAITS_S:
+            await asyncio.sleep(wait)
+            service = (
+                self._remote or child.running() or await asyncio.to_thread(child.ensure_running)
+            )
+            try:
+                response = await self._post(service, content, timeout)
+            except httpx.ReadTimeout:
+                raise NotScorable(f"The metrics service gave no reply in {timeout:g} s.") from None
+            except (httpx.TransportError, httpx.InvalidURL) as error:
+                cause = str(error) or "it closed the connection"
+            else:
+                if response.status_code not in (502, 503, 504):
+                    return _body(response)
+                cause = f"HTTP {response.status_code}"
+        raise ServiceDown(f"The metrics service can't be reached: {cause.rstrip('.')}.")
+
+    async def _post(self, service: Service, content: bytes, timeout: float) -> httpx.Response:
+        headers = {"content-type": "application/json"}
+        if service.token:
+            headers["authorization"] = f"Bearer {service.token}"
+        return await self._http.post(
+            f"{service.url}/evaluate",
+            content=content,
+            headers=headers,
+            timeout=httpx.Timeout(timeout, connect=CONNECT_TIMEOUT_S),
+        )
+
+
+def _body(response: httpx.Response) -> Any:
+    if response.status_code == 401:
+        raise NotScorable(f"The metrics service refused the token. Check {config.TOKEN_VARIABLE}.")
+    try:
+        if response.is_success:
+            return response.json()
+    except ValueError:
+        pass
+    found = f"HTTP {response.status_code}: {excerpt(response.text)}"
+    raise NotScorable(f"The metrics service gave no evaluation ({found}).")

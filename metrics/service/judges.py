@@ -1,0 +1,110 @@
+"""The judges that the service calls: the one that a request brings, or those of its own."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.targets.client import TargetClient, open_client
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from metrics.interface import JudgedMetric
+from metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
+from metrics.judging.judge import Judge
+from metrics.judging.pacing import LocalPacer
+from metrics.service.wire import JudgeAccess, Model
+
+MAX_REMEMBERED_JUDGES = 1000
+
+
+class JudgesFile(Struct, forbid_unknown_fields=True):
+    judges: list[TargetSpec] = []
+    default: str | None = None
+    embeddings: list[TargetSpec] = []
+
+
+class Judges:
+    def __init__(self, settings: JudgesFile | None = None) -> None:
+        settings = settings or JudgesFile()
+        self.own = {spec.display_name: _with_credential(spec) for spec in settings.judges}
+        self.default = settings.default or next(iter(self.own), None)
+        self._embeddings = {
+            spec.display_name: _with_credential(spec) for spec in settings.embeddings
+        }
+        self._pacers: dict[tuple[object, ...], LocalPacer] = {}
+        if self.default is not None and self.default not in self.own:
+            hint = suggest(self.default, self.own)
+            raise InvalidInput(f"The default judge '{self.default}' is not among the judges.{hint}")
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Judges":
+        from ruamel.yaml import YAML, YAMLError
+
+        try:
+            return cls(msgspec.convert(YAML(typ="safe", pure=True).load(path) or {}, JudgesFile))
+        except (YAMLError, msgspec.ValidationError) as error:
+            raise InvalidInput(Problem(" ".join(str(error).split()), file=str(path))) from error
+
+    def access_for(self, metric: JudgedMetric) -> JudgeAccess:
+        """For a request that brings no judge."""
+        name = metric.model or self.default
+        if name is None or name not in self.own:
+            known = ", ".join(self.own) or "none: start it with --judges, or send `judge`"
+            message = f"The service has no such judge. It has {known}."
+            raise InvalidInput(Problem(message, ("config", "model")))
+        judge, embeddings = self.own[name], None
+        if hasattr(metric, "embeddings_model"):
+            wanted = metric.embeddings_model or next(
+                iter(self._embeddings), DEFAULT_EMBEDDINGS_MODEL
+            )
+            beside_judge = Model(on_same_server(judge.target, wanted), judge.credential)
+            embeddings = self._embeddings.get(wanted, beside_judge)
+        return JudgeAccess(judge.target, judge.credential, embeddings)
+
+    @asynccontextmanager
+    async def open(self, access: JudgeAccess) -> AsyncIterator[Judge]:
+        async with AsyncExitStack() as stack:
+            client = await self._client(stack, access, access)
+            embeddings = access.embeddings and await self._client(stack, access.embeddings, access)
+            judge = Judge(client, embeddings)
+            stack.callback(judge.dismiss)
+            yield judge
+
+    async def _client(
+        self, stack: AsyncExitStack, model: Model, access: JudgeAccess
+    ) -> TargetClient:
+        opening = open_client(
+            _endpoint(model),
+            timeout=access.timeout,
+            retries=access.retries,
+            connections=1,
+            pacer=self._pacer(model.target),
+        )
+        return await stack.enter_async_context(opening)
+
+    def _pacer(self, spec: TargetSpec) -> LocalPacer:
+        """One for each judge, whichever requests call it."""
+        key = (spec.url, spec.display_name, *msgspec.structs.astuple(spec.limits))
+        self._pacers[key] = self._pacers.pop(key, None) or LocalPacer(spec.limits)
+        if len(self._pacers) > MAX_REMEMBERED_JUDGES:
+            del self._pacers[next(iter(self._pacers))]
+        return self._pacers[key]
+
+
+def _endpoint(model: Model) -> Endpoint:
+    if model.target.protocol not in CHAT_PROTOCOLS:
+        message = f"A judge's protocol is one of {', '.join(CHAT_PROTOCOLS)}."
+        raise InvalidInput(Problem(message, ("judge", "target", "protocol")))
+    return Endpoint.from_spec(model.target, model.credential)
+
+
+def _with_credential(spec: TargetSpec) -> Model:
+    model = Model(spec, os.environ.get(spec.api_key_env) if spec.api_key_env else None)
+    _endpoint(model)
+    if spec.api_key_env and not model.credential:
+        raise InvalidInput(f"Judge '{spec.display_name}': the variable of its key is not set.")
+    return model
