@@ -29,7 +29,8 @@ def sign_flip_test(changes: Mapping[float, int]) -> float:
     if _can_enumerate(sizes):
         return _enumerate(sizes, lean)
     spread = sqrt(sum(size * size * count for size, count in sizes.items()))
-    return normal_tails(max(0.0, lean - min(sizes)) / spread)
+    continuity = sum(size * count for size, count in sizes.items()) / sizes.total()
+    return normal_tails(max(0.0, lean - continuity) / spread)
 
 
 def _can_enumerate(sizes: Mapping[float, int]) -> bool:

@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import click
+
+from evalsite.cli.common import json_option, open_project, print_json, project_option
+
+
+@click.command("compare")
+@click.argument("base")
+@click.argument("candidate")
+@click.option(
+    "--margin",
+    type=float,
+    metavar="M",
+    help="Ask whether the candidate is at most this much worse; 0.02 is two points.",
+)
+@click.option(
+    "--markdown",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a summary for a pull request to this file.",
+)
+@json_option
+@project_option
+@click.pass_context
+def command(
+    context: click.Context,
+    base: str,
+    candidate: str,
+    margin: float | None,
+    markdown: Path | None,
+    as_json: bool,
+    project_name: str,
+) -> None:
+    """Say whether CANDIDATE is better or worse than BASE, case by case.
+
+    Each is a run's id or its start, `latest` or `pinned`, and RUN:TARGET picks one target. BASE
+    may also be a file from `evalsite export --format jsonl`.
+
+    Exits 1 if the candidate is worse, and 3 if no case pairs or the margin is left open.
+    """
+    project = open_project(project_name)
+    from runs.results.baselines import compare_with, resolve_baseline
+    from runs.results.comparisons import without_lists
+    from runs.results.exports import write_file
+    from runs.results.exports.markdown import markdown_comparison
+    from runs.results.references import resolve_run, split_reference
+    from runs.results.summaries import comparison_exit_code
+    from runs.results.terminal import print_comparisons
+
+    reference, target = split_reference(candidate)
+    run = resolve_run(project, reference)
+    baseline = resolve_baseline(project, base, suite=run.suite, allow_files=True)
+    comparisons = compare_with(baseline, run, target=target, margin=margin)
+    if markdown:
+        write_file(markdown, ["\n".join(map(markdown_comparison, comparisons))])
+    if as_json:
+        brief = [without_lists(comparison) for comparison in comparisons]
+        print_json(brief if len(brief) > 1 else brief[0])
+    else:
+        print_comparisons(comparisons)
+    context.exit(comparison_exit_code(comparisons))

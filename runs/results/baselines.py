@@ -1,0 +1,121 @@
+"""Baselines: the pinned one of a suite, references to runs, and the gate that uses them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, NotFound
+from runs.models import Run
+from runs.results.comparisons import (
+    Comparison,
+    check_margin,
+    compare_sides,
+    pair_names,
+    pair_sides,
+    pick,
+    without_lists,
+)
+from runs.results.exported_runs import ExportedRun
+from runs.results.models import PinnedBaseline
+from runs.results.references import resolve_run, split_reference
+from runs.results.rules import Rules
+from runs.results.sides import Side, run_sides
+from runs.results.summaries import Summary, summary_of
+from suites.models import Suite
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A stored run or an exported file, and perhaps one of its targets."""
+
+    run: Run | None = None
+    file: ExportedRun | None = None
+    target: str | None = None
+
+    def sides(self, rules: Rules) -> list[Side]:
+        sides = run_sides(self.run) if self.run else self.file.sides(rules) if self.file else []
+        return pick(sides, self.target)
+
+    def check(self, targets: list[str], margin: float | None = None) -> None:
+        """Refuse now, before any call is paid for, what could not be compared afterwards."""
+        check_margin(margin)
+        names = [t.name for t in self.run.frozen.targets] if self.run else []
+        names += list(self.file.targets) if self.file else []
+        if self.target and self.target not in names:
+            raise NotFound(f"The baseline has no target '{self.target}', only {', '.join(names)}.")
+        pair_names([self.target] if self.target else names, targets, picked=bool(self.target))
+
+
+def resolve_baseline(
+    project: Project, reference: str, *, suite: Suite | None = None, allow_files: bool = False
+) -> Baseline:
+    """`RUN` or `RUN:TARGET`. With `suite`, `latest` and `pinned` are that suite's.
+
+    Only a local command may allow files: on a server, a path would name the server's own.
+    """
+    if allow_files:
+        # A path may hold colons too, so each place where a target could begin is tried.
+        for end in [len(reference), *(at for at, c in enumerate(reference) if c == ":")]:
+            path = Path(reference[:end])
+            if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _is_file(path):
+                return Baseline(file=ExportedRun(path), target=reference[end + 1 :] or None)
+    name, target = split_reference(reference)
+    return Baseline(resolve_run(project, name, suite=suite), target=target)
+
+
+def _is_file(path: Path) -> bool:
+    return str(path) not in ("latest", "pinned") and len(str(path)) < 255 and path.is_file()
+
+
+def compare_with(
+    baseline: Baseline, run: Run, *, target: str | None = None, margin: float | None = None
+) -> list[Comparison]:
+    """A comparison for each pair of targets, with the cases that moved most."""
+    candidates = pick(run_sides(run), target)
+    bases = baseline.sides(candidates[0].rules)
+    pairs = pair_sides(bases, candidates, picked=bool(baseline.target or target))
+    return [compare_sides(*pair, margin) for pair in pairs]
+
+
+def attach_comparisons(run: Run, baseline: Baseline, margin: float | None = None) -> Summary:
+    """Add a `comparison` to each target of the summary that has a partner, and keep it."""
+    summary = summary_of(run)
+    try:
+        comparisons = compare_with(baseline, run, margin=margin)
+    except InvalidInput:  # no target has a partner, which `unpaired_targets` says
+        comparisons = []
+    by_target = {each["candidate"]["target"]: without_lists(each) for each in comparisons}
+    for target in summary["targets"]:
+        target.pop("comparison", None)
+        if target["name"] in by_target:
+            target["comparison"] = by_target[target["name"]]
+    names = [target["name"] for target in summary["targets"]]
+    summary["unpaired_targets"] = [name for name in names if name not in by_target]
+    run.summary = summary
+    Run.objects.filter(pk=run.pk).update(summary=summary)
+    return summary
+
+
+def pinned_run(suite: Suite) -> Run | None:
+    return Run.objects.filter(pin__suite=suite).first()
+
+
+def pin_baseline(run: Run, *, actor: str) -> PinnedBaseline:
+    """Make the run its suite's baseline, in place of any other."""
+    if run.status != Run.Status.COMPLETED:
+        raise Conflict(f"Run {run.short_id} is {run.status}: only a completed run can be pinned.")
+    if run.early_stop:
+        raise Conflict(f"Run {run.short_id} stopped early. Resume it before you pin it.")
+    if run.score is None:
+        raise Conflict(f"Run {run.short_id} has no score, so nothing could be compared with it.")
+    pin, _ = PinnedBaseline.objects.update_or_create(
+        suite=run.suite, defaults={"run": run, "project": run.project, "created_by": actor}
+    )
+    audit.record(actor, "pin baseline", run.suite, run=str(run.id))
+    return pin
+
+
+def unpin_baseline(suite: Suite, *, actor: str) -> None:
+    if PinnedBaseline.objects.filter(suite=suite).delete()[0]:
+        audit.record(actor, "unpin baseline", suite)

@@ -1,0 +1,59 @@
+"""What differs between the suite as two runs froze it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Frozen = dict[str, Any]  # a snapshot, or a part of one, as stored
+
+SCORING = ("metric", "judge", "score settings")
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str  # prompt, model, target, metric, judge, score settings, cases or repeats
+    subject: str
+    before: Any
+    after: Any
+
+
+def changes_between(base: Frozen, candidate: Frozen, targets: tuple[int, int]) -> list[Change]:
+    old, new = dict(_parts(base, targets[0])), dict(_parts(candidate, targets[1]))
+    return [
+        Change(*key, old.get(key), new.get(key))
+        for key in new | old
+        if old.get(key) != new.get(key)
+    ]
+
+
+def kinds_of(changes: list[Change]) -> list[str]:
+    return list(dict.fromkeys(change.kind for change in changes))
+
+
+def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any]]:
+    for number, request in enumerate(snapshot["requests"], start=1):
+        for key, value in request.items():
+            kind = "metric" if key == "columns" else "prompt"  # metrics read the columns
+            yield (kind, f"Request {number}: {key}"), value
+    spec = snapshot["targets"][target]["spec"]
+    for key, value in _without(spec, "name", "price", "limits", "description").items():
+        yield ("model" if key in ("model", "params") else "target", f"Target: {key}"), value
+    for metric in snapshot.get("metrics", []):
+        yield ("metric", f"Metric: {metric['name']}"), _without(metric, *_NOT_SHOWN)
+        for role in ("judge", "embeddings"):
+            if metric.get(role):
+                judge = _without(metric[role]["spec"], "name", "price", "limits", "description")
+                yield ("judge", f"{role.capitalize()} of {metric['name']}"), judge
+    for key, value in snapshot.get("score", {}).items():
+        yield ("score settings", f"Score: {key}"), value
+    version = f"version {snapshot['dataset_version']} of {snapshot['dataset_id'][:8]}"
+    yield ("cases", "Dataset"), version
+    yield ("cases", "Run condition"), snapshot.get("filter")
+    yield ("repeats", "Repeats"), snapshot.get("run", {}).get("repeats", 1)
+
+
+_NOT_SHOWN = ("name", "judge", "embeddings", "version", "judged", "judge_calls")
+
+
+def _without(mapping: Frozen, *keys: str) -> Frozen:
+    return {key: value for key, value in mapping.items() if key not in keys}

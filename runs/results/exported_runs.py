@@ -1,0 +1,115 @@
+"""A run that was exported as JSON Lines, read back to be the base of a comparison."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from statistics import median
+from typing import Any, Literal
+
+import msgspec
+
+from evalsite.errors import InvalidInput, Problem
+from runs.models import Run
+from runs.results.rules import Rules
+from runs.results.sides import Side, fingerprint
+from runs.results.tally import known_sum
+from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
+
+
+class _Line(msgspec.Struct, gc=False):
+    case: str
+    target: str
+    repeat: int
+    status: Literal["scored", "target_error", "metric_error", "pending"]
+    data: dict[str, Any]
+    scores: dict[str, float | None]
+    turns: list[dict[str, Any]] | None = None
+    latency_ms: float | None = None
+    cost: float | None = None
+
+
+@dataclass
+class _Case:
+    turns: list[dict[str, Any]]
+    repeats: dict[int, list[_Line]] = field(default_factory=lambda: defaultdict(list))
+
+
+class ExportedRun:
+    def __init__(self, path: Path) -> None:
+        self.name = path.name
+        self.targets: dict[str, dict[str, _Case]] = defaultdict(dict)
+        for line in _read_lines(path):
+            case = self.targets[line.target].setdefault(line.case, _Case(line.turns or [line.data]))
+            case.repeats[line.repeat].append(line)
+        if not self.targets:
+            raise InvalidInput(Problem("The file holds no results.", file=str(path)))
+
+    def sides(self, rules: Rules) -> list[Side]:
+        """A file holds values, not rules, so it is scored by those of the run that it meets."""
+        return [_FileSide(self.name, *target, rules) for target in self.targets.items()]
+
+
+def _read_lines(path: Path) -> Iterator[_Line]:
+    decode = msgspec.json.Decoder(_Line).decode
+    hint = "A baseline file is what `evalsite export RUN --format jsonl` writes."
+    number = None
+    try:
+        with path.open(encoding="utf-8-sig", newline="\n") as file:
+            for number, text in enumerate(file, start=1):  # noqa: B007 (the error names it)
+                if text.strip():
+                    yield decode(text)
+    except OSError as error:
+        raise InvalidInput(Problem(f"{error.strerror}.", file=str(path))) from error
+    except UnicodeDecodeError as error:
+        raise InvalidInput(Problem(f"This is not UTF-8 text. {hint}", file=str(path))) from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidInput(Problem(f"{error}. {hint}", file=str(path), line=number)) from error
+
+
+class _FileSide:
+    def __init__(self, file_name: str, target: str, cases: dict[str, _Case], rules: Rules) -> None:
+        self.run: Run | None = None
+        self.fields_read: set[str] | None = None
+        self.target, self.label, self._cases = target, f"{target} in {file_name}", cases
+        self._trials = [steps for case in cases.values() for steps in case.repeats.values()]
+        self.rules = rules
+        self.output_keys = {key for line in chain(*self._trials) for key in line.scores}
+        self.fields = {name for case in cases.values() for turn in case.turns for name in turn}
+
+    def figures(self) -> dict[str, Any]:
+        statuses = [steps[0].status for steps in self._trials]
+        answered = [steps for steps in self._trials if steps[0].status in (SCORED, METRIC_ERROR)]
+        cost = known_sum(line.cost for steps in answered for line in steps)
+        latencies = [known_sum(line.latency_ms for line in steps) for steps in answered]
+        errors = statuses.count(TARGET_ERROR)
+        return {
+            "trials": {
+                "target_errors": errors,
+                "metric_errors": statuses.count(METRIC_ERROR),
+                "pending": len(statuses) - len(answered) - errors,
+            },
+            "cost": cost / len(answered) if answered and cost is not None else None,
+            "latency_ms": median(latencies) if latencies and None not in latencies else None,
+        }
+
+    def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
+        folder = CaseFolder(self.rules)
+        for position, (name, case) in enumerate(self._cases.items()):
+            mark = fingerprint(case.turns, fields or [])
+            yield from folder.fold(
+                [
+                    TrialRow(position, 0, name, mark, steps[0].status, _mean_outputs(steps))
+                    for steps in case.repeats.values()
+                ]
+            )
+
+
+def _mean_outputs(steps: list[_Line]) -> str:
+    values = defaultdict(list)
+    for step in steps:
+        for key, value in step.scores.items():
+            if value is not None:
+                values[key].append(value)
+    return msgspec.json.encode({key: sum(v) / len(v) for key, v in values.items()}).decode()

@@ -1,0 +1,74 @@
+"""A run's results as a file. Every format is a stream of bytes, so memory stays flat."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from django.utils.text import slugify
+
+from evalsite.errors import InvalidInput, Problem, suggest
+from runs.models import Run
+
+_CHUNK_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Format:
+    label: str
+    module: str  # loaded only when it is asked for
+    extension: str
+    content_type: str
+    has_columns: bool = False
+
+
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+FORMATS = {
+    "csv": Format("CSV", "csv_file", "csv", "text/csv; charset=utf-8", has_columns=True),
+    "xlsx": Format("Excel", "workbook", "xlsx", _XLSX, has_columns=True),
+    "jsonl": Format("JSON Lines", "json_lines", "jsonl", "application/x-ndjson"),
+    "junit": Format("JUnit XML", "junit", "xml", "application/xml"),
+    "html": Format("HTML report", "report", "html", "text/html; charset=utf-8"),
+    "markdown": Format("Markdown summary", "markdown", "md", "text/markdown; charset=utf-8"),
+}
+
+
+def export_run(run: Run, format_name: str, columns: Sequence[str] = ()) -> Iterator[bytes]:
+    """Checks its arguments at once, and reads the run as the result is consumed."""
+    if (chosen := FORMATS.get(format_name)) is None:
+        raise InvalidInput(
+            f"There is no format '{format_name}'.{suggest(format_name, FORMATS)} "
+            f"The formats are {', '.join(FORMATS)}."
+        )
+    stream = import_module(f"{__name__}.{chosen.module}").stream
+    if chosen.has_columns:
+        from runs.results.exports.columns import choose_columns
+
+        return _in_chunks(stream(run, choose_columns(run, columns)))
+    if columns:
+        raise InvalidInput(f"Columns can be chosen for csv and xlsx, not for {format_name}.")
+    return _in_chunks(stream(run))
+
+
+def file_name(run: Run, format_name: str) -> str:
+    return f"{slugify(run.name) or 'run'}-{run.short_id}.{FORMATS[format_name].extension}"
+
+
+def write_file(path: Path | str, pieces: Iterable[str | bytes]) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with Path(path).open("wb") as file:
+            file.writelines(_in_chunks(pieces))
+    except OSError as error:
+        problem = Problem(f"It can't be written: {error.strerror}.", file=str(path))
+        raise InvalidInput(problem) from error
+
+
+def _in_chunks(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece.encode(errors="replace") if isinstance(piece, str) else piece
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)

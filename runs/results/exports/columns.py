@@ -1,0 +1,84 @@
+"""The columns that a spreadsheet of a run can have."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from evalsite.errors import InvalidInput, suggest
+from evalsite.jsontext import to_json
+from runs.models import Run
+from runs.results.exports.steps import StepRecord
+from suites.spec import column_origins
+
+Columns = dict[str, Callable[[StepRecord], Any]]
+
+# Whole requests and replies are long, so they are there only when they are named.
+PAYLOADS = {"requestBody": "step.sent", "responseBody": "step.body"}
+_LEADING = {
+    "testCaseName": "trial.case_name",
+    "target": "target",
+    "runIndex": "trial.repeat",
+    "requestIndex": "step.request",
+    "turnIndex": "step.turn",
+    "executionStatus": "status",
+    "error": "error",
+}
+_TRAILING = {
+    "execDurationMs": "step.latency_ms",
+    "responseStatusCode": "step.status",
+    "inputTokens": "step.input_tokens",
+    "outputTokens": "step.output_tokens",
+    "cost": "step.cost",
+    "refused": "step.refused",
+    "cutOff": "step.cut_off",
+}
+
+
+def available_columns(run: Run) -> Columns:
+    snapshot = run.frozen
+    columns: Columns = {name: attrgetter(path) for name, path in _LEADING.items()}
+    columns |= {f"data::{f.name}": partial(_field, f.name) for f in snapshot.fields}
+    columns |= {f"response::{n}": partial(_column, n) for n in column_origins(snapshot.requests)}
+    for metric in snapshot.metrics:
+        for output in metric.outputs:
+            columns[f"metric::{metric.key(output.name)}"] = partial(
+                _value, metric.name, output.name
+            )
+        columns[f"metricInfo::{metric.name}"] = partial(_of_score, metric.name, "details")
+        columns[f"metricError::{metric.name}"] = partial(_of_score, metric.name, "error")
+    columns |= {name: attrgetter(path) for name, path in _TRAILING.items()}
+    columns["extractionWarnings"] = lambda record: record.step.warnings or None
+    return columns | {name: attrgetter(path) for name, path in PAYLOADS.items()}
+
+
+def choose_columns(run: Run, names: Sequence[str]) -> Columns:
+    available = available_columns(run)
+    if unknown := [name for name in names if name not in available]:
+        raise InvalidInput(*(f"There is no column '{n}'.{suggest(n, available)}" for n in unknown))
+    return {name: available[name] for name in names or available if names or name not in PAYLOADS}
+
+
+def cells(record: StepRecord, columns: Columns) -> list[str | float | bool | None]:
+    values = (read(record) for read in columns.values())
+    return [to_json(value) if isinstance(value, dict | list) else value for value in values]
+
+
+def needs_payloads(columns: Columns) -> bool:
+    return not PAYLOADS.keys().isdisjoint(columns)
+
+
+def _field(name: str, record: StepRecord) -> Any:
+    return record.data.get(name)
+
+
+def _column(name: str, record: StepRecord) -> Any:
+    return record.step.columns.get(name)
+
+
+def _value(metric: str, output: str, record: StepRecord) -> float | None:
+    return (_of_score(metric, "outputs", record) or {}).get(output)
+
+
+def _of_score(metric: str, part: str, record: StepRecord) -> Any:
+    return getattr(record.scores.get(metric), part, None) or None

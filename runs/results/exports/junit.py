@@ -1,0 +1,126 @@
+"""JUnit XML: a test suite for each target, and a test case for each case."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from html import escape
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from datasets.services import load_cases
+from runs.models import Run, Slice, Trial
+from runs.results import wording
+from runs.results.cases import case_results
+from runs.results.exports import write_file
+from runs.results.rules import Rules
+from runs.results.summaries import summary_of
+from runs.results.trials import CaseResult
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_COUNTS = ("tests", "failures", "errors", "skipped")
+_TRIAL_COLUMNS = ("position", "case_name", "latency_ms", "preview", "error_cause", "error")
+
+
+def write_junit(path: Path | str, runs: Iterable[Run]) -> None:
+    write_file(path, stream(*runs))
+
+
+def stream(*runs: Run) -> Iterator[str]:
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    suites = [
+        (run, index, target, _counts(run, index))
+        for run in runs
+        for index, target in enumerate(summary_of(run)["targets"])
+    ]
+    totals = {name: sum(suite[3][name] for suite in suites) for name in _COUNTS}
+    yield f"<testsuites {_attributes(name='evalsite', **totals)}>\n"
+    for suite in suites:
+        yield from _test_suite(*suite)
+    yield "</testsuites>\n"
+
+
+def _outcome(run: Run, case: CaseResult | None) -> str | None:
+    if case and case.lost:
+        return "error"
+    if case is None or case.score is None or case.repeats < run.repeats:
+        return "skipped"
+    return None if case.passed else "failure"
+
+
+def _counts(run: Run, target: int) -> dict[str, int]:
+    seen = Counter(_outcome(run, case) for case in case_results(run, target))
+    skipped = run.cases_selected - seen[None] - seen["failure"] - seen["error"]
+    counts = (run.cases_selected, seen["failure"], seen["error"], skipped)
+    return dict(zip(_COUNTS, counts, strict=True))
+
+
+def _test_suite(
+    run: Run, index: int, target: dict[str, Any], counts: dict[str, int]
+) -> Iterator[str]:
+    name = f"{run.frozen.name}.{target['name']}"
+    seconds = f"{run.duration.total_seconds():.3f}" if run.duration else "0"
+    yield f"  <testsuite {_attributes(name=name, **counts, time=seconds)}>\n    <properties>\n"
+    properties = {"run": run.id, "verdict": target["verdict"], "score": target["score"]}
+    if comparison := target.get("comparison"):
+        properties["comparison"] = wording.comparison_sentence(comparison)
+    for key, value in properties.items():
+        if value is not None:
+            yield f"      <property {_attributes(name=key, value=value)}/>\n"
+    yield "    </properties>\n"
+    rules = Rules(run.frozen)
+    for case_name, case, trials in _planned_cases(run, index):
+        time = f"{sum(trial.latency_ms or 0 for trial in trials) / 1000:.3f}"
+        opening = f"    <testcase {_attributes(classname=name, name=case_name, time=time)}"
+        if outcome := _outcome(run, case):
+            message, text = _explain(outcome, case, trials, rules)
+            inner = f"<{outcome} {_attributes(message=message)}>{_text(text)}</{outcome}>"
+            yield f"{opening}>{inner}</testcase>\n"
+        else:
+            yield f"{opening}/>\n"
+    yield "  </testsuite>\n"
+
+
+def _planned_cases(run: Run, target: int) -> Iterator[tuple[str, CaseResult | None, list[Any]]]:
+    """Every case of the run in order, finished or not, with its trials."""
+    results = case_results(run, target)
+    upcoming = next(results, None)
+    plan = Slice.objects.filter(run=run).order_by("first").values_list("first", "case_ids")
+    for first, case_ids in plan.iterator(100):
+        numbers = (run.trial_number(first, 0, 0), run.trial_number(first + len(case_ids), 0, 0) - 1)
+        rows = Trial.objects.filter(run=run, target=target, number__range=numbers)
+        found = rows.order_by("number").values_list(*_TRIAL_COLUMNS, named=True)
+        trials = {position: list(its) for position, its in groupby(found, attrgetter("position"))}
+        unplayed = [each for at, each in enumerate(case_ids, start=first) if at not in trials]
+        names = {case.id: case.name for case in load_cases(unplayed)} if unplayed else {}
+        for position, case_id in enumerate(case_ids, start=first):
+            if upcoming and upcoming.position == position:
+                yield upcoming.name, upcoming, trials.get(position, [])
+                upcoming = next(results, None)
+            else:
+                yield names.get(case_id) or trials[position][0].case_name, None, []
+
+
+def _explain(
+    outcome: str, case: CaseResult | None, trials: list[Any], rules: Rules
+) -> tuple[str, str]:
+    if case is None or outcome == "skipped":
+        unscored = case and case.score is None
+        return "No metric gave it a score." if unscored else "The run did not finish it.", ""
+    errors = list(dict.fromkeys(f"{t.error_cause}: {t.error}" for t in trials if t.error))
+    if outcome == "error":
+        return wording.one_line(errors[0] if errors else "An error.", 200), "\n".join(errors)
+    lines = [f"{key} = {wording.figure(value)}" for key, value in rules.shown(case.values).items()]
+    lines += dict.fromkeys(f"Answer: {trial.preview}" for trial in trials if trial.preview)
+    message = f"Score {wording.figure(case.score)} is below {rules.pass_mark:g}."
+    return message, "\n".join(lines + errors)
+
+
+def _text(value: object) -> str:
+    return escape(_NOT_IN_XML.sub("\ufffd", str(value)))
+
+
+def _attributes(**attributes: object) -> str:
+    spelled = " ".join(f'{name}="{_text(value)}"' for name, value in attributes.items())
+    return spelled.replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")

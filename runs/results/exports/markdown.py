@@ -1,0 +1,116 @@
+"""A summary to post on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from runs.models import Run
+from runs.results import wording
+from runs.results.exports import write_file
+from runs.results.summaries import COULD_NOT_TELL, FAILED, PASSED, exit_code, summary_of
+from runs.results.wording import figure, span
+
+_OUTCOMES = {PASSED: "✅ passed", FAILED: "❌ failed", COULD_NOT_TELL: "⚠️ could not tell"}
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#@$!]|:(?=//)")
+LISTED_CASES = 10
+
+
+def stream(run: Run) -> Iterator[str]:
+    yield markdown_summary(summary_of(run))
+
+
+def write_markdown(path: Path | str, summaries: Iterable[dict[str, Any]]) -> None:
+    write_file(path, ["\n".join(map(markdown_summary, summaries))])
+
+
+def markdown_summary(summary: dict[str, Any]) -> str:
+    code = exit_code(summary)
+    gated = summary["verdict"] or any("comparison" in each for each in summary["targets"])
+    outcome = _OUTCOMES[code] if gated or code != PASSED else "no threshold or baseline"
+    blocks = [f"### {_text(summary['suite'])}: {outcome}"]
+    if summary["stop_message"]:
+        blocks.append(_text(summary["stop_message"], 500))
+    for target in summary["targets"]:
+        blocks += _target(target, summary)
+    cases = wording.count(summary["cases"]["selected"], "case")
+    cost = wording.money(summary["cost"])
+    blocks.append(f"<sub>evalsite run {summary['id'][:8]}, {cases}, cost {cost}</sub>")
+    return "\n\n".join(blocks) + "\n"
+
+
+def markdown_comparison(comparison: dict[str, Any]) -> str:
+    candidate, base = (_text(comparison[side]["label"]) for side in ("candidate", "base"))
+    blocks = [f"### {candidate} against {base}", *_comparison(comparison)]
+    for kind in ("broken", "fixed"):
+        if names := [_text(case["name"], 60) for case in comparison[kind][:LISTED_CASES]]:
+            blocks.append(f"{kind.capitalize()}, largest changes first: {', '.join(names)}")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(text: str, width: int = 100) -> str:
+    """Users' text as entities, so that it makes no link, image, mention or table cell."""
+    line = _MARKUP.sub(lambda found: f"&#{ord(found[0])};", wording.one_line(text, width))
+    # An underscore inside a word is never markup, and names are easier to read with it.
+    return re.sub(r"(?<=[^\W_])&#95;(?=[^\W_])", "_", line).replace("&#64;", "&#64;&#8203;")
+
+
+def _table(*rows: Iterable[str]) -> str:
+    head, *body = (list(row) for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body))
+
+
+def _target(target: dict[str, Any], summary: dict[str, Any]) -> Iterator[str]:
+    interval = f" (95% interval {span(target['interval'])})" if target["interval"] else ""
+    yield (
+        f"**{_text(target['name'])}** scored **{figure(target['score'])}**{interval}. "
+        f"{wording.verdict_reason(target, summary['threshold'])} "
+        f"Trials: {wording.trials_line(target['trials'])}."
+    )
+    if "comparison" in target:
+        yield from _comparison(target["comparison"])
+    elif target["outputs"]:
+        rows = (
+            (
+                _output_name(key, each),
+                figure(each["mean"]),
+                span(each["interval"]),
+                str(each["cases"]),
+            )
+            for key, each in target["outputs"].items()
+        )
+        yield _table(("Output", "Mean", "95% interval", "Cases"), *rows)
+    if target["name"] in summary.get("unpaired_targets", ()):
+        yield wording.NO_PARTNER
+    if target["errors"]:
+        yield "\n".join(
+            f"- {error['count']:,} × {error['kind']} error, {_text(error['cause'])}"
+            for error in target["errors"]
+        )
+    if worst := target["worst_cases"]:
+        cases = (f"{_text(case['name'], 60)} ({figure(case['score'])})" for case in worst)
+        yield f"Worst cases: {', '.join(cases)}"
+
+
+def _output_name(key: str, output: dict[str, Any]) -> str:
+    return _text(key) + " (lower is better)" * output["lower_is_better"]
+
+
+def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
+    yield f"> **{comparison['verdict'].capitalize()}.** {wording.comparison_sentence(comparison)}"
+    if comparison["outputs"]:
+        rows = (
+            (
+                _output_name(key, each),
+                figure(each["base"]),
+                figure(each["candidate"]),
+                wording.output_change(each),
+                each["verdict"],
+            )
+            for key, each in comparison["outputs"].items()
+        )
+        yield _table(("Output", "Base", "Candidate", "Change (95% interval)", "Verdict"), *rows)
+    notes = wording.comparison_notes(comparison)
+    notes += [f"Changed: {', '.join(comparison['changes'])}."] * bool(comparison["changes"])
+    if notes:
+        yield "\n".join(f"- {_text(note, 400)}" for note in notes)

@@ -1,0 +1,133 @@
+"""A run's summary, and the exit code that follows from it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from runs.models import Run
+from runs.results.cases import is_stored, pack
+from runs.results.models import Analysis, CaseBlock
+from runs.results.rules import Rules
+from runs.results.tally import TargetTally, known_sum, tidy
+from runs.results.trials import CaseFolder, CaseResult, stretches
+
+Summary = dict[str, Any]
+
+PASSED, FAILED, COULD_NOT_TELL = 0, 1, 3
+_WORST_FIRST = ("incomplete", "fail", "pass", None)
+
+
+def summarise(run: Run) -> Summary:
+    """Work the summary out from the stored trials, in one pass. Right for a run in any status."""
+    return _summarise(run, lambda target, index, cases: None)
+
+
+def store_summary(run: Run) -> Summary:
+    """Keep the results of a run that has stopped, compared with its baseline if it has one."""
+
+    def keep(target: int, index: int, cases: list[CaseResult]) -> None:
+        pack(run, target, index, cases).save()
+
+    with transaction.atomic():
+        # Two workers may both find that theirs was the last slice.
+        Run.objects.filter(pk=run.pk).update(updated_at=timezone.now())
+        CaseBlock.objects.filter(run=run).delete()
+        Analysis.objects.filter(run=run).delete()
+        summary = _summarise(run, keep)
+        run.summary, run.score, run.cost = summary, summary["score"], summary["cost"]
+        run.verdict = summary["verdict"] or ""
+        run.save(update_fields=["summary", "score", "verdict", "cost", "updated_at"])
+    if run.baseline:
+        # Imported here because comparisons are made of summaries, and most runs have no baseline.
+        from runs.results.baselines import Baseline, attach_comparisons
+
+        return attach_comparisons(run, Baseline(run.baseline), run.margin)
+    return summary
+
+
+def summary_of(run: Run) -> Summary:
+    """The stored summary of a run that has stopped, or else the summary so far."""
+    return (run.summary | _state(run)) if is_stored(run) else summarise(run)
+
+
+def exit_code(summary: Summary) -> int:
+    """An incomplete run can't tell; otherwise any failure comes before an open question."""
+    if summary["verdict"] == "incomplete" or summary["status"] != Run.Status.COMPLETED:
+        return COULD_NOT_TELL
+    comparisons = [each["comparison"] for each in summary["targets"] if "comparison" in each]
+    # The cases that settled a comparison are too few to hold the score against the threshold.
+    decided_early = comparisons and summary["trials"]["skipped"]
+    if summary["verdict"] == "fail" and not decided_early:
+        return FAILED
+    code = comparison_exit_code(comparisons)
+    return COULD_NOT_TELL if code == PASSED and summary.get("unpaired_targets") else code
+
+
+def comparison_exit_code(comparisons: list[dict[str, Any]]) -> int:
+    codes = set(map(_comparison_code, comparisons))
+    return FAILED if FAILED in codes else max(codes, default=PASSED)
+
+
+def _comparison_code(comparison: dict[str, Any]) -> int:
+    if comparison["difference"] is None:
+        return COULD_NOT_TELL
+    if "within_margin" in comparison:
+        return {True: PASSED, False: FAILED, None: COULD_NOT_TELL}[comparison["within_margin"]]
+    return FAILED if comparison["verdict"] == "worse" else PASSED
+
+
+def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> Summary:
+    rules = Rules(run.frozen)
+    folder = CaseFolder(rules)
+    tallies = [TargetTally(rules) for _ in run.frozen.targets]
+    for index, by_target in enumerate(stretches(run)):
+        for target, trials in enumerate(by_target):
+            cases = folder.fold(trials)
+            tallies[target].add(trials, cases)
+            if cases:
+                keep(target, index, cases)
+    total = run.trials_total // len(tallies)
+    targets = [
+        tally.summary(target.name, total, run.repeats, stopped_early=bool(run.early_stop))
+        for tally, target in zip(tallies, run.frozen.targets, strict=True)
+    ]
+    return _whole(run, targets)
+
+
+def _whole(run: Run, targets: list[dict[str, Any]]) -> Summary:
+    scores = [target["score"] for target in targets if target["score"] is not None]
+    return {
+        "id": str(run.id),
+        "suite": run.frozen.name,
+        **_state(run),
+        "verdict": min((target["verdict"] for target in targets), key=_WORST_FIRST.index),
+        "score": min(scores, default=None),
+        "threshold": run.frozen.score.threshold,
+        "pass_mark": Rules(run.frozen).pass_mark,
+        "cost": tidy(known_sum(cost for target in targets for cost in target["costs"].values())),
+        "repeats": run.repeats,
+        "cases": {
+            "selected": run.cases_selected,
+            "invalid": run.cases_invalid,
+            "filtered": run.cases_filtered,
+        },
+        "trials": {
+            name: sum(target["trials"][name] for target in targets) for name in targets[0]["trials"]
+        },
+        "targets": targets,
+    }
+
+
+def _state(run: Run) -> Summary:
+    """What may change after the summary is stored."""
+    return {
+        "name": run.name,
+        "status": str(run.status),
+        "stop_reason": str(run.stop_reason) or None,
+        "stop_message": run.stop_message or None,
+        "early_stop": run.early_stop,
+        "started_at": run.started_at and run.started_at.isoformat(),
+        "finished_at": run.finished_at and run.finished_at.isoformat(),
+    }

@@ -1,0 +1,155 @@
+"""Summaries and comparisons as text for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from runs.models import Run, Trial
+from runs.results import wording
+from runs.results.wording import count, figure, one_line, span
+
+LISTED_CASES = 5
+_COLOURS = {
+    "pass": "green",
+    "better": "green",
+    "fail": "red",
+    "worse": "red",
+    "incomplete": "yellow",
+    "undecided": "yellow",
+}
+
+
+def print_summary(run: Run, summary: dict[str, Any]) -> None:
+    lines = list(_heading(summary))
+    for index, target in enumerate(summary["targets"]):
+        lines += ["", *_target(target, summary["threshold"]), *_worst_cases(run, index, target)]
+        if "comparison" in target:
+            lines += ["", *(f"  {line}" for line in _comparison(target["comparison"]))]
+        if target["name"] in summary.get("unpaired_targets", ()):
+            lines += ["", click.style(f"  {wording.NO_PARTNER}", fg="yellow")]
+    click.echo("\n".join(lines))
+
+
+def print_comparisons(comparisons: list[dict[str, Any]]) -> None:
+    click.echo("\n\n".join("\n".join((*_comparison(c), *_moved(c))) for c in comparisons))
+
+
+def _verdict(verdict: str | None) -> str:
+    return click.style((verdict or "no verdict").upper(), fg=_COLOURS.get(verdict or ""), bold=True)
+
+
+def _dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def _table(rows: list[list[str]], indent: str = "    ") -> Iterator[str]:
+    widths = [max(len(click.unstyle(cell)) for cell in each) for each in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell + " " * (width - len(click.unstyle(cell)))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        yield (indent + "  ".join(cells)).rstrip()
+
+
+def _heading(summary: dict[str, Any]) -> Iterator[str]:
+    cases = summary["cases"]
+    facts = [count(cases["selected"], "case")]
+    if summary["repeats"] > 1:
+        facts.append(count(summary["repeats"], "repeat"))
+    facts += [f"{cases[why]:,} {why}" for why in ("invalid", "filtered") if cases[why]]
+    facts.append(f"cost {wording.money(summary['cost'])}")
+    name = click.style(one_line(summary["suite"]), bold=True)
+    yield f"{name}  run {summary['id'][:8]}  {summary['status']}  {_dim(', '.join(facts))}"
+    if summary["stop_message"]:
+        yield click.style(one_line(summary["stop_message"], 500), fg="yellow")
+
+
+def _target(target: dict[str, Any], threshold: float | None) -> Iterator[str]:
+    score = click.style(figure(target["score"]), bold=True)
+    interval = f" (95% interval {span(target['interval'])})" if target["interval"] else ""
+    yield f"  {click.style(one_line(target['name']), bold=True)}  score {score}{interval}"
+    yield f"  {_verdict(target['verdict'])}  {wording.verdict_reason(target, threshold)}"
+    yield ""
+    if target["outputs"]:
+        yield from _table([_output(key, output) for key, output in target["outputs"].items()])
+        yield ""
+    yield from _table(list(_facts(target)))
+
+
+def _output(key: str, output: dict[str, Any]) -> list[str]:
+    notes = [count(output["cases"], "case")]
+    notes += ["lower is better"] * output["lower_is_better"]
+    notes += ["not in the score"] * (not output["in_score"])
+    return [one_line(key), figure(output["mean"]), span(output["interval"]), _dim(", ".join(notes))]
+
+
+def _facts(target: dict[str, Any]) -> Iterator[list[str]]:
+    flags = [f"{target[f]:,} {f.replace('_', ' ')}" for f in ("refused", "cut_off") if target[f]]
+    yield [_dim("Trials"), ", ".join([wording.trials_line(target["trials"]), *flags])]
+    for rate in target["pass_rates"][-1:]:
+        k, flaky = rate["k"], count(target["cases"]["flaky"], "flaky case")
+        rates = f"pass@{k} {figure(rate['pass_at_k'])}, pass^{k} {figure(rate['pass_all_k'])}"
+        yield [_dim("Repeats"), f"{rates}, {flaky}"]
+    if latency := target["latency_ms"]:
+        shown = (f"{name} {wording.milliseconds(latency[name])}" for name in ("p50", "p95", "p99"))
+        yield [_dim("Latency"), ", ".join(shown)]
+    tokens = target["tokens"]
+    if tokens["input"] and tokens["output"] is not None:
+        yield [_dim("Tokens"), f"{tokens['input']:,} in, {tokens['output']:,} out"]
+    for error in target["errors"]:
+        cause = f"{error['count']:,} × {one_line(error['cause'], 40)}"
+        label = click.style(f"{error['kind'].capitalize()} error", fg="red")
+        yield [label, f"{cause}: {one_line(error['example'], 160)}"]
+
+
+def _worst_cases(run: Run, index: int, target: dict[str, Any]) -> Iterator[str]:
+    worst = {run.trial_number(case["position"], index, 0): case for case in target["worst_cases"]}
+    if not worst:
+        return
+    trials = Trial.objects.filter(run=run, number__in=worst)
+    previews = dict(trials.values_list("number", "preview"))
+    rows = [
+        [figure(case["score"]), one_line(case["name"], 40), _dim(one_line(previews.get(n, ""), 60))]
+        for n, case in worst.items()
+    ]
+    yield ""
+    yield f"    Worst of {count(target['cases']['failing'], 'failing case')}"
+    yield from _table(rows, indent="      ")
+
+
+def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
+    base, candidate = (
+        f"{one_line(side['label'])} ({figure(side['score'])})"
+        for side in (comparison["base"], comparison["candidate"])
+    )
+    yield f"{candidate} against {base}, on {count(comparison['cases']['paired'], 'paired case')}"
+    yield f"{_verdict(comparison['verdict'])}  {wording.comparison_sentence(comparison)}"
+    yield from (one_line(note, 400) for note in wording.comparison_notes(comparison))
+    if comparison["changes"]:
+        yield _dim("Changed: " + one_line(", ".join(comparison["changes"]), 400))
+    if comparison["outputs"]:
+        yield ""
+        yield from _table([_output_change(*each) for each in comparison["outputs"].items()], "  ")
+
+
+def _output_change(key: str, output: dict[str, Any]) -> list[str]:
+    means = f"{figure(output['base'])} to {figure(output['candidate'])}"
+    verdict = click.style(output["verdict"], fg=_COLOURS[output["verdict"]])
+    return [one_line(key), means, wording.output_change(output), verdict]
+
+
+def _moved(comparison: dict[str, Any]) -> Iterator[str]:
+    for kind, way in (("broken", "worse"), ("fixed", "better")):
+        rows = [
+            [
+                one_line(c["name"], 60),
+                f"{figure(c['base']['score'])} to {figure(c['candidate']['score'])}",
+            ]
+            for c in comparison[kind][:LISTED_CASES]
+        ]
+        if rows:
+            rest = comparison["cases"][way] - len(rows)
+            yield from ("", f"  {kind.capitalize()}", *_table(rows))
+            yield from [_dim(f"    and {rest:,} more")] * bool(rest)
