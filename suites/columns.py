@@ -9,8 +9,9 @@ from suites.values import convert
 VARIABLES = ("_request", "_response", "answer", "tool_calls")
 
 
-def column_bindings(request: Any, response: Any, answer: Any, tool_calls: Any) -> dict[str, Any]:
+def column_bindings(sent: Any, response: Any, answer: Any, tool_calls: Any) -> dict[str, Any]:
     """The variables that a column's expression can read."""
+    request = sent.get("body", sent.get("arguments")) if isinstance(sent, dict) else None
     return dict(zip(VARIABLES, (request, response, answer, tool_calls), strict=True))
 
 

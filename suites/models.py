@@ -1,12 +1,86 @@
+import msgspec
 from django.db import models
 
+from datasets.models import Dataset
+from datasets.values import Field
 from evalsite.accounts.models import ProjectOwned
+from evalsite.storage import OrderedJSONField
+from evalsite.targets.models import Target
+from suites.spec import MAX_NAME_LENGTH, Definition, as_document, column_origins
 
 
 class Suite(ProjectOwned):
     """Targets, a dataset, requests, metrics and score settings."""
 
-    name = models.CharField(max_length=200)
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    description = models.TextField(blank=True)
+    definition = OrderedJSONField(
+        default=dict, blank=True, help_text="Requests, filter, metrics, and score and run settings."
+    )
+    dataset = models.ForeignKey(
+        Dataset, models.RESTRICT, null=True, blank=True, related_name="suites"
+    )
+    judge = models.ForeignKey(Target, models.RESTRICT, null=True, blank=True, related_name="+")
+    embeddings = models.ForeignKey(Target, models.RESTRICT, null=True, blank=True, related_name="+")
+    agents = models.ManyToManyField(Target, blank=True, related_name="linked_suites")
+    source_file = models.TextField(blank=True, help_text="The name of the file that it follows.")
+    file_state = models.CharField(
+        max_length=64, blank=True, help_text="A digest of the suite as its file last left it."
+    )
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="one_suite_per_name")
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def spec(self) -> Definition:
+        return msgspec.convert(self.definition, Definition)
+
+    @spec.setter
+    def spec(self, spec: Definition) -> None:
+        self.definition = as_document(spec)
+
+    @property
+    def targets(self) -> list[Target]:
+        """In the order in which they were written."""
+        return [link.target for link in self.target_links.all()]
+
+    @property
+    def fields(self) -> list[Field]:
+        return self.dataset.fields if self.dataset else []
+
+    @property
+    def columns(self) -> list[str]:
+        """The built-in response columns, and those of every request."""
+        return list(column_origins(self.spec.requests))
+
+    @property
+    def type(self) -> str:
+        targets = self.targets
+        is_mcp = targets[0].protocol == "mcp" if targets else self.spec.requests[0].tool is not None
+        return "MCP_TOOL" if is_mcp else "DEPLOYMENT"
+
+
+class SuiteTargetManager(models.Manager["SuiteTarget"]):
+    def get_queryset(self) -> models.QuerySet["SuiteTarget"]:
+        return super().get_queryset().select_related("target")
+
+
+class SuiteTarget(models.Model):
+    suite = models.ForeignKey(Suite, models.CASCADE, related_name="target_links")
+    target = models.ForeignKey(Target, models.RESTRICT, related_name="suite_links")
+    position = models.PositiveSmallIntegerField()
+
+    objects = SuiteTargetManager()
+
+    class Meta:
+        ordering = ["position"]
+        verbose_name = "suite"  # as the refusal to delete a target names what uses it
+
+    def __str__(self) -> str:
+        return self.suite.name

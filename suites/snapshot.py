@@ -17,6 +17,7 @@ class Snapshot(Struct, kw_only=True):
     dataset_version: int
     fields: list[Field] = []
     fields_read: list[str] = []  # by the requests and the metrics
+    request_fields: list[str] = []  # by the requests alone
     filter: Filter | None = None
     metrics: list[FrozenMetric] = []
     score: ScoreSettings = ScoreSettings()

@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct, field, to_builtins
 
 from datasets.filters import Filter
 from datasets.values import Field
 from evalsite.targets.spec import TargetSpec
-from metrics.spec import MetricSpec
+from metrics.spec import MetricSpec, Source
 
 MAX_REQUESTS = 11
 MAX_COLUMNS = 50
 MAX_NAME_LENGTH = 200
 BUILT_IN_COLUMNS = ("answer", "tool_calls")
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+SHORT_FORM_KEYS = ("system", "prompt", "columns")
 BODY_KINDS = ("prompt", "body", "jsonata", "form", "multipart", "tool")
 
 ValueType = Literal["string", "integer", "number", "boolean", "object", "array"]
@@ -37,14 +39,6 @@ class RunSettings(Document, kw_only=True, frozen=True):
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
 
 
-class Binding(Document, kw_only=True):
-    """Where a template variable gets its value: one of a field, a column and a constant."""
-
-    data: str | None = None
-    response: str | None = None
-    constant: Any | UnsetType = UNSET
-
-
 class ColumnSpec(Document, kw_only=True):
     expression: str
     type: ValueType | None = None
@@ -67,7 +61,7 @@ class RequestSpec(Document, kw_only=True):
     tool: str | None = None
     arguments: Any = None
     history: bool = True
-    bindings: dict[str, Binding] = {}
+    bindings: dict[str, Source] = {}
     columns: dict[str, str | ColumnSpec] = {}
 
     @property
@@ -92,11 +86,14 @@ class SuiteSpec(Document, kw_only=True):
     agents: list[str] = []
     dataset: str | None = None
     encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
     fields: list[Field] | None = None
     cases: list[dict[str, Any]] | None = None
     filter: Filter | None = None
     system: str | None = None
     prompt: str | None = None
+    columns: dict[str, str | ColumnSpec] = {}
     requests: list[RequestSpec] = []
     metrics: list[MetricSpec] = []
     score: ScoreSettings = ScoreSettings()
@@ -105,10 +102,27 @@ class SuiteSpec(Document, kw_only=True):
     @property
     def chain(self) -> list[RequestSpec]:
         """The requests to send, whether they were written in the short form or the long one."""
-        return self.requests or [RequestSpec(system=self.system, prompt=self.prompt)]
+        short = RequestSpec(system=self.system, prompt=self.prompt, columns=self.columns)
+        return self.requests or [short]
+
+
+class Definition(Document, kw_only=True):
+    """The parts of a stored suite that refer to no other row."""
+
+    requests: list[RequestSpec] = field(default_factory=lambda: [RequestSpec()])
+    filter: Filter | None = None
+    metrics: list[MetricSpec] = []
+    score: ScoreSettings = ScoreSettings()
+    run: RunSettings = RunSettings()
 
 
 def column_origins(requests: list[RequestSpec]) -> dict[str, int]:
     """Each column's name, and the index of the first request whose steps have it."""
     defined = {name: index for index, request in enumerate(requests) for name in request.columns}
     return dict.fromkeys(BUILT_IN_COLUMNS, 0) | defined
+
+
+def as_document(value: Struct) -> dict[str, Any]:
+    """As JSON values, without the sections that hold only defaults."""
+    sections = ("score", "run", "limits")
+    return {key: item for key, item in to_builtins(value).items() if item or key not in sections}

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from datasets.conversations import INPUT, message_text
 from evalsite.jsontext import as_text
 from suites.templating.attachments import Attachment, text_part
 from suites.templating.placeholders import RenderError
-
-INPUT_FIELD = "input"
 
 
 def message_content(value: Any, protocol: str) -> Any:
@@ -17,7 +16,8 @@ def message_content(value: Any, protocol: str) -> Any:
         return [value.as_part(protocol)]
     if isinstance(value, list) and any(_is_part(item) for item in value):
         return [_as_part(item, protocol) for item in value]
-    return as_text(value)
+    # A conversation item's `input` stands for its last message.
+    return (isinstance(value, dict) and message_text(value)) or as_text(value)
 
 
 def _is_part(item: Any) -> bool:
@@ -54,15 +54,15 @@ def _with_content(message: Any, protocol: str) -> Any:
 
 def messages_of(data: dict[str, Any]) -> list[dict[str, Any]]:
     """What a case's `input` sends when the suite has no template."""
-    value = data.get(INPUT_FIELD)
+    value = data.get(INPUT)
     if value is None:
-        raise RenderError(f"'{INPUT_FIELD}' has no value, and the suite has no prompt or body.")
+        raise RenderError(f"'{INPUT}' has no value, and the suite has no prompt or body.")
     if not isinstance(value, dict | list):
         return [{"role": "user", "content": as_text(value)}]
     messages = value.get("messages") if isinstance(value, dict) else value
     if not isinstance(messages, list) or not messages or not all(map(_is_message, messages)):
         raise RenderError(
-            f"'{INPUT_FIELD}' must be text, or hold `messages` that each have a role and content."
+            f"'{INPUT}' must be text, or hold `messages` that each have a role and content."
         )
     return messages
 

@@ -1,0 +1,124 @@
+"""Whether everything that a request reads is there to be read."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from msgspec import UNSET
+
+from datasets.values import Field
+from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.jsontext import to_json
+from suites.checks.paths import under
+from suites.columns import VARIABLES
+from suites.expressions import compile_expression
+from suites.requests import CompiledRequest, compile_chain
+from suites.spec import RequestSpec, column_origins
+
+_LOOKALIKE = re.compile(r"(?<!\$)\{\{\s*([^{}]+?)\s*\}\}|\$\{([^{}]+)\}")
+
+
+def check_references(requests: list[RequestSpec], fields: list[Field]) -> list[Problem]:
+    types = {field.name: field.type for field in fields}
+    origins = column_origins(requests)
+    problems = []
+    for index, request in enumerate(compile_chain(requests, types)):
+        earlier = [name for name, origin in origins.items() if origin < index]
+        # A request's own columns have a value from its second turn on.
+        readable = [name for name, origin in origins.items() if origin <= index]
+        found = [
+            *_placeholders(request, types, earlier, origins),
+            *_bindings(request, types, readable),
+            *_jsonata(request, types, readable),
+            *_columns(request.spec),
+        ]
+        problems += under(("requests", index), dict.fromkeys(found))
+    return problems
+
+
+def no_such_field(name: str, fields: Collection[str]) -> str:
+    listed = f" Their fields are {', '.join(list(fields)[:20])}." if fields else ""
+    return f"The cases have no field '{name}'.{suggest(name, fields) or listed}"
+
+
+def _placeholders(
+    request: CompiledRequest, types: dict[str, str], earlier: list[str], columns: Collection[str]
+) -> Iterator[Problem]:
+    for path, placeholder in request.placeholders:
+        name = placeholder.name
+        binding = request.spec.bindings.get(name)
+        field = name if binding is None else binding.data
+        if (
+            placeholder.type == "file"
+            and isinstance(field, str)
+            and types.get(field, "file") != "file"
+        ):
+            yield Problem(
+                f"'{name}' needs a file, but the field '{field}' holds none.", path, "TYPE"
+            )
+        if binding or name in types or name in earlier or placeholder.default_text is not None:
+            continue
+        cause = no_such_field(name, types)
+        if name in columns:
+            cause = f"The column '{name}' has no value until a request has defined it."
+        elif hint := suggest(name, earlier):
+            cause = f"There is no such field or column.{hint}"
+        yield Problem(f"The variable '{name}' is unbound. {cause}", path, "REQUIRED")
+
+
+def _bindings(
+    request: CompiledRequest, fields: Collection[str], columns: list[str]
+) -> Iterator[Problem]:
+    variables = {*request.variables, *(request.jsonata.variables if request.jsonata else ())}
+    for name, source in request.spec.bindings.items():
+        path = ("bindings", name)
+        if name not in variables and not request.problems:
+            message = f"The request has no variable '{name}'.{suggest(name, variables)}"
+            yield Problem(message, path, "ADDITIONAL")
+        if source.data is not UNSET and source.data not in fields:
+            yield Problem(no_such_field(source.data, fields), path, "UNKNOWN")
+        if source.response is not UNSET and source.response not in columns:
+            hint = suggest(source.response, columns)
+            message = f"No earlier request has a column '{source.response}'.{hint}"
+            yield Problem(message, path, "UNRESOLVED_REFERENCE")
+
+
+def _jsonata(
+    request: CompiledRequest, fields: Collection[str], columns: list[str]
+) -> Iterator[Problem]:
+    if request.jsonata is None:
+        return
+    path = ("jsonata",)
+    for first, *rest in sorted(request.jsonata.expression.reads):
+        if first == "$data" and rest and rest[0] not in fields:
+            yield Problem(no_such_field(rest[0], fields), path, "UNKNOWN")
+        elif not first.startswith("$"):
+            message = (
+                f"`{first}` reads nothing here. A field is $data.{first}, and text is in quotes."
+            )
+            yield Problem(message, path, "UNRESOLVED_REFERENCE")
+    for name in sorted(request.jsonata.variables - {"data", *columns, *request.spec.bindings}):
+        known = [*(f"${each}" for each in columns), "$data"]
+        hint = f" The field is $data.{name}." if name in fields else suggest(f"${name}", known)
+        message = f"No earlier request has a column for ${name}.{hint}"
+        yield Problem(message, path, "UNRESOLVED_REFERENCE")
+
+
+def _columns(request: RequestSpec) -> Iterator[Problem]:
+    for name, column in request.column_specs.items():
+        try:
+            variables = compile_expression(column.expression).variables
+        except InvalidInput:
+            continue  # reported with the syntax
+        for unknown in sorted(variables - set(VARIABLES)):
+            message = f"A column reads the reply and ${', $'.join(VARIABLES)}, not ${unknown}."
+            yield Problem(message, ("columns", name), "UNRESOLVED_REFERENCE")
+
+
+def lookalikes(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
+    """Warnings about other tools' placeholders, which would be sent as they stand."""
+    matches = _LOOKALIKE.finditer(to_json(requests))
+    found = {match[0]: name for match in matches if (name := match[1] or match[2]) in fields}
+    return [
+        f"{written} is sent as it stands. For the field's value, write ${{{{{name}}}}}."
+        for written, name in found.items()
+    ]

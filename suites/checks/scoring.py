@@ -1,0 +1,60 @@
+"""Whether the metrics can be applied, and the weights name their outputs."""
+
+from collections.abc import Collection, Iterator
+
+from evalsite.accounts.models import Project
+from evalsite.errors import Problem, suggest
+from metrics.resolving import check_metric, outputs_of
+from metrics.spec import SEPARATOR, MetricSpec
+from suites.checks.paths import under
+from suites.metric_inputs import check_condition
+from suites.spec import Definition, column_origins
+
+
+def repeated_names(metrics: list[MetricSpec]) -> Iterator[Problem]:
+    seen = set()
+    for index, metric in enumerate(metrics):
+        if metric.name and metric.name in seen:
+            message = f"Another metric is already named '{metric.name}'. Give each its own `name`."
+            yield Problem(message, ("metrics", index, "name"))
+        seen.add(metric.name)
+
+
+def check_metrics(
+    project: Project, spec: Definition, fields: Collection[str] | None, *, has_judge: bool
+) -> list[Problem]:
+    """`fields` is None while the suite has no dataset, which is then the one thing to mend."""
+    columns, names = list(column_origins(spec.requests)), fields or ()
+    problems = list(repeated_names(spec.metrics))
+    for index, metric in enumerate(spec.metrics):
+        found = [
+            *check_metric(project, metric, fields=names, columns=columns, has_judge=has_judge),
+            *check_condition(metric.condition, fields=names, columns=columns),
+        ]
+        if fields is None:
+            found = [each for each in found if not _may_be_for_want_of_fields(each)]
+        problems += under(("metrics", index), found)
+    return problems + list(_weights(project, spec))
+
+
+def _may_be_for_want_of_fields(problem: Problem) -> bool:
+    is_unbound = problem.code == "REQUIRED" and problem.path[:1] == ("inputs",)
+    is_reference = problem.code == "UNRESOLVED_REFERENCE"
+    return is_unbound or (is_reference and problem.path[-1:] in (("data",), ("condition",)))
+
+
+def _weights(project: Project, spec: Definition) -> Iterator[Problem]:
+    weights, path = spec.score.weights, ("score", "weights")
+    if weights is None:
+        return
+    if not weights:
+        yield Problem("A weighted mean needs at least one weight.", path)
+    by_metric = {metric.name: outputs_of(project, metric) for metric in spec.metrics}
+    outputs = {f"{name}{SEPARATOR}{o.name}": o for name, each in by_metric.items() for o in each}
+    for key in weights:
+        if key not in outputs and by_metric.get(key.partition(SEPARATOR)[0]) != []:
+            hint = suggest(key, outputs) or f" The outputs are: {', '.join(outputs) or 'none'}."
+            message = f"No metric has the output '{key}'.{hint}"
+            yield Problem(message, (*path, key), "UNRESOLVED_REFERENCE")
+        elif key in outputs and not outputs[key].bounded:
+            yield Problem(f"'{key}' is not between 0 and 1, so it can't be weighed.", (*path, key))

@@ -1,0 +1,179 @@
+"""Plays one trial: every request of the chain, in every turn of a case."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import msgspec
+
+from datasets.values import CaseValue
+from evalsite.errors import EvalsiteError, InvalidInput
+from evalsite.jsontext import storable
+from evalsite.targets.calls import Call, CallError, Reply
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.protocols import WireProtocol, get_protocol, protocol_for
+from evalsite.targets.protocols.base import WRONG_SHAPE
+from evalsite.targets.spec import CHAT_PROTOCOLS
+from suites.columns import Column, column_bindings
+from suites.expressions import ExpressionError
+from suites.requests import CompiledRequest, compile_chain
+from suites.snapshot import Snapshot
+from suites.spec import BUILT_IN_COLUMNS
+from suites.steps import PlayedStep, StepError
+from suites.templating.attachments import Attachment
+from suites.templating.placeholders import RenderError
+from suites.templating.templates import Values
+
+ReadFile = Callable[[str, str], tuple[str, str, bytes]]
+
+
+class Client(Protocol):
+    @property
+    def endpoint(self) -> Endpoint: ...
+
+    async def send(self, call: Call) -> Reply: ...
+
+
+class Player:
+    """`read_file(dataset_id, reference)` is called in a thread, for file fields only."""
+
+    def __init__(self, snapshot: Snapshot, read_file: ReadFile) -> None:
+        self._snapshot = snapshot
+        self._read_file = read_file
+        self._requests = compile_chain(snapshot.requests, [each.name for each in snapshot.fields])
+        if problems := [problem for request in self._requests for problem in request.problems]:
+            raise InvalidInput(*problems)
+        self._columns = [
+            [Column(name, spec) for name, spec in request.column_specs.items()]
+            for request in snapshot.requests
+        ]
+        defined = {column.name for columns in self._columns for column in columns}
+        self._built_in = [name for name in BUILT_IN_COLUMNS if name not in defined]
+        file_fields = {each.name for each in snapshot.fields if each.type == "file"}
+        self._files = [file_fields & set(each.fields_in_placeholders) for each in self._requests]
+
+    async def play(self, case: CaseValue, client: Client) -> list[PlayedStep]:
+        """The steps in order. After a failure nothing more is sent: the last step has the error."""
+        steps: list[PlayedStep] = []
+        columns: Values = {}
+        for index, request in enumerate(self._requests):
+            protocol = protocol_for(client.endpoint.spec, request.spec.path)
+            reply = None
+            for turn, data in enumerate(_turns(case, request, protocol.name)):
+                try:
+                    call = await self._build(index, data, columns, protocol.name)
+                    if reply and request.spec.history:
+                        call.json = protocol.with_history(call.json, reply.sent.get("body"), reply)
+                    reply = await client.send(call)
+                except (CallError, RenderError, ExpressionError) as error:
+                    return [*steps, _failed_step(index, turn, columns, case, error)]
+                step = _step(index, turn, reply)
+                step.columns = columns = columns | self._built_in_values(reply)
+                for column in self._columns[index]:
+                    _keep(step, column, await column.read_async(_bindings(step, reply)))
+                steps.append(step)
+        return steps
+
+    async def _build(self, index: int, data: Values, columns: Values, protocol: str) -> Call:
+        request, readable = self._requests[index], data
+        if self._files[index]:
+            readable = data | await asyncio.to_thread(self._attachments, self._files[index], data)
+        return await request.build(request.values(readable, columns), data, columns, protocol)
+
+    def _attachments(self, names: set[str], data: Values) -> Values:
+        attachments = {}
+        for name in names:
+            try:
+                if reference := data.get(name):
+                    file = self._read_file(self._snapshot.dataset_id, reference)
+                    attachments[name] = Attachment(*file)
+            except (EvalsiteError, OSError) as error:
+                raise RenderError(f"The file in '{name}' can't be read: {error}") from error
+        return attachments
+
+    def _built_in_values(self, reply: Reply) -> Values:
+        values = {"answer": reply.text, "tool_calls": reply.tool_calls}
+        return (
+            values if len(self._built_in) == 2 else {name: values[name] for name in self._built_in}
+        )
+
+    def reread(self, steps: list[PlayedStep], protocol: str) -> list[PlayedStep]:
+        """Stored steps, with this snapshot's columns taken from their bodies. This may block."""
+        again = [msgspec.structs.replace(step, warnings=[]) for step in steps]
+        columns: Values = {}
+        for step in again:
+            if step.error is None:
+                reply = self._stored_reply(step, protocol)
+                step.columns = columns = columns | self._built_in_values(reply)
+                for column in (
+                    self._columns[step.request] if step.request < len(self._columns) else ()
+                ):
+                    _keep(step, column, column.read(_bindings(step, reply)))
+        return again
+
+    def _stored_reply(self, step: PlayedStep, protocol: str) -> Reply:
+        try:
+            return protocol_of_step(step, protocol).read(step.body)
+        except (CallError, *WRONG_SHAPE):
+            stored = step.columns
+            return Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
+
+
+def protocol_of_step(step: PlayedStep, default: str) -> WireProtocol:
+    """A request's path may have chosen another protocol than the target's default."""
+    path = (step.sent or {}).get("url", "").partition("?")[0]
+    chosen = [name for name in CHAT_PROTOCOLS if path.endswith(get_protocol(name).default_path)]
+    return get_protocol(chosen[0] if chosen and default in CHAT_PROTOCOLS else default)
+
+
+def _turns(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
+    """A request that reads nothing that changes from turn to turn is sent once."""
+    if case.turns:
+        read = request.fields_read(protocol)
+        if any(not read.isdisjoint(turn) for turn in case.turns):
+            return case.turn_data()
+    return [case.data]
+
+
+def _bindings(step: PlayedStep, reply: Reply) -> Values:
+    return column_bindings(step.sent, step.body, reply.text, reply.tool_calls)
+
+
+def _keep(step: PlayedStep, column: Column, outcome: tuple[Any, str | None]) -> None:
+    step.columns[column.name], warning = outcome
+    if warning:
+        step.warnings.append(warning)
+
+
+def _step(index: int, turn: int, reply: Reply) -> PlayedStep:
+    return PlayedStep(
+        request=index,
+        turn=turn,
+        sent=reply.sent,
+        status=reply.status,
+        body=reply.body,
+        refused=reply.refused,
+        cut_off=reply.cut_off,
+        latency_ms=reply.latency_ms,
+        first_token_ms=reply.first_token_ms,
+        attempts=reply.attempts,
+        input_tokens=reply.usage.input_tokens,
+        output_tokens=reply.usage.output_tokens,
+        cost=reply.cost,
+    )
+
+
+def _failed_step(
+    index: int, turn: int, columns: Values, case: CaseValue, error: Exception
+) -> PlayedStep:
+    # The built-in columns are the step's own, so an earlier step's would mislead.
+    earlier = {name: value for name, value in columns.items() if name not in BUILT_IN_COLUMNS}
+    step = PlayedStep(request=index, turn=turn, columns=earlier, cost=0.0)
+    if isinstance(error, CallError):
+        step.sent, step.status, step.body = error.sent, error.status, error.body
+        step.attempts = error.attempts
+        step.error = StepError(error.cause, error.message, error.fatal)
+    else:
+        message = f"The request for the case '{case.name}' can't be built: {error}"
+        step.error = StepError("template", storable(message))
+    return step

@@ -1,0 +1,197 @@
+"""One request of a suite, compiled: it turns a case's values into a call."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import UNSET
+
+from datasets.conversations import INPUT
+from evalsite.errors import InvalidInput
+from evalsite.jsontext import as_text
+from evalsite.targets.calls import Call
+from evalsite.targets.protocols import get_protocol
+from evalsite.targets.spec import CHAT_PROTOCOLS
+from suites.spec import RequestSpec, column_origins
+from suites.templating.attachments import Attachment, with_data_urls
+from suites.templating.jsonata import JsonataTemplate
+from suites.templating.messages import message_content, messages_of, with_text_content
+from suites.templating.placeholders import RenderError
+from suites.templating.templates import Render, TemplateCompiler, Values
+from suites.values import preview
+
+_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f]")
+
+
+class CompiledRequest:
+    """Check `problems` before building calls: a part with a mistake is left out."""
+
+    def __init__(
+        self, spec: RequestSpec, fields: Collection[str], columns: Collection[str]
+    ) -> None:
+        self.spec = spec
+        self._fields = fields
+        compiler = TemplateCompiler({*fields, *columns, *spec.bindings})
+        self._parts = _compile_parts(spec, compiler)
+        self.jsonata = _compile_jsonata(spec, compiler)
+        self.placeholders = compiler.placeholders
+        self.problems = compiler.problems
+        names = dict.fromkeys(placeholder.name for _, placeholder in self.placeholders)
+        self.variables = list(names)
+        if self.jsonata:
+            names |= dict.fromkeys(sorted(self.jsonata.variables - {"data"}))
+        self._sources = [(name, *self._source_of(name, columns)) for name in names]
+
+    def _source_of(self, name: str, columns: Collection[str]) -> tuple[str, Any]:
+        binding = self.spec.bindings.get(name)
+        if binding is None:
+            # In JSONata, `$name` is always a column: fields are under `$data`.
+            is_field = name in self.variables and (name in self._fields or name not in columns)
+            return ("data" if is_field else "response"), name
+        kind = next(k for k in ("data", "response", "constant") if getattr(binding, k) is not UNSET)
+        return kind, getattr(binding, kind)
+
+    def sends_input(self, protocol: str) -> bool:
+        has_body = (self.spec.method or "POST").upper() not in ("GET", "HEAD", "DELETE")
+        return protocol in CHAT_PROTOCOLS and has_body and not self.spec.body_kinds
+
+    @property
+    def fields_in_placeholders(self) -> list[str]:
+        return [key for _, kind, key in self._sources if kind == "data"]
+
+    def fields_read(self, protocol: str) -> set[str]:
+        read = set(self.fields_in_placeholders)
+        if self.sends_input(protocol):
+            read.add(INPUT)
+        for first, *rest in self.jsonata.expression.reads if self.jsonata else ():
+            if first == "$data":
+                read.update(rest or self._fields)
+        return read
+
+    def values(self, data: Values, columns: Values) -> Values:
+        values = {}
+        for name, kind, key in self._sources:
+            if kind == "constant":
+                values[name] = key
+            elif kind == "data":
+                if key in data:
+                    values[name] = data[key]
+            elif columns.get(key) is not None:
+                values[name] = columns[key]
+        return values
+
+    async def build(self, values: Values, data: Values, columns: Values, protocol: str) -> Call:
+        """Raises RenderError or ExpressionError."""
+        parts = {name: render(values) for name, render in self._parts.items()}
+        call = Call(method=self.spec.method and self.spec.method.upper(), path=parts.get("path"))
+        if "query" in parts:
+            call.query = with_data_urls(parts["query"])
+        if "headers" in parts:
+            call.headers = _headers(parts["headers"])
+        if self.spec.tool is not None:
+            call.tool, call.arguments = self.spec.tool, _arguments(parts.get("arguments", {}))
+        elif self.spec.form is not None:
+            call.form = with_data_urls(parts.get("form", {}))
+        elif self.spec.multipart is not None:
+            call.form, call.files = _multipart(parts.get("multipart", {}))
+        else:
+            if self.jsonata:
+                parts["body"] = await self._evaluate(self.jsonata, values, data, columns)
+            call.json = self._json(parts, data, protocol)
+            if Attachment in map(type, values.values()):
+                call.json = with_data_urls(call.json)
+        return call
+
+    async def _evaluate(
+        self, jsonata: JsonataTemplate, values: Values, data: Values, columns: Values
+    ) -> Any:
+        bound = {
+            name: with_data_urls(values[name]) for name in self.spec.bindings if name in values
+        }
+        body = await jsonata.render(values, columns | bound | {"data": data})
+        if not isinstance(body, dict | list):
+            found = "nothing" if body is None else preview(body)
+            raise RenderError(f"The JSONata body must give an object, but gave {found}.")
+        return body
+
+    def _json(self, parts: Values, data: Values, protocol: str) -> Any:
+        if protocol not in CHAT_PROTOCOLS:
+            return parts.get("body")
+        if "body" in parts:
+            if not isinstance(parts["body"], dict):
+                raise RenderError(f"The body must be an object, but is {preview(parts['body'])}.")
+            return with_text_content(parts["body"], protocol)
+        if "prompt" in parts:
+            messages = [{"role": "user", "content": message_content(parts["prompt"], protocol)}]
+        elif self.sends_input(protocol):
+            messages = messages_of(data)
+        else:
+            return None
+        if parts.get("system"):
+            messages = [{"role": "system", "content": parts["system"]}, *messages]
+        return get_protocol(protocol).body_for(messages)
+
+
+def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, Render]:
+    ways = {"path": compiler.url_path, "system": compiler.text, "prompt": compiler.content}
+    keys = (
+        "path",
+        "query",
+        "headers",
+        "system",
+        "prompt",
+        "body",
+        "form",
+        "multipart",
+        "arguments",
+    )
+    return {
+        key: ways.get(key, compiler.value)(template, (key,))
+        for key in keys
+        if (template := getattr(spec, key)) is not None and (template != {} or key == "body")
+    }
+
+
+def _compile_jsonata(spec: RequestSpec, compiler: TemplateCompiler) -> JsonataTemplate | None:
+    if spec.jsonata is None:
+        return None
+    try:
+        template = JsonataTemplate(spec.jsonata, compiler.known)
+    except InvalidInput as error:
+        compiler.note(error, ("jsonata",))
+        return None
+    compiler.placeholders += [(("jsonata",), each) for each in template.placeholders]
+    return template
+
+
+def _headers(mapping: Values) -> dict[str, str]:
+    headers = {
+        name: as_text(with_data_urls(value)) for name, value in mapping.items() if value is not None
+    }
+    for name, value in headers.items():
+        if control := _CONTROL.search(name + value):
+            what = "a line break" if control[0] in "\r\n" else "a control character"
+            raise RenderError(f"The header {name!r} can't hold {what}, as {preview(value)} does.")
+    return headers
+
+
+def _arguments(arguments: Any) -> dict[str, Any]:
+    if not isinstance(arguments, dict):
+        raise RenderError(f"A tool's arguments must be an object, but are {preview(arguments)}.")
+    return with_data_urls(arguments)
+
+
+def _multipart(mapping: Values) -> tuple[Values, dict[str, Any]]:
+    files = {
+        name: (item.filename, item.content_type, item.content)
+        for name, item in mapping.items()
+        if isinstance(item, Attachment)
+    }
+    return {
+        name: with_data_urls(item) for name, item in mapping.items() if name not in files
+    }, files
+
+
+def compile_chain(requests: list[RequestSpec], fields: Collection[str]) -> list[CompiledRequest]:
+    columns = column_origins(requests)
+    return [CompiledRequest(request, fields, columns) for request in requests]

@@ -1,0 +1,171 @@
+"""Finding, changing, duplicating and deleting suites."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+from django.db import IntegrityError, transaction
+
+from datasets.models import Dataset
+from datasets.services import copy_dataset, delete_dataset
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.jsontext import cleaned, storable
+from evalsite.targets.models import Target
+from evalsite.targets.services import copy_inline_target, delete_target
+from metrics.spec import SEPARATOR
+from suites.checks.scoring import repeated_names
+from suites.checks.syntax import check_syntax
+from suites.models import Suite, SuiteTarget
+from suites.spec import MAX_NAME_LENGTH, Definition
+
+MAX_DESCRIPTION_LENGTH = 10_000
+
+
+def find_suite(project: Project, name_or_id: str | uuid.UUID) -> Suite:
+    suites, name = Suite.objects.filter(project=project), storable(str(name_or_id))
+    if found := suites.filter(name=name).first():
+        return found
+    with suppress(ValueError, Suite.DoesNotExist):
+        return suites.get(pk=uuid.UUID(name))
+    known = suites.values_list("name", flat=True)
+    raise NotFound(f"There is no suite '{name}'.{suggest(name, known)}")
+
+
+def lock(suite: Suite) -> None:
+    """Reads the suite again, and keeps other writers out until the transaction ends."""
+    try:
+        suite.refresh_from_db(from_queryset=Suite.objects.select_for_update(no_key=True))
+    except Suite.DoesNotExist:
+        raise NotFound(f"The suite '{suite}' has been deleted.") from None
+
+
+def check_properties(name: str, description: str) -> list[Problem]:
+    problems = []
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        message = f"A suite's name is one line of 1 to {MAX_NAME_LENGTH} characters."
+        problems.append(Problem(message, ("name",)))
+    if len(description) > MAX_DESCRIPTION_LENGTH:
+        message = f"A description may have at most {MAX_DESCRIPTION_LENGTH:,} characters."
+        problems.append(Problem(message, ("description",)))
+    return problems
+
+
+def save_as(suite: Suite, name: str, description: str) -> None:
+    if problems := check_properties(name, description):
+        raise InvalidInput(*problems)
+    suite.name, suite.description = name.strip(), storable(description)
+    try:
+        with transaction.atomic():
+            suite.save()
+    except IntegrityError:
+        raise Conflict(f"There is already a suite named '{suite.name}'.") from None
+
+
+@transaction.atomic
+def update_suite(
+    suite: Suite,
+    *,
+    actor: str,
+    name: str | None = None,
+    description: str | None = None,
+    agents: Iterable[Target] | None = None,
+    **parts: Any,
+) -> Suite:
+    """Replaces some of `requests`, `filter`, `metrics`, `score` and `run`, and keeps the rest.
+
+    The suite may be left invalid. The weights of metrics that are gone go with them.
+    """
+    lock(suite)
+    spec = msgspec.structs.replace(suite.spec, **parts)
+    problems = list(repeated_names(spec.metrics)) if "metrics" in parts else []
+    if "requests" in parts:
+        problems += check_syntax(spec.requests, [field.name for field in suite.fields])
+    if problems:
+        raise InvalidInput(*problems)
+    if "metrics" in parts:
+        _drop_orphaned_weights(spec)
+    suite.spec = msgspec.convert(cleaned(spec), Definition)
+    description = suite.description if description is None else description
+    save_as(suite, suite.name if name is None else name, description)
+    if agents is not None:
+        suite.agents.set(agents)
+    audit.record(actor, "update", suite, changed=list(parts) or ["properties"])
+    return suite
+
+
+def _drop_orphaned_weights(spec: Definition) -> None:
+    names = {metric.name for metric in spec.metrics}
+    weights = (spec.score.weights or {}).items()
+    kept = {key: weight for key, weight in weights if key.partition(SEPARATOR)[0] in names}
+    spec.score = msgspec.structs.replace(spec.score, weights=kept or None)
+
+
+def link_targets(suite: Suite, targets: Sequence[Target]) -> None:
+    if suite.targets != list(targets):
+        suite.target_links.all().delete()
+        SuiteTarget.objects.bulk_create(
+            SuiteTarget(suite=suite, target=target, position=position)
+            for position, target in enumerate(targets)
+        )
+
+
+def private_parts(suite: Suite) -> list[Target | Dataset]:
+    """What belongs to this suite alone, and goes when the suite no longer uses it."""
+    parts = [*suite.targets, suite.judge, suite.embeddings, suite.dataset]
+    return [part for part in dict.fromkeys(parts) if part and part.private]
+
+
+def discard(parts: Iterable[Target | Dataset], *, actor: str) -> None:
+    for part in parts:
+        if isinstance(part, Dataset):
+            delete_dataset(part, actor=actor)
+        else:
+            with suppress(Conflict):  # a run configuration may still name it
+                delete_target(part, actor=actor)
+
+
+@transaction.atomic
+def delete_suite(suite: Suite, *, actor: str) -> None:
+    """Its runs and its private cases go with it. A public dataset stays."""
+    lock(suite)
+    parts = private_parts(suite)
+    audit.record(actor, "delete", suite)
+    Suite.objects.filter(pk=suite.pk).delete()
+    discard(parts, actor=actor)
+
+
+def free_name(project: Project, name: str) -> str:
+    """A name for a copy: `name (copy)`, then `name (copy 2)`."""
+    taken = set(Suite.objects.filter(project=project).values_list("name", flat=True))
+    endings = (" (copy)" if number == 1 else f" (copy {number})" for number in count(1))
+    names = (name[: MAX_NAME_LENGTH - len(ending)] + ending for ending in endings)
+    return next(each for each in names if each not in taken)
+
+
+@transaction.atomic
+def duplicate_suite(suite: Suite, *, actor: str, name: str | None = None) -> Suite:
+    """Private cases and targets are copied, and shared ones are shared. Runs are not copied."""
+    lock(suite)
+
+    def own(target: Any) -> Any:
+        return copy_inline_target(target, actor=actor) if target and target.private else target
+
+    copy = Suite(project=suite.project, created_by=actor, definition=suite.definition)
+    save_as(copy, name or free_name(suite.project, suite.name), suite.description)
+    copy.judge, copy.embeddings, copy.dataset = (
+        own(suite.judge),
+        own(suite.embeddings),
+        suite.dataset,
+    )
+    if suite.dataset and suite.dataset.private:
+        copy.dataset = copy_dataset(suite.dataset, name=copy.name, private=True, actor=actor)
+    copy.save()
+    link_targets(copy, [own(target) for target in suite.targets])
+    copy.agents.set(suite.agents.all())
+    audit.record(actor, "create", copy, copied_from=suite.name)
+    return copy

@@ -1,0 +1,109 @@
+"""Whether a suite can be run, and the snapshot that a run takes of it."""
+
+from collections.abc import Sequence
+
+from datasets.filters import check_filter
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets.models import Target
+from evalsite.targets.protocols import protocol_for
+from metrics.resolving import freeze_metric
+from metrics.spec import FrozenMetric, MetricSpec
+from suites.checks.fit import check_fit
+from suites.checks.paths import under
+from suites.checks.references import check_references
+from suites.checks.scoring import check_metrics
+from suites.checks.syntax import check_syntax
+from suites.metric_inputs import fields_read_by
+from suites.models import Suite
+from suites.requests import compile_chain
+from suites.snapshot import Snapshot
+from suites.spec import MAX_REQUESTS, Definition, column_origins
+
+NO_TARGET = Problem("The suite has no target.", ("target",), "REQUIRED")
+NO_DATASET = Problem(
+    "No dataset linked: the suite needs a `dataset` or its own `cases`.", ("dataset",), "REQUIRED"
+)
+
+
+def check_suite(suite: Suite) -> list[Problem]:
+    """The warnings that make a suite invalid. Any one of them keeps it from being run."""
+    return _check(suite, suite.spec, suite.targets)
+
+
+def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Problem]:
+    fields = suite.fields
+    names = [field.name for field in fields] if suite.dataset else None
+    problems = [] if targets else [NO_TARGET]
+    problems += check_syntax(spec.requests, names or ())
+    if len(spec.requests) > MAX_REQUESTS:
+        return problems
+    if names is None:
+        problems.append(NO_DATASET)
+    else:
+        problems += check_references(spec.requests, fields)
+        problems += under(("filter",), check_filter(spec.filter, fields))
+    for target in targets:
+        problems += check_fit(spec.requests, target.spec, names)
+    problems += check_metrics(suite.project, spec, names, has_judge=suite.judge is not None)
+    return list(dict.fromkeys(problems))
+
+
+def freeze(
+    suite: Suite, *, targets: list[Target] | None = None, extra_metrics: Sequence[MetricSpec] = ()
+) -> Snapshot:
+    """`targets` replace the suite's own, and `extra_metrics` are applied besides its own."""
+    spec, targets = suite.spec, targets or suite.targets
+    spec.metrics += [metric for metric in extra_metrics if metric not in spec.metrics]
+    if suite.dataset:
+        suite.dataset.refresh_from_db()
+    if problems := _check(suite, spec, targets) + repeated_targets(targets):
+        raise InvalidInput(*problems)
+    return snapshot_of(suite, spec, targets, [frozen_metric(suite, spec, m) for m in spec.metrics])
+
+
+def repeated_targets(targets: list[Target]) -> list[Problem]:
+    names = [target.name for target in targets]
+    return [
+        Problem(f"Two targets are named '{name}'. Give each its own `name`.", ("targets", index))
+        for index, name in enumerate(names)
+        if name in names[:index]
+    ]
+
+
+def frozen_metric(suite: Suite, spec: Definition, metric: MetricSpec) -> FrozenMetric:
+    return freeze_metric(
+        suite.project,
+        metric,
+        fields=[field.name for field in suite.fields],
+        columns=list(column_origins(spec.requests)),
+        judge=suite.judge.freeze() if suite.judge else None,
+        embeddings=suite.embeddings.freeze() if suite.embeddings else None,
+    )
+
+
+def snapshot_of(
+    suite: Suite, spec: Definition, targets: list[Target], metrics: list[FrozenMetric]
+) -> Snapshot:
+    frozen_targets = [target.freeze() for target in targets]
+    names = [field.name for field in suite.fields]
+    by_requests = {
+        name
+        for request in compile_chain(spec.requests, names)
+        for target in frozen_targets
+        for name in request.fields_read(protocol_for(target.spec, request.spec.path).name)
+    }
+    by_all = by_requests.union(*(fields_read_by(metric, names) for metric in metrics))
+    return Snapshot(
+        name=suite.name,
+        requests=spec.requests,
+        targets=frozen_targets,
+        dataset_id=str(suite.dataset.pk) if suite.dataset else "",
+        dataset_version=suite.dataset.version if suite.dataset else 0,
+        fields=suite.fields,
+        fields_read=[name for name in names if name in by_all],
+        request_fields=[name for name in names if name in by_requests],
+        filter=spec.filter,
+        metrics=metrics,
+        score=spec.score,
+        run=spec.run,
+    )

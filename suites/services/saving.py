@@ -1,0 +1,178 @@
+"""Stores a whole suite from its document, or nothing at all."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, Problem
+from evalsite.jsontext import storable, to_json
+from suites.checks.paths import in_short_form
+from suites.checks.references import lookalikes
+from suites.documents.parsing import Parsed, parse_suite
+from suites.documents.source import Source, read_source
+from suites.models import Suite
+from suites.services.catalogue import check_properties, discard, lock, private_parts, save_as
+from suites.services.freezing import check_suite
+from suites.services.linking import Linker
+from suites.spec import Definition, SuiteSpec
+
+# A suite with only these is stored, and marked invalid: what it lacks may yet be supplied.
+MENDABLE = (
+    "REQUIRED",
+    "ADDITIONAL",
+    "UNKNOWN",
+    "UNKNOWN_FIELD",
+    "UNRESOLVED_REFERENCE",
+    "REQUEST_BODY_VALIDATION_ERROR",
+)
+
+
+def load_suite_file(
+    project: Project, path: Path | str, *, actor: str, overwrite: bool = False
+) -> tuple[Suite, list[str]]:
+    """For the local command line: the file may name dataset files, variables and commands.
+
+    Creates or updates the suite of its name, and gives it with any warnings. Every mistake is
+    reported with its line, and then nothing is stored.
+    """
+    path = Path(path)
+    source = read_source(path)
+    parsed = _parse(source)
+    with transaction.atomic():
+        # Two runs of a new file may start at once; the second must find the first one's suite.
+        Project.objects.select_for_update(no_key=True).get(pk=project.pk)
+        suite = Suite.objects.filter(project=project, name=parsed.spec.name.strip()).first()
+        if suite:
+            lock(suite)
+        before = suite and _state(suite)
+        suite = suite or Suite(project=project, created_by=actor)
+        linker = Linker(suite, actor=actor, folder=path.parent)
+        _apply(suite, source, parsed, linker, actor=actor, refuses=lambda problem: True)
+        after = _state(suite)
+        if before not in (None, after, suite.file_state) and not overwrite:
+            raise Conflict(
+                f"The suite '{suite}' was {'edited' if suite.file_state else 'created'} in the "
+                f"pages or through the API, and differs from {path}. Pass --overwrite to replace "
+                f"it with the file, or see it with `evalsite suite export`."
+            )
+        suite.source_file, suite.file_state = storable(path.name), after
+        Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
+    names = [field.name for field in suite.fields]
+    return suite, linker.warnings + lookalikes(parsed.spec.chain, names)
+
+
+def check_suite_file(project: Project, path: Path, *, actor: str) -> tuple[Suite, list[str]]:
+    """What `load_suite_file` would say, with nothing stored."""
+    with transaction.atomic():
+        result = load_suite_file(project, path, actor=actor, overwrite=True)
+        transaction.set_rollback(True)
+    return result
+
+
+def save_suite_document(
+    project: Project, document: Any, *, actor: str, existing: Suite | None = None
+) -> Suite:
+    """Creates a suite, or replaces `existing`. The document may name no local file or command."""
+    return save_source(project, Source(document), actor=actor, existing=existing)
+
+
+@transaction.atomic
+def save_source(
+    project: Project,
+    source: Source,
+    *,
+    actor: str,
+    existing: Suite | None = None,
+    bundled: dict[str, Path] | None = None,
+) -> Suite:
+    parsed = _parse(source)
+    if existing:
+        lock(existing)
+    suite = existing or Suite(project=project, created_by=actor)
+    linker = Linker(suite, actor=actor, bundled=bundled)
+    _apply(suite, source, parsed, linker, actor=actor, refuses=_cannot_be_mended)
+    return suite
+
+
+def _cannot_be_mended(problem: Problem) -> bool:
+    is_unknown_metric = problem.path[:1] == ("metrics",) and problem.path[2:] == ("type",)
+    return problem.code not in MENDABLE or is_unknown_metric
+
+
+def _parse(source: Source) -> Parsed:
+    try:
+        parsed = parse_suite(source)
+    except InvalidInput as error:
+        raise source.refusal(error.problems) from None
+    if problems := check_properties(parsed.spec.name, parsed.spec.description):
+        parsed.problems += problems
+        parsed.spec.name, parsed.spec.description = "unnamed", ""
+    return parsed
+
+
+def _apply(
+    suite: Suite,
+    source: Source,
+    parsed: Parsed,
+    linker: Linker,
+    *,
+    actor: str,
+    refuses: Callable[[Problem], bool],
+) -> None:
+    """Writes first and checks after, since only stored cases tell their fields."""
+    spec, is_new = parsed.spec, suite._state.adding
+    if is_new:
+        _save_new(suite, parsed)
+    before, owned = _state(suite), private_parts(suite)
+    suite.spec = _definition(spec)
+    linker.link(spec)
+    parsed.problems += linker.problems
+    parsed.sound -= {each.path[0] for each in linker.problems if each.path}
+    if linker.problems:
+        parsed.sound -= {"dataset", "target"}  # which would be said to be missing
+    found = check_suite(suite)
+    found = found if spec.requests else in_short_form(found)
+    mistakes = parsed.problems + [p for p in found if refuses(p) and parsed.stands_alone(p)]
+    if mistakes:
+        raise source.refusal(mistakes)
+    suite.name, suite.description = spec.name.strip(), spec.description
+    if is_new or _state(suite) != before:
+        save_as(suite, spec.name, spec.description)
+        audit.record(actor, "create" if is_new else "update", suite)
+    discard(set(owned) - set(private_parts(suite)), actor=actor)
+
+
+def _save_new(suite: Suite, parsed: Parsed) -> None:
+    # With mistakes the name is only a stand-in, and its being taken is no news.
+    name = str(suite.pk) if parsed.problems else parsed.spec.name
+    save_as(suite, name, parsed.spec.description)
+
+
+def _definition(spec: SuiteSpec) -> Definition:
+    return Definition(
+        requests=spec.chain,
+        filter=spec.filter,
+        metrics=spec.metrics,
+        score=spec.score,
+        run=spec.run,
+    )
+
+
+def _state(suite: Suite) -> str:
+    """A digest of everything that the suite's file decides."""
+    targets = [
+        target and (target.definition if target.private else str(target.pk))
+        for target in (*suite.targets, suite.judge, suite.embeddings)
+    ]
+    dataset = suite.dataset and [
+        str(suite.dataset.pk),
+        suite.dataset.private and suite.dataset.version,
+    ]
+    agents = sorted(map(str, suite.agents.values_list("pk", flat=True)))
+    state = [suite.name, suite.description, suite.definition, targets, dataset, agents]
+    return hashlib.sha256(to_json(state).encode()).hexdigest()
