@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from asyncio import sleep
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -82,7 +83,7 @@ class TargetClient:
                     self._pacer.throttled(min(wait, LONGEST_RETRY_AFTER_S))
                 if not error.retryable or attempts > self._retries or wait > LONGEST_RETRY_AFTER_S:
                     raise self._final(error) from None
-                await asyncio.sleep(wait)
+                await sleep(wait)
             else:
                 self._has_succeeded = True
                 if self._pacer:

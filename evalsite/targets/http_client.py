@@ -45,11 +45,13 @@ class HttpClient(TargetClient):
         strict = not call.path or call.path.endswith(protocol.default_path)
         request, sent = self._requests.build(call, protocol)
         try:
-            return await self._with_retries(lambda: self._attempt(request, protocol, strict), sent)
+            reply = await self._with_retries(lambda: self._attempt(request, protocol, strict), sent)
         except CallError as error:
             if error.cause == "auth" and CREDENTIAL_HEADERS & {*map(str.lower, call.headers or ())}:
                 error.fatal = False  # This case brought a credential of its own.
             raise
+        reply.cut_off |= protocol.reached_limit(sent["body"], reply)
+        return reply
 
     async def embed(self, texts: list[str]) -> Embeddings:
         vectors: list[list[float]] = []

@@ -62,6 +62,10 @@ class WireProtocol:
         """Raises one of `WRONG_SHAPE` for a body that is not of this protocol."""
         raise NotImplementedError
 
+    def reached_limit(self, body_sent: Any, reply: Reply) -> bool:
+        """Whether the reply was cut off, though it does not say so."""
+        return False
+
     def assembler(self) -> Assembler:
         raise NotImplementedError
 

@@ -100,6 +100,11 @@ class Responses(WireProtocol):
             ),
         )
 
+    def reached_limit(self, body_sent: Any, reply: Reply) -> bool:
+        # llama.cpp calls a response that was cut off "completed".
+        limit = _as_dict(body_sent).get("max_output_tokens")
+        return limit is not None and reply.usage.output_tokens == limit
+
     def assembler(self) -> Assembler:
         return _ResponsesAssembler()
 
