@@ -46,6 +46,9 @@ class RequestBuilder:
             shown["content-type"] = content_type
         secret = self._endpoint.credential_headers(protocol.name)
         headers = {**COMMON_HEADERS, **shown, **secret}
+        if url.scheme == "http" and isinstance(recorded_body, dict) and recorded_body.get("stream"):
+            # llama.cpp drops a connection after a stream, unannounced. Without TLS, one is cheap.
+            headers["connection"] = "close"
         request = httpx.Request(
             method,
             url,

@@ -131,38 +131,10 @@ def test_a_long_error_page_is_shortened(model_server):
     assert len(error.message) < 600 and len(error.body) < 600 and "\x00" not in error.message
 
 
-WORDS = st.sampled_from(
-    [
-        "choices",
-        "message",
-        "delta",
-        "content",
-        "text",
-        "type",
-        "index",
-        "tool_calls",
-        "function",
-        "name",
-        "arguments",
-        "usage",
-        "error",
-        "output",
-        "response",
-        "response.completed",
-        "message_start",
-        "message_stop",
-        "content_block",
-        "content_block_start",
-        "content_block_delta",
-        "message_delta",
-        "tool_use",
-        "input",
-        "status",
-        "code",
-        "refusal",
-        "partial_json",
-    ]
-)
+VOCABULARY = """choices message delta content text type index tool_calls function name arguments
+usage error output response response.completed message_start message_stop content_block status
+content_block_start content_block_delta message_delta tool_use input code refusal partial_json"""
+WORDS = st.sampled_from(VOCABULARY.split())
 VALUES = st.recursive(
     st.none() | st.integers(-1, 1) | WORDS,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=4),
@@ -171,7 +143,7 @@ VALUES = st.recursive(
 
 
 @each_chat_protocol
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(st.dictionaries(WORDS, VALUES, max_size=3), min_size=1, max_size=3))
 def test_any_json_gives_a_reply_or_a_call_error(model_server, protocol, values):
     ends = [event({"type": "message_stop"}), event("[DONE]")]

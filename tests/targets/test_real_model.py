@@ -1,4 +1,4 @@
-"""Against a real server of all three protocols, such as llama.cpp. The shape counts, not the wit."""
+"""Against a real server of all three protocols, such as llama.cpp."""
 
 import json
 import os
