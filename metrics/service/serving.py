@@ -32,6 +32,7 @@ def serve(listener: socket.socket, token: str | None, judges: Judges) -> None:
         create_app(token, judges),
         log_level="warning",
         lifespan="off",
+        loop="asyncio",
         timeout_keep_alive=KEEP_ALIVE_S,
         timeout_graceful_shutdown=10,
     )
