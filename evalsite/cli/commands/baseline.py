@@ -51,9 +51,8 @@ def list_baselines(as_json: bool, project_name: str) -> None:
         print_json([each.described() for each in pins])
         return
     for each in pins:
-        click.echo(
-            f"{one_line(each.suite.name)}: run {each.run.short_id}, score {figure(each.run.score)}, "
-            f"pinned by {one_line(each.created_by)} on {each.updated_at:%Y-%m-%d}"
-        )
+        run = f"run {each.run.short_id}, score {figure(each.run.score)}"
+        pinned = f"pinned by {one_line(each.created_by)} on {each.updated_at:%Y-%m-%d}"
+        click.echo(f"{one_line(each.suite.name)}: {run}, {pinned}")
     if not pins:
         click.echo("No suite has a baseline. Pin one with `evalsite baseline pin RUN`.")

@@ -37,7 +37,7 @@ def command(
     """Write a run's results. RUN is an id or its start, `latest` or `pinned`."""
     project = open_project(project_name)
     from runs.results.exports import FORMATS, export_run, write_file
-    from runs.results.exports.columns import available_columns
+    from runs.results.exports.spreadsheets import available_columns
     from runs.results.references import resolve_run
 
     run = resolve_run(project, reference)

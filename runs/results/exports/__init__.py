@@ -7,6 +7,7 @@ from pathlib import Path
 
 from django.utils.text import slugify
 
+from datasets.writing.spreadsheets import CSV_TYPE, XLSX_TYPE
 from evalsite.errors import InvalidInput, Problem, suggest
 from runs.models import Run
 
@@ -22,10 +23,9 @@ class Format:
     has_columns: bool = False
 
 
-_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 FORMATS = {
-    "csv": Format("CSV", "csv_file", "csv", "text/csv; charset=utf-8", has_columns=True),
-    "xlsx": Format("Excel", "workbook", "xlsx", _XLSX, has_columns=True),
+    "csv": Format("CSV", "spreadsheets", "csv", CSV_TYPE, has_columns=True),
+    "xlsx": Format("Excel", "spreadsheets", "xlsx", XLSX_TYPE, has_columns=True),
     "jsonl": Format("JSON Lines", "json_lines", "jsonl", "application/x-ndjson"),
     "junit": Format("JUnit XML", "junit", "xml", "application/xml"),
     "html": Format("HTML report", "report", "html", "text/html; charset=utf-8"),
@@ -40,14 +40,12 @@ def export_run(run: Run, format_name: str, columns: Sequence[str] = ()) -> Itera
             f"There is no format '{format_name}'.{suggest(format_name, FORMATS)} "
             f"The formats are {', '.join(FORMATS)}."
         )
-    stream = import_module(f"{__name__}.{chosen.module}").stream
+    module = import_module(f"{__name__}.{chosen.module}")
     if chosen.has_columns:
-        from runs.results.exports.columns import choose_columns
-
-        return _in_chunks(stream(run, choose_columns(run, columns)))
+        return module.spreadsheet(run, format_name, columns)
     if columns:
         raise InvalidInput(f"Columns can be chosen for csv and xlsx, not for {format_name}.")
-    return _in_chunks(stream(run))
+    return _in_chunks(module.stream(run))
 
 
 def file_name(run: Run, format_name: str) -> str:

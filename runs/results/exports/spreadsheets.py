@@ -1,14 +1,14 @@
-"""The columns that a spreadsheet of a run can have."""
+"""A run as CSV or XLSX: a row for each step, with the columns that were chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from datasets.writing.spreadsheets import csv_chunks, xlsx_chunks
 from evalsite.errors import InvalidInput, suggest
-from evalsite.jsontext import to_json
 from runs.models import Run
-from runs.results.exports.steps import StepRecord
+from runs.results.exports.steps import StepRecord, step_records
 from suites.spec import column_origins
 
 Columns = dict[str, Callable[[StepRecord], Any]]
@@ -52,20 +52,20 @@ def available_columns(run: Run) -> Columns:
     return columns | {name: attrgetter(path) for name, path in PAYLOADS.items()}
 
 
-def choose_columns(run: Run, names: Sequence[str]) -> Columns:
+def _choose_columns(run: Run, names: Sequence[str]) -> Columns:
     available = available_columns(run)
     if unknown := [name for name in names if name not in available]:
         raise InvalidInput(*(f"There is no column '{n}'.{suggest(n, available)}" for n in unknown))
     return {name: available[name] for name in names or available if names or name not in PAYLOADS}
 
 
-def cells(record: StepRecord, columns: Columns) -> list[str | float | bool | None]:
-    values = (read(record) for read in columns.values())
-    return [to_json(value) if isinstance(value, dict | list) else value for value in values]
-
-
-def needs_payloads(columns: Columns) -> bool:
-    return not PAYLOADS.keys().isdisjoint(columns)
+def spreadsheet(run: Run, format_name: str, names: Sequence[str]) -> Iterator[bytes]:
+    columns = _choose_columns(run, names)
+    records = step_records(run, payloads=not PAYLOADS.keys().isdisjoint(columns))
+    rows = ([read(record) for read in columns.values()] for record in records)
+    if format_name == "csv":
+        return csv_chunks(list(columns), rows, bom=True)
+    return xlsx_chunks(list(columns), rows, sheet="Results", cut_long_text=True)
 
 
 def _field(name: str, record: StepRecord) -> Any:
