@@ -24,7 +24,7 @@ def save_evaluator(
     """`values` holds the settings to change, and `judge` among them is a target or None."""
     evaluator = existing or Evaluator(project=project, created_by=actor)
     draft = Evaluator(project=project, **{k: getattr(evaluator, k) for k in SETTINGS} | values)
-    if problems := _problems(draft):
+    if problems := check_evaluator(draft):
         raise InvalidInput(*problems)
     if existing and draft.name != existing.name and existing.name not in existing.former_names:
         evaluator.former_names = [*existing.former_names, existing.name]
@@ -41,7 +41,7 @@ def delete_evaluator(evaluator: Evaluator, *, actor: str) -> None:
         raise Conflict(f"'{evaluator}' is still used by: {next(iter(error.args[1]))}.") from None
 
 
-def _problems(draft: Evaluator) -> list[Problem]:
+def check_evaluator(draft: Evaluator) -> list[Problem]:
     problems = list(name_problems(draft.name))
     if (judge := draft.judge) is not None:
         if judge.project_id != draft.project_id or judge.private:

@@ -57,7 +57,7 @@ class Provider(ProjectOwned):
         validators=[MinValueValidator(1)],
         help_text="The most evaluations at once, for each run.",
     )
-    sync_minutes = models.PositiveIntegerField(
+    sync_minutes = models.PositiveSmallIntegerField(
         "sync every (minutes)",
         null=True,
         blank=True,
@@ -75,6 +75,10 @@ class Provider(ProjectOwned):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def has_token(self) -> bool:
+        return bool(self.encrypted_token)
 
 
 class ProviderMetric(models.Model):

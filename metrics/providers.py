@@ -1,7 +1,6 @@
 """Registers other metric services, and keeps their catalogs."""
 
 import asyncio
-from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -46,13 +45,17 @@ def save_provider(
         raise InvalidInput(*problems)
     if token is not None or normal_address(url) != normal_address(provider.url):
         provider.encrypted_token = secrets.encrypt(token.strip()) if token else ""
-    return save_checked(provider, values | {"url": url}, actor=actor)
+    with transaction.atomic():
+        save_checked(provider, values | {"url": url}, actor=actor)
+        _schedule(str(provider.pk), provider.sync_minutes)
+    return provider
 
 
 def delete_provider(provider: Provider, *, actor: str) -> None:
     """Suites that use its metrics become invalid. Past runs keep their scores."""
     with transaction.atomic():
         audit.record(actor, "delete", provider)
+        _schedule(str(provider.pk), None)
         provider.delete()
 
 
@@ -77,13 +80,24 @@ def sync_provider(provider: Provider, *, actor: str) -> Provider:
     return provider
 
 
-def sync_due_providers() -> None:
-    """What the schedule calls every minute."""
-    for provider in Provider.objects.filter(sync_minutes__isnull=False):
-        # Half a minute early, or a sync every minute would happen every other.
-        interval = timedelta(minutes=(provider.sync_minutes or 0) - 0.5)
-        if provider.synced_at is None or timezone.now() - provider.synced_at >= interval:
-            sync_provider(provider, actor="schedule")
+def sync_on_schedule(provider_id: str) -> None:
+    """The task that a provider's schedule queues."""
+    if provider := Provider.objects.filter(pk=provider_id).first():
+        sync_provider(provider, actor="schedule")
+    else:
+        _schedule(provider_id, None)
+
+
+def _schedule(provider_id: str, minutes: int | None) -> None:
+    from django_q.models import Schedule
+
+    name = f"sync-metric-provider-{provider_id}"
+    if minutes is None:
+        Schedule.objects.filter(name=name).delete()
+        return
+    task = {"func": f"{__name__}.sync_on_schedule", "args": repr(provider_id)}
+    timing = {"schedule_type": Schedule.MINUTES, "minutes": minutes, "next_run": timezone.now()}
+    Schedule.objects.update_or_create(name=name, defaults=task | timing)
 
 
 def _endpoint(provider: Provider) -> Endpoint:

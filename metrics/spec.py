@@ -60,6 +60,12 @@ class Output(Struct, frozen=True, omit_defaults=True):
     bounded: bool = True
     binary: bool = False
 
+    @property
+    def span(self) -> str:
+        """Its range and direction, in words."""
+        span = "0 or 1" if self.binary else "0 to 1" if self.bounded else "number, not in scores"
+        return f"{span}, lower is better" if self.lower_is_better else span
+
 
 class Input(Struct, frozen=True, omit_defaults=True):
     """A bound input, and the shape that the metric wants its value in."""

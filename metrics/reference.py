@@ -1,0 +1,50 @@
+"""A metric's reference as text, for the command line and the manual."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+from metrics.inputs import obvious_source
+from metrics.listing import Entry, Parameter
+
+
+def example_for(entry: Entry) -> str:
+    """The least that a suite file needs to use it."""
+    lines = [f"{key}: {_scalar(value)}" for key, value in entry.reference.items()]
+    if entry.evaluator:
+        return f"metrics:\n  - {lines[0]}"
+    if settings := [each for each in entry.settings if each.required]:
+        lines += ["config:", *(f"  {_scalar(each.name)}: …  # {each.type}" for each in settings)]
+    if inputs := [each.name for each in entry.inputs if each.required]:
+        lines += ["inputs:", *(f"  {_scalar(name)}: {_source(name)}" for name in inputs)]
+    return "metrics:\n  - " + "\n    ".join(lines)
+
+
+def as_markdown(entry: Entry) -> str:
+    rows = [
+        *(_parameter_row("Input", each) for each in entry.inputs),
+        *(_parameter_row("Setting", each) for each in entry.settings),
+        *(("Output", f"`{each.name}`", each.span, each.description) for each in entry.outputs),
+    ]
+    table = _table(("", "Name", "Type", "Meaning"), rows)
+    return f"### `{entry.id}`\n\n**{entry.display_name}.** {entry.description}\n\n{table}\n"
+
+
+def _parameter_row(role: str, parameter: Parameter) -> tuple[str, ...]:
+    optional = f"; default `{parameter.default}`" if parameter.default else "; optional"
+    kind = parameter.type + ("" if parameter.required else optional)
+    return role, f"`{parameter.name}`", kind, parameter.description
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return "\n".join(lines)
+
+
+def _source(name: str) -> str:
+    source = obvious_source(name, (), ())
+    return f"{{response: {source.response}}}" if source else "{data: FIELD}"
+
+
+def _scalar(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z_][\w.-]*", text) else json.dumps(text, ensure_ascii=False)
