@@ -2,10 +2,11 @@
 
 from importlib.util import find_spec
 
-from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
 from django.urls import URLResolver, include, path
 from drf_spectacular.views import SpectacularSwaggerSplitView
+
+from evalsite.web import admin_site
 
 APPS = [
     "evalsite.accounts",
@@ -29,16 +30,13 @@ def _included(module: str) -> list[URLResolver]:
     return [path("", include(name)) for name in names if find_spec(name)]
 
 
-# The admin's own form would take passwords with no throttling.
-admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
-
 api_patterns = [path("", include("evalsite.web.api.urls")), *_included("api_urls")]
 urlpatterns = [
     path("", include("evalsite.accounts.site_urls")),
     path("p/<str:project>/", include(_included("urls"))),
     path("api/v1/", include((api_patterns, "api"))),
     path("swagger-ui.html", SwaggerUI.as_view(url_name="api:schema"), name="swagger-ui"),
-    path("admin/", admin.site.urls),
+    path("admin/", admin_site.configure(admin.site).urls),
 ]
 
 handler400 = "evalsite.web.failures.bad_request"

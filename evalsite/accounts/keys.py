@@ -5,14 +5,16 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import ApiKey, Project, Role
-from evalsite.errors import InvalidInput, Problem
+from evalsite.accounts.scope import Caller, Scope
+from evalsite.errors import Conflict, Forbidden, InvalidInput, Problem
 
 KEY_PREFIX = "evs_"
-SHOWN_LENGTH = len(KEY_PREFIX) + 6
+SHOWN_LENGTH = len(KEY_PREFIX) + 10
 # Noting every use would turn each read into a write.
 LAST_USED_PRECISION = timedelta(minutes=1)
 
@@ -47,6 +49,29 @@ def create_key(
     )
     audit.record(actor, "create", key, user=user.username, role=role)
     return key, secret
+
+
+def create_own_key(
+    scope: Scope, role: Role, *, name: str, expires_at: datetime | None
+) -> tuple[ApiKey, str]:
+    """A key for the caller, who can't give it more than they hold as a member."""
+    user = scope.caller.user
+    if scope.caller.key:
+        raise Forbidden("A key can't create keys, since they would outlive it.")
+    scope.require(role)
+    # A key is used with no token at hand, so roles that only a token gives can't back it.
+    if not Caller(user, scope.actor).holds(role, scope.project):
+        raise Conflict(f"A key needs a lasting role: ask an owner to add you as a member ({role}).")
+    return create_key(
+        scope.project, user, role, name=name, expires_at=expires_at, actor=scope.actor
+    )
+
+
+def visible_keys(caller: Caller) -> QuerySet[ApiKey]:
+    """The caller's own keys, and all those of the projects that they own."""
+    owned = [project for project in caller.projects if caller.holds(Role.OWNER, project)]
+    keys = caller.all(ApiKey).filter(Q(user=caller.user) | Q(project__in=owned))
+    return keys.select_related("user", "project")
 
 
 def revoke_key(key: ApiKey, *, actor: str) -> None:

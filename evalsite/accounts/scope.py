@@ -1,5 +1,6 @@
 """Who is calling, and what they may reach. The pages and the API look everything up here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -26,7 +27,12 @@ class Caller:
     key: ApiKey | None = None
     # What the identity provider's roles give, by project name; `*` stands for every project.
     grants: dict[str, Role] = field(default_factory=dict)
-    oidc_token: str | None = field(default=None, repr=False)
+    find_token: Callable[[], str | None] = field(default=lambda: None, repr=False)
+
+    @property
+    def oidc_token(self) -> str | None:
+        """The caller's own unexpired access token, for a target that may be sent it."""
+        return self.find_token()
 
     @property
     def is_operator(self) -> bool:
@@ -40,8 +46,15 @@ class Caller:
     def projects(self) -> list[Project]:
         return list(self._roles)
 
+    def require_project_creation(self) -> None:
+        if not self.can_create_projects:
+            raise Forbidden("Only operators and owners create projects, and not with an API key.")
+
     def role_in(self, project: Project) -> Role | None:
         return self._roles.get(project)
+
+    def holds(self, role: Role, project: Project) -> bool:
+        return project in self._roles and self._roles[project].covers(role)
 
     def scope(self, name_or_id: str | UUID) -> "Scope":
         """The caller in one project. Another team's project looks like one that doesn't exist."""

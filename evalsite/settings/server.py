@@ -6,6 +6,7 @@ from evalsite.settings.core import *  # noqa: F403
 from evalsite.settings.core import INSTALLED_APPS
 from evalsite.settings.queue import Q_CLUSTER  # noqa: F401
 from evalsite.settings.sign_in import *  # noqa: F403
+from evalsite.settings.site import *  # noqa: F403
 
 INSTALLED_APPS = [
     *INSTALLED_APPS,
@@ -48,7 +49,6 @@ MIDDLEWARE = [
 ]
 
 ROOT_URLCONF = "evalsite.urls"
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 CSRF_FAILURE_VIEW = "evalsite.web.failures.stale_form"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000

@@ -3,12 +3,14 @@
 from functools import cached_property
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.paginator import Paginator
-from django.db import models
-from django.http import HttpRequest
+from django.db import models, transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from evalsite.accounts import audit
+from evalsite.errors import EvalsiteError
 
 MAX_COUNTED = 10_000
 
@@ -33,7 +35,29 @@ class ModelAdmin(admin.ModelAdmin):
     def __init__(self, model: type[models.Model], admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)
         fields = (*model._meta.fields, *model._meta.many_to_many)
-        self.raw_id_fields = [field.name for field in fields if field.is_relation]
+        relations = [field.name for field in fields if field.is_relation]
+        self.raw_id_fields = [name for name in relations if name not in self.autocomplete_fields]
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django's own would load and list every dependent row, which may be millions."""
+        listed = [f"{obj}, with all that belongs to it" for obj in objs[: self.list_per_page]]
+        return listed, {self.opts.verbose_name_plural: len(objs)}, set(), []
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._explaining_refusals(super().delete_view, request, *args, **kwargs)
+
+    def response_action(self, request: HttpRequest, queryset: Any) -> Any:
+        return self._explaining_refusals(super().response_action, request, queryset)
+
+    def _explaining_refusals(
+        self, view: Any, request: HttpRequest, *args: Any, **kwargs: Any
+    ) -> Any:
+        try:
+            with transaction.atomic():
+                return view(request, *args, **kwargs)
+        except (EvalsiteError, models.ProtectedError, models.RestrictedError) as error:
+            self.message_user(request, error.args[0], messages.ERROR)
+            return redirect(request.get_full_path())
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         audit.record(request.user.get_username(), "create", obj, through="admin")

@@ -103,10 +103,15 @@ class ChoiceCards(forms.RadioSelect):
         notes: Mapping[Any, str] | None = None,
         icons: Mapping[Any, str] | None = None,
         attrs: dict[str, Any] | None = None,
+        stacked: bool = False,
     ) -> None:
         super().__init__(attrs)
+        self.stacked = stacked
         self.notes = notes or {}
         self.icons = icons or {}
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        return {**super().get_context(name, value, attrs), "stacked": self.stacked}
 
     def create_option(self, name: str, value: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         option = super().create_option(name, value, *args, **kwargs)

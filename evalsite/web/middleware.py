@@ -22,6 +22,7 @@ CONTENT_SECURITY_POLICY = (
     "font-src 'self'; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'; "
     "form-action 'self'"
 )
+HEALTH_PATH = "/api/v1/health"
 OVERLAYS = ("dialog", "panel")
 
 
@@ -43,6 +44,9 @@ def tidy_addresses(get_response: Handler) -> Handler:
             return failure(request, 400, "An address can't hold a NUL character.")
         if request.path_info.startswith(API_PREFIX):
             request.path_info = request.path_info.removesuffix("/")
+        if request.path_info.startswith(HEALTH_PATH):
+            # Probes call a container by its IP address, which no list of hosts can foresee.
+            request.META["HTTP_HOST"] = "localhost"
         return get_response(request)
 
     return middleware
@@ -59,7 +63,9 @@ def htmx_replies(get_response: Handler) -> Handler:
             location = response["Location"]
             return HttpResponseClientRedirect(location) if _leaves(request, location) else response
         if "HX-Redirect" not in response and "HX-Refresh" not in response:
-            pending = [[each.level_tag, str(each)[:1000]] for each in messages.get_messages(request)]
+            pending = [
+                [each.level_tag, str(each)[:1000]] for each in messages.get_messages(request)
+            ]
             if pending:
                 response["X-Messages"] = json.dumps(pending)
         return response

@@ -43,7 +43,7 @@ class Item:
 
 def shell_context(request: HttpRequest) -> dict[str, Any]:
     scope = getattr(request, "scope", None)
-    items = _items(scope) if scope else []
+    items = nav_items(scope) if scope else []
     around = [item for item in items if request.path.startswith(item.url)]
     return {
         "caller": getattr(request, "caller", None),
@@ -55,7 +55,7 @@ def shell_context(request: HttpRequest) -> dict[str, Any]:
     }
 
 
-def _items(scope: Scope) -> list[Item]:
+def nav_items(scope: Scope) -> list[Item]:
     items = []
     for section, pages in SECTIONS.items():
         for label, name, icon in pages:

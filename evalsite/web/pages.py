@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
@@ -53,6 +54,11 @@ def page(view: View) -> View:
 def edit_page(view: View) -> View:
     """A page or dialog that only editors open."""
     return guarded(read=Role.EDITOR, write=Role.EDITOR)(view)
+
+
+def owner_page(view: View) -> View:
+    """A page or dialog that only owners open."""
+    return guarded(read=Role.OWNER, write=Role.OWNER)(view)
 
 
 def action(view: View) -> View:
@@ -107,6 +113,11 @@ def public(view: V) -> V:
 def back(request: HttpRequest, fallback: str = "/") -> HttpResponse:
     """Return to the page that the request came from, with its grid as it was."""
     return redirect(_origin(request, fallback))
+
+
+def absolute_url(request: HttpRequest, path: str) -> str:
+    """An address to hand to someone else."""
+    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
 
 
 def _origin(request: HttpRequest, fallback: str = "/") -> str:

@@ -5,7 +5,8 @@ from rest_framework import authentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from evalsite.accounts.callers import NotSignedIn, credential_caller, session_caller
+from evalsite.accounts.callers import credential_caller, session_caller
+from evalsite.accounts.errors import NotSignedIn
 from evalsite.accounts.scope import Caller
 
 

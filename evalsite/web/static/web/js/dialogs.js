@@ -56,7 +56,16 @@ on("click", "[data-close]", (button) => {
 });
 on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
 on("mousedown", "#panel", (panel, event) => event.target === panel && panel.close());
-on("close", "#dialog, #panel", (overlay, { target }) => target === overlay && !overlay.open && overlay.replaceChildren(), { capture: true });
+
+for (const overlay of document.querySelectorAll("#dialog, #panel")) {
+  overlay.addEventListener("close", () => {
+    if (overlay.open) return;
+    // However the dialog is closed, a link with `data-on-close` is followed.
+    const link = overlay.querySelector("a[data-on-close]");
+    if (link) location.assign(link.href);
+    overlay.replaceChildren();
+  });
+}
 
 // A view can send these with `HX-Trigger`.
 for (const id of ["dialog", "panel"]) {

@@ -1,0 +1,55 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import pluralize
+from django.views.decorators.cache import never_cache
+
+from evalsite.accounts import keys
+from evalsite.accounts.forms import KeyForm
+from evalsite.accounts.scope import Scope
+from evalsite.accounts.tables import KeyGrid
+from evalsite.web.pages import PageRequest, absolute_url, action, back, edit_page, page
+
+
+def _grid(request: PageRequest, scope: Scope) -> KeyGrid:
+    return KeyGrid(request, scope.all(keys.visible_keys(scope.caller)))
+
+
+@page
+def key_list(request: PageRequest, scope: Scope) -> HttpResponse:
+    return render(request, "accounts/keys.html", {"grid": _grid(request, scope)})
+
+
+@never_cache
+@edit_page
+def key_create(request: PageRequest, scope: Scope) -> HttpResponse:
+    form = KeyForm(request)
+    if form.is_valid():
+        with form.catching():
+            name, role = form.cleaned_data["name"], form.cleaned_data["role"]
+            _, secret = keys.create_own_key(scope, role, name=name, expires_at=form.expires_at)
+            example = f'curl -H "Api-Key: $KEY" {absolute_url(request, "/api/v1/suites")}'
+            context = {"secret": secret, "example": example}
+            return render(request, "accounts/key_created.html", context)
+    return render(
+        request, "dialog.html", {"title": "New API key", "form": form, "submit": "Create"}
+    )
+
+
+@action
+def key_revoke(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
+    key = scope.get(keys.visible_keys(scope.caller), pk)
+    keys.revoke_key(key, actor=scope.actor)
+    messages.success(request, f"Revoked {key}.")
+    return back(request, scope.url("key-list"))
+
+
+@action
+def key_bulk_revoke(request: PageRequest, scope: Scope) -> HttpResponse:
+    chosen = list(_grid(request, scope).selected().filter(revoked_at=None))
+    for key in chosen:
+        keys.revoke_key(key, actor=scope.actor)
+    messages.success(request, f"Revoked {len(chosen)} key{pluralize(len(chosen))}.")
+    return back(request, scope.url("key-list"))
