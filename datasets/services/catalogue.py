@@ -1,8 +1,10 @@
 """Finding, creating, copying and deleting whole datasets."""
 
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
+from django.apps import apps
 from django.db import IntegrityError, transaction
 from django.db.models import ProtectedError, QuerySet, RestrictedError
 
@@ -108,7 +110,7 @@ def delete_dataset(dataset: Dataset, *, actor: str) -> None:
     """A dataset that runs have pinned is archived: hidden, with its name freed, but readable."""
     lock(dataset)
     if not dataset.private and (suites := suites_using(dataset)):
-        names = ", ".join(f"'{name}'" for name in suites[:5])
+        names = ", ".join(f"'{suite.name}'" for suite in suites[:5])
         raise Conflict(f"'{dataset}' is attached to the suite {names}. Detach it there first.")
     audit.record(actor, "delete", dataset)
     files = FileStore(dataset.pk)
@@ -121,14 +123,17 @@ def delete_dataset(dataset: Dataset, *, actor: str) -> None:
         transaction.on_commit(files.delete_all, robust=True)
 
 
-def suites_using(dataset: Dataset) -> list[str]:
-    """Their names. Suites are a layer above, so they are reached through the relation."""
-    for relation in Dataset._meta.get_fields(include_hidden=True):
-        model = relation.related_model
-        if isinstance(model, type) and model._meta.label == "suites.Suite":
-            suites = model._default_manager.filter(dataset=dataset).order_by("name")
-            return list(suites.values_list("name", flat=True))
-    return []
+def delete_public_dataset(dataset: Dataset, *, actor: str) -> None:
+    """Deletion as people ask for it. A private dataset goes only with its suite."""
+    if dataset.private:
+        raise Conflict("These cases are private to a suite, and are deleted with it.")
+    delete_dataset(dataset, actor=actor)
+
+
+def suites_using(dataset: Dataset) -> list[Any]:
+    """Suites are a layer above, so their model is looked up and not imported."""
+    suites = apps.get_model("suites", "Suite")._default_manager
+    return list(suites.filter(dataset=dataset).only("name").order_by("name"))
 
 
 def checked_name(name: str) -> str:

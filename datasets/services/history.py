@@ -21,6 +21,10 @@ class CaseChange:
     after: CaseValue | None
 
     @property
+    def name(self) -> str:
+        return next(case.name for case in (self.after, self.before) if case)
+
+    @property
     def kind(self) -> str:
         return "removed" if self.after is None else "changed" if self.before else "added"
 

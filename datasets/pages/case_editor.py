@@ -1,0 +1,118 @@
+"""The form for a whole case. Its buttons rearrange it on the server; only Save stores it."""
+
+from dataclasses import dataclass
+
+from django.http import HttpRequest
+
+from datasets.conversations import holds_items
+from datasets.files import FileStore
+from datasets.pages.cells import field_key
+from datasets.pages.common import rearrange
+from datasets.pages.slots import ABSENT, MessagesSlot, Slot, slot_for
+from datasets.values import CaseValue, Field, Values
+from evalsite.errors import InvalidInput
+
+SHARED = "data"
+
+
+@dataclass
+class Block:
+    """The shared values, or one turn. `origin` says which stored values it started from."""
+
+    origin: str
+    original: Values
+    slots: list[Slot]
+
+    def values(self, fields: list[Field]) -> Values:
+        """What is not in the schema has no input, and is kept."""
+        names = {field.name for field in fields}
+        edited: Values = {}
+        for slot in self.slots:
+            try:
+                edited[slot.field.name] = slot.value()
+            except InvalidInput as error:
+                slot.error = str(error)
+        kept = {key: ABSENT if key in names else value for key, value in self.original.items()}
+        return {key: value for key, value in (kept | edited).items() if value is not ABSENT}
+
+
+class CaseEditor:
+    def __init__(self, case: CaseValue, fields: list[Field]) -> None:
+        self.case, self.fields, self.name = case, fields, case.name
+        self.holds_items = holds_items(fields)
+        self.per_turn = [field for field in fields if field.per_turn]
+        shown = [f for f in fields if not (f.per_turn and case.turns) or f.name in case.data]
+        self.shared = self._block(SHARED, SHARED, shown)
+        self.turns = [
+            self._block(f"t{at}", str(at), [f for f in fields if f.per_turn or f.name in turn])
+            for at, turn in enumerate(case.turns or [])
+        ]
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for block in (self.shared, *self.turns) for slot in block.slots]
+
+    @property
+    def unlisted_values(self) -> Values:
+        names = {field.name for field in self.fields}
+        return {key: value for key, value in self.case.turn_data()[0].items() if key not in names}
+
+    def read(self, request: HttpRequest, files: FileStore) -> None:
+        shown = set(request.POST.getlist("shown"))
+
+        def fields_of(prefix: str) -> list[Field]:
+            return [each for each in self.fields if f"{prefix}-{field_key(each.name)}" in shown]
+
+        self.name = request.POST.get("name", "")
+        self.shared = self._block(SHARED, SHARED, fields_of(SHARED))
+        self.turns = [
+            self._block(f"t{at}", origin, fields_of(f"t{at}"))
+            for at, origin in enumerate(request.POST.getlist("turn"))
+        ]
+        for slot in self.slots:
+            try:
+                slot.read(request, files)
+            except InvalidInput as error:
+                slot.error = str(error)
+
+    def step(self, instruction: str) -> None:
+        """`SUBJECT:VERB:POSITION`, where the subject is `turns` or the key of a list of messages."""
+        subject, verb, position, *_ = [*instruction.split(":"), "", ""]
+        for slot in self.slots:
+            if slot.key == subject and isinstance(slot, MessagesSlot):
+                slot.step(verb, position)
+        if subject != "turns":
+            return
+        if verb == "add":
+            self._add_turn()
+        rearrange(self.turns, verb, position)
+        for at, turn in enumerate(self.turns):
+            for slot in turn.slots:
+                slot.prefix = f"t{at}"
+        if not self.turns:
+            present = [slot.field for slot in self.shared.slots]
+            missing = [field for field in self.per_turn if field not in present]
+            self.shared.slots += self._block(SHARED, SHARED, missing).slots
+
+    def result(self) -> CaseValue | None:
+        """None if an input has an error, which it now shows."""
+        data = self.shared.values(self.fields)
+        turns = [turn.values(self.fields) for turn in self.turns]
+        has_errors = any(slot.error for slot in self.slots)
+        return None if has_errors else CaseValue(0, self.name, data, turns or None)
+
+    def _add_turn(self) -> None:
+        if not self.turns:
+            # What the case has so far becomes its first turn.
+            own = [slot for slot in self.shared.slots if slot.field.per_turn]
+            self.shared.slots = [slot for slot in self.shared.slots if slot not in own]
+            self.turns.append(Block(SHARED, {}, own))
+        self.turns.append(self._block("", "", self.per_turn))
+
+    def _block(self, prefix: str, origin: str, fields: list[Field]) -> Block:
+        stored = {str(at): turn for at, turn in enumerate(self.case.turns or [])}
+        original = self.case.data if origin == SHARED else stored.get(origin, {})
+        slots = [
+            slot_for(prefix, field, original, holds_items=self.holds_items) for field in fields
+        ]
+        return Block(origin, {} if origin == SHARED != prefix else original, slots)
