@@ -43,7 +43,6 @@ class Metrics(ScopedViewSet):
 
     serializer_class = MetricSerializer
     filter_backends = ()
-    lookup_value_regex = "[^/]+"
 
     def list(self, request: Request) -> Response:
         page = self.paginate_queryset(self._entries())
