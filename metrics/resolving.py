@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec import UNSET
@@ -11,7 +12,7 @@ from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import to_json
 from evalsite.targets.spec import FrozenTarget
 from metrics.catalog import INSTALL_HINT, is_installed, library_version, runs_in_service
-from metrics.configuration import check_provider_config, configure
+from metrics.configuration import build, check_provider_config, configure
 from metrics.inputs import FITTERS, STEP_COLUMNS, WrongShape, obvious_source
 from metrics.interface import JudgedMetric, Metric
 from metrics.lookup import Definition, find_definition, find_embeddings, find_judge, refuse
@@ -41,7 +42,6 @@ def check_metric(
         definition = find_definition(project, spec)
     except InvalidInput as error:
         return problems + error.problems
-    configured = None
     try:
         configured = _configure(definition, spec)
         _outputs(definition, configured, spec)
@@ -52,7 +52,7 @@ def check_metric(
     except InvalidInput as error:
         problems += error.problems
     try:
-        bind_inputs(definition, configured, spec, fields, columns)
+        bind_inputs(definition, spec, fields, columns)
     except InvalidInput as error:
         problems += error.problems
     return problems
@@ -77,7 +77,7 @@ def freeze_metric(
         judged=definition.metric is None or runs_in_service(definition.metric),
         condition=(spec.condition or "").strip() or None,
         config=definition.config | spec.config,
-        inputs=bind_inputs(definition, configured, spec, fields, columns),
+        inputs=bind_inputs(definition, spec, fields, columns),
         provider=definition.provider,
         evaluator=definition.evaluator.name if definition.evaluator else spec.evaluator,
     )
@@ -106,15 +106,13 @@ def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
 
 def bind_inputs(
     definition: Definition,
-    configured: Metric | None,
     spec: MetricSpec,
     fields: Collection[str],
     columns: Collection[str],
 ) -> dict[str, Input]:
     """The inputs as the suite binds them, and the obvious sources for those that it leaves out."""
-    schema = definition.declaration.input_schema
-    declared = properties_of(schema)
-    required = {*required_of(schema), *(configured.needed_inputs() if configured else ())}
+    declared = properties_of(definition.declaration.input_schema)
+    required = needed_inputs(definition, spec)
     problems = [
         Problem(
             f"{spec.type} has no input '{name}'.{suggest(name, declared)}",
@@ -130,11 +128,24 @@ def bind_inputs(
             inputs[name] = Input(source, kind_of(each), name in required)
             problems += _source_problems(name, inputs[name], fields, columns)
         elif name in required:
-            message = f"The input '{name}' needs a field, a response column or a constant."
-            problems.append(Problem(message, ("inputs", name), "REQUIRED"))
+            problems.append(unbound_input(name))
     if problems:
         raise InvalidInput(*problems)
     return inputs
+
+
+def needed_inputs(definition: Definition, spec: MetricSpec) -> set[str]:
+    """Those that the schema requires, and those that this configuration does."""
+    needed = set(required_of(definition.declaration.input_schema))
+    with suppress(InvalidInput):
+        if definition.metric:
+            needed.update(build(definition.metric, definition.config | spec.config).needed_inputs())
+    return needed
+
+
+def unbound_input(name: str) -> Problem:
+    message = f"The input '{name}' needs a field, a response column or a constant."
+    return Problem(message, ("inputs", name), "REQUIRED")
 
 
 def name_problems(name: str) -> Iterator[Problem]:

@@ -1,0 +1,1 @@
+"""A suite's Metrics tab: its metrics and its score settings."""

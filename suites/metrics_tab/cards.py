@@ -1,0 +1,87 @@
+"""What the tab shows of each metric."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+
+from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import as_text
+from metrics.catalog import needs_judge
+from metrics.inputs import obvious_source
+from metrics.lookup import Definition, find_definition
+from metrics.models import ProviderMetric
+from metrics.resolving import outputs_of
+from metrics.schemas import properties_of
+from metrics.spec import SEPARATOR, MetricSpec, Output, Source
+from suites.metrics_tab.services import metric_problems
+from suites.models import Suite
+
+NO_VALUE = "-"
+
+
+@dataclass
+class Card:
+    spec: MetricSpec
+    problems: list[Problem]
+    outputs: list[Output]
+    title: str = ""
+    description: str = ""
+    config: list[tuple[str, str]] = field(default_factory=list)
+    inputs: list[tuple[str, str]] = field(default_factory=list)
+    newer_version: int | None = None
+
+    @property
+    def query(self) -> str:
+        return f"?{urlencode({'name': self.spec.name})}"
+
+    @property
+    def weighable(self) -> list[str]:
+        return [f"{self.spec.name}{SEPARATOR}{each.name}" for each in self.outputs if each.bounded]
+
+
+def card_for(suite: Suite, spec: MetricSpec) -> Card:
+    problems = metric_problems(suite, spec, replacing=spec.name)
+    card = Card(spec, problems, outputs_of(suite.project, spec))
+    try:
+        definition = find_definition(suite.project, spec)
+    except InvalidInput:
+        return card
+    declaration, fields = definition.declaration, [each.name for each in suite.fields]
+    card.title = f"Evaluator: {spec.evaluator}" if spec.evaluator else declaration.display_name
+    card.description = definition.description or declaration.description
+    card.config = [
+        (name, _shown(value)) for name, value in _config(suite, spec, definition).items()
+    ]
+    card.inputs = [
+        (name, _origin(spec.inputs.get(name) or obvious_source(name, fields, suite.columns)))
+        for name in properties_of(declaration.input_schema)
+    ]
+    if provider := definition.provider:
+        card.title += f" ({provider.name}, version {provider.version})"
+        newer = {"provider_id": provider.id, "name": spec.type, "version__gt": provider.version}
+        card.newer_version = getattr(
+            ProviderMetric.objects.filter(**newer).first(), "version", None
+        )
+    return card
+
+
+def _config(suite: Suite, spec: MetricSpec, definition: Definition) -> dict[str, Any]:
+    declared = {} if spec.evaluator else properties_of(definition.declaration.config_schema)
+    config = {name: schema.get("default") for name, schema in declared.items()}
+    if definition.metric and needs_judge(definition.metric):
+        judge = (definition.evaluator and definition.evaluator.judge) or suite.judge
+        config["model"] = judge.name if judge else None
+    return config | spec.config
+
+
+def _shown(value: Any) -> str:
+    return NO_VALUE if value in (None, "", []) else as_text(value)[:300]
+
+
+def _origin(source: Source | None) -> str:
+    if source is None or source == Source(constant=None):
+        return NO_VALUE
+    ((kind, value),) = msgspec.to_builtins(source).items()
+    return msgspec.json.encode(value).decode()[:300] if kind == "constant" else f"{kind}.{value}"
