@@ -39,11 +39,6 @@ class Dataset(ProjectOwned):
     def fields(self) -> list[Field]:
         return msgspec.convert(self.schema, list[Field])
 
-    @property
-    def follows_source(self) -> bool:
-        """Whether nobody has edited the cases since they last followed a file or a list."""
-        return bool(self.source_digest)
-
     def cases_at(self, version: int | None = None) -> "CaseQuerySet":
         """The cases of a version, by default the present one, in order."""
         revisions = Case.objects.filter(dataset=self).order_by("position")

@@ -35,7 +35,7 @@ def as_path(stream: IO[bytes] | UploadedFile) -> Iterator[Path]:
 
 
 def keep(project: Project, upload: Any) -> str:
-    """Returns a token. The file goes to shared storage, since another server may get the next step."""
+    """Returns a token. The file goes to storage, since another server may get the next step."""
     check_file(upload.name, upload.size)
     _forget_old_ones()
     token = f"{int(time.time())}-{secrets.token_hex(16)}"

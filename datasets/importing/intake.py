@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -79,15 +79,14 @@ def from_source(source: RowSource, declared: list[Field]) -> Intake:
 
 def from_list(cases: Sequence[Any], *, nested: bool, fields: list[Field] | None = None) -> Intake:
     """Mappings of fields with `name` and `turns`; with `nested`, the export form as well."""
-    return Intake(list(_listed_drafts(cases, nested)), fields=fields)
+    drafts = [listed_draft(index, case, nested=nested) for index, case in enumerate(cases)]
+    return Intake(drafts, fields=fields)
 
 
-def _listed_drafts(cases: Sequence[Any], nested: bool) -> Iterator[Draft]:
-    for index, case in enumerate(cases):
-        if not isinstance(case, dict):
-            yield faulty(index, "A case must be a mapping of fields to values.")
-        else:
-            yield (nested and nested_draft(index, case)) or _inline_draft(index, case)
+def listed_draft(index: int, case: Any, *, nested: bool) -> Draft:
+    if not isinstance(case, dict):
+        return faulty(index, "A case must be a mapping of fields to values.")
+    return (nested and nested_draft(index, case)) or _inline_draft(index, case)
 
 
 def _inline_draft(index: int, case: Values) -> Draft:

@@ -76,7 +76,7 @@ class CaseEditor:
                 slot.error = str(error)
 
     def step(self, instruction: str) -> None:
-        """`SUBJECT:VERB:POSITION`, where the subject is `turns` or the key of a list of messages."""
+        """`SUBJECT:VERB:POSITION`, where the subject is `turns` or a message list's key."""
         subject, verb, position, *_ = [*instruction.split(":"), "", ""]
         for slot in self.slots:
             if slot.key == subject and isinstance(slot, MessagesSlot):

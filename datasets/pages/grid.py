@@ -132,7 +132,8 @@ class CaseGrid(Grid):
         query = f"?version={self._version}" if self._version else "" if self.editable else "?view=1"
         turns = f"{record.turn_count} turn{'' if record.turn_count == 1 else 's'}"
         return format_html(
-            '<a href="{0}" hx-get="{0}" hx-target="#panel" hx-swap="innerHTML" title="{1}">{1}</a>{2}',
+            '<a href="{0}" hx-get="{0}" hx-target="#panel" hx-swap="innerHTML" '
+            'title="{1}">{1}</a>{2}',
             self._case_url(record) + query,
             record.name,
             format_html('<div class="muted small">{}</div>', turns) if record.turn_count else "",

@@ -73,7 +73,7 @@ class ImportForm(Form):
 
 @edit_page
 def dataset_import(request: PageRequest, scope: Scope, pk: UUID | None = None) -> HttpResponse:
-    """Into a dataset or, without one, as a new dataset. Each POST previews, until Import is pressed."""
+    """Into a dataset or, without one, as a new one. Each POST previews until Import is pressed."""
     dataset = editable(scope, pk) if pk else None
     posted = request.POST.copy() if request.method == "POST" else None
     form = ImportForm(request, data=posted, initial={"mode": "append"})

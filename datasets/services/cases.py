@@ -14,6 +14,7 @@ from datasets.importing.survey import Survey
 from datasets.models import Case, Dataset
 from datasets.naming import content_name
 from datasets.revisions import BATCH_ROWS, Revision, by_id, check_depth
+from datasets.services.selection import fields_at
 from datasets.validation import Validator
 from datasets.values import CaseValue, Values
 from evalsite.accounts import audit
@@ -34,8 +35,8 @@ def find_case(dataset: Dataset, name_or_number: str | int, *, version: int | Non
     return found[0]
 
 
-def validator_for(dataset: Dataset) -> Validator:
-    return Validator(dataset.fields, FileStore(dataset.pk).has)
+def validator_for(dataset: Dataset, version: int | None = None) -> Validator:
+    return Validator(fields_at(dataset, version), FileStore(dataset.pk).has)
 
 
 def add_case(

@@ -19,9 +19,6 @@ from evalsite import __version__
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
 
-# In place of a digest: a list is in memory already, and is simply compared case by case.
-INLINE = "inline"
-
 
 def follow_file(
     project: Project,
@@ -56,7 +53,7 @@ def follow_cases(
 ) -> tuple[Dataset, ImportReport]:
     """The same for inline cases. A problem's path starts at the index of its case."""
     intake = from_list(cases, nested=False, fields=fields)
-    return _follow(project, intake, existing, name, actor, "Followed the suite's cases", INLINE)
+    return _follow(project, intake, existing, name, actor, "Followed the suite's cases", "")
 
 
 def _file_digest(path: Path, options: ReadOptions) -> str:
