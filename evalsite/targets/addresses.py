@@ -84,5 +84,10 @@ def normal_address(url: str) -> str:
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
 
 
+def is_same_address(one: str, other: str) -> bool:
+    same_query = urlsplit(one).query == urlsplit(other).query
+    return same_query and normal_address(one) == normal_address(other)
+
+
 def is_within(url: str, base: str) -> bool:
     return f"{normal_address(url)}/".startswith(f"{normal_address(base)}/")

@@ -27,7 +27,7 @@ def _text(spec: TargetSpec) -> Iterator[Problem]:
 def _location(spec: TargetSpec) -> Iterator[Problem]:
     if not spec.command:
         if not spec.url:
-            yield Problem("A target needs a `url`, its base address.", ("url",))
+            yield Problem("A target needs a base address.", ("url",))
         elif problem := address_problem(spec.url):
             yield Problem(problem, ("url",))
         if spec.env:

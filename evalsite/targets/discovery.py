@@ -10,9 +10,9 @@ from msgspec import Struct, structs
 from evalsite.targets.calls import Call, CallError
 from evalsite.targets.client import TargetClient, open_client
 from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.presets import DEPLOYMENTS
 from evalsite.targets.spec import Price, TargetSpec
 
-DEPLOYMENTS = "/openai/deployments"
 MAX_PAGES = 20
 MAX_DEPLOYMENTS = 2000
 
@@ -24,13 +24,18 @@ class Deployment(Struct):
     target: TargetSpec
 
 
+def core_address(url: str) -> str | None:
+    """The root of the DIAL Core that serves this deployment, if the address is one's."""
+    parts = urlsplit(url)
+    root, is_core, _ = parts.path.partition(DEPLOYMENTS)
+    return parts._replace(path=root).geturl() if is_core else None
+
+
 def list_deployments(endpoint: Endpoint, timeout: float) -> list[Deployment]:
     spec = endpoint.spec
     if spec.protocol in ("mcp", "http"):
         raise CallError("invalid_request", "Only a server of models has a list of them.")
-    parts = urlsplit(spec.url)
-    root, is_core, _ = parts.path.partition(DEPLOYMENTS)
-    core = parts._replace(path=root).geturl() if is_core else None
+    core = core_address(spec.url)
 
     async def main() -> list[Deployment]:
         asked = replace(endpoint, spec=structs.replace(spec, url=core or spec.url))

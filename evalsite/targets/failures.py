@@ -1,6 +1,7 @@
 """Names the cause of a failed call, and decides whether another attempt is worthwhile."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,8 @@ from evalsite.targets.calls import CallError
 
 LONGEST_DETAIL = 500
 
+# These would be obeyed by a terminal.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _QUOTA_CODES = (
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -117,7 +120,8 @@ def _detail(error: dict[str, Any], body: Any) -> str:
 
 def excerpt(value: Any) -> str:
     """The start of a value, on one line."""
-    text = " ".join(as_text(value)[: LONGEST_DETAIL * 4].split())
+    start = as_text(value)[: LONGEST_DETAIL * 4]
+    text = " ".join(_CONTROL.sub(" ", start).split())
     return text if len(text) <= LONGEST_DETAIL else f"{text[:LONGEST_DETAIL]}…"
 
 

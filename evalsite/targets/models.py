@@ -61,9 +61,7 @@ class Target(ProjectOwned):
 
     @spec.setter
     def spec(self, spec: TargetSpec) -> None:
-        self.definition = msgspec.to_builtins(spec)
-        if not self.definition.get("limits"):
-            self.definition.pop("limits", None)
+        self.definition = spec.document()
         self.name, self.kind = spec.display_name, spec.effective_kind
         self.description, self.version = spec.description, spec.version
         self.protocol, self.url, self.model = spec.protocol, spec.url, spec.model

@@ -18,14 +18,14 @@ def find_pricer(model: str, url: str | None) -> Callable[[Usage], float | None] 
         return None
 
     @lru_cache(maxsize=4096)
-    def total(hour: datetime, tokens_in: int, tokens_out: int, read: int, written: int) -> float:
+    def total(at: datetime, tokens_in: int, tokens_out: int, read: int, written: int) -> float:
         usage = genai_prices.Usage(
             input_tokens=tokens_in,
             output_tokens=tokens_out,
             cache_read_tokens=read,
             cache_write_tokens=written,
         )
-        return float(found.get_prices(hour).calc_price(usage)["total_price"])
+        return float(found.get_prices(at).calc_price(usage)["total_price"])
 
     def cost(usage: Usage) -> float | None:
         if usage.input_tokens is None or usage.output_tokens is None:

@@ -25,6 +25,15 @@ def cost_of(spec: TargetSpec, usage: Usage) -> float | None:
     return pricer_for(spec)(usage)
 
 
+def list_price(spec: TargetSpec) -> Price | None:
+    """The rates that a short call is priced at, for showing to people."""
+    cost = pricer_for(spec)
+    rates = [cost(usage) for usage in (Usage(1000, 0), Usage(0, 1000))]
+    if rates[0] is None or rates[1] is None:
+        return None
+    return Price(input=round(rates[0] * 1000, 6), output=round(rates[1] * 1000, 6))
+
+
 def pricer_for(spec: TargetSpec) -> Pricer:
     if spec.price is not None:
         return partial(_own_cost, spec.price)

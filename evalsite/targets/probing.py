@@ -1,20 +1,24 @@
 """Calls that someone waits for: testing a connection, and listing models or tools."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from django.db import transaction
 from msgspec import Struct
 
-from evalsite.errors import InvalidInput
+from evalsite.accounts.models import Project
+from evalsite.errors import InvalidInput, suggest
 from evalsite.targets.calls import Call, CallError, Tool
 from evalsite.targets.client import TargetClient, open_client
-from evalsite.targets.discovery import Deployment, list_deployments
+from evalsite.targets.discovery import Deployment, core_address, list_deployments
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.failures import excerpt
+from evalsite.targets.grants import may_send, refusal
 from evalsite.targets.models import Target
 from evalsite.targets.protocols import get_protocol
-from evalsite.targets.services import open_endpoint
+from evalsite.targets.secrets import decrypt
+from evalsite.targets.services import open_endpoint, save_target
 
 T = TypeVar("T")
 
@@ -63,12 +67,38 @@ def list_tools(target: Target, *, caller_token: str | None = None) -> list[Tool]
         raise InvalidInput(f"The tools can't be listed. {error}") from None
 
 
-def discover(endpoint: Endpoint) -> list[Deployment]:
+def discover(project: Project, endpoint: Endpoint) -> list[Deployment]:
     """What the server at this endpoint offers."""
+    variable, core = endpoint.spec.api_key_env, core_address(endpoint.spec.url)
+    if variable and core and not (endpoint.is_callers_token or may_send(project, variable, core)):
+        raise InvalidInput(refusal(project, variable, core))
     try:
         return list_deployments(endpoint, TIMEOUT_S)
     except CallError as error:
         raise InvalidInput(f"The models can't be listed. {error}") from None
+
+
+def discover_beside(target: Target, *, caller_token: str | None = None) -> list[Deployment]:
+    return discover(target.project, open_endpoint(target.freeze(), caller_token=caller_token))
+
+
+def add_discovered(
+    target: Target, ids: Iterable[str], *, caller_token: str | None = None, actor: str
+) -> list[Target]:
+    """Store some of what the target's server lists, all or none, with the target's key.
+
+    The server is asked again, so that the key goes only to addresses which it vouches for.
+    """
+    offered = {each.id: each.target for each in discover_beside(target, caller_token=caller_token)}
+    chosen = list(dict.fromkeys(ids))
+    if unknown := [each for each in chosen if each not in offered]:
+        raise InvalidInput(f"The server offers no '{unknown[0]}'.{suggest(unknown[0], offered)}")
+    key = decrypt(target.encrypted_credential) if target.has_credential else None
+    with transaction.atomic():
+        return [
+            save_target(target.project, offered[each], credential=key, actor=actor)
+            for each in chosen
+        ]
 
 
 def _wait_for(endpoint: Endpoint, action: Callable[[TargetClient], Awaitable[T]]) -> T:

@@ -1,9 +1,8 @@
-"""Saving, finding and deleting targets, and opening them for calls."""
+"""Saving, finding, copying and deleting targets."""
 
-import os
 import uuid
 from contextlib import suppress
-from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 import msgspec
@@ -15,13 +14,22 @@ from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
 from evalsite.jsontext import cleaned
 from evalsite.targets import grants, secrets
-from evalsite.targets.addresses import normal_address
-from evalsite.targets.checks import check_spec
-from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.addresses import is_same_address
 from evalsite.targets.models import Target
-from evalsite.targets.spec import FrozenTarget, TargetSpec
+from evalsite.targets.opening import check_credential, check_target, open_endpoint
+from evalsite.targets.spec import TargetSpec
 
-LONGEST_CREDENTIAL = 8000
+__all__ = [
+    "check_target",
+    "copy_inline_target",
+    "delete_target",
+    "duplicate_target",
+    "find_target",
+    "open_endpoint",
+    "refuse_private",
+    "save_inline_target",
+    "save_target",
+]
 
 
 def find_target(project: Project, name_or_id: str | uuid.UUID) -> Target:
@@ -35,20 +43,6 @@ def find_target(project: Project, name_or_id: str | uuid.UUID) -> Target:
         return targets.get(pk=uuid.UUID(text))
     known = shared.values_list("name", flat=True)
     raise NotFound(f"There is no target '{text}'.{suggest(text, known)}")
-
-
-def check_target(
-    project: Project, spec: TargetSpec, *, existing: Target | None = None, local: bool = False
-) -> list[Problem]:
-    """Why the target can't be saved. `local` is for the operator, at the local CLI."""
-    if (problems := check_spec(spec)) or local:
-        return problems
-    if spec.command and not (existing and _same_command(existing.spec, spec)):
-        message = "A command can be set only by a suite file that is run from the local CLI."
-        return [Problem(message, ("command",))]
-    if spec.api_key_env and not grants.may_send(project, spec.api_key_env, spec.url):
-        return [Problem(grants.refusal(project, spec.api_key_env, spec.url), ("api_key_env",))]
-    return []
 
 
 def save_inline_target(
@@ -76,12 +70,18 @@ def save_target(
 ) -> Target:
     """Save a shared target. A `credential` of None keeps the stored one, and "" removes it."""
     target = existing or Target(project=project, created_by=actor)
+    refuse_private(target)
     spec = msgspec.structs.replace(spec, name=spec.display_name.strip())
     try:
         return _save(target, spec, credential, actor=actor, local=local, folder=None)
     except IntegrityError:
         message = f"This project already has a target named '{spec.name}'."
         raise InvalidInput(Problem(message, ("name",))) from None
+
+
+def refuse_private(target: Target) -> None:
+    if target.private:
+        raise Conflict(f"'{target.name}' belongs to a suite. Change it there, or edit a copy.")
 
 
 @transaction.atomic
@@ -105,8 +105,10 @@ def _save(
         grants.grant_variable(target.project, spec.api_key_env, spec.url, actor=actor)
     before = _state(target)
     _apply(target, msgspec.convert(cleaned(spec), TargetSpec), credential)
-    if local:
-        target.folder = str((folder or Path.cwd()).resolve()) if spec.command else ""
+    if not spec.command:
+        target.folder = ""
+    elif local:
+        target.folder = str(Path(folder or target.folder).resolve())
     after = _state(target)
     if changed := sorted(k for k in before | after if before.get(k) != after.get(k)):
         target.save()
@@ -114,22 +116,8 @@ def _save(
     return target
 
 
-def check_credential(spec: TargetSpec, credential: str | None) -> list[Problem]:
-    if not (credential := (credential or "").strip()):
-        return []
-    if spec.api_key_env:
-        message = "Give either a key or the name of a variable that holds it, not both."
-    elif not (credential.isascii() and credential.isprintable()):
-        message = "A key may hold only ASCII characters, and no line break."
-    elif len(credential) > LONGEST_CREDENTIAL:
-        message = f"A key may have at most {LONGEST_CREDENTIAL:,} characters."
-    else:
-        return []
-    return [Problem(message, ("credential",))]
-
-
 def _apply(target: Target, spec: TargetSpec, credential: str | None) -> None:
-    if normal_address(target.url) != normal_address(spec.url):
+    if not is_same_address(target.url, spec.url):
         target.encrypted_credential, target.forward_token = "", False
     if credential and credential.strip():
         target.encrypted_credential = secrets.encrypt(credential.strip())
@@ -139,19 +127,30 @@ def _apply(target: Target, spec: TargetSpec, credential: str | None) -> None:
 
 
 def _state(target: Target) -> dict[str, object]:
-    return {**target.definition, "credential": target.encrypted_credential, "folder": target.folder}
-
-
-def _same_command(one: TargetSpec, other: TargetSpec) -> bool:
-    return (one.command, one.env) == (other.command, other.env)
+    return {**target.definition, "api_key": target.encrypted_credential, "folder": target.folder}
 
 
 def copy_inline_target(target: Target, *, actor: str) -> Target:
-    """A private copy for a duplicated suite, in the same project and with the same rights."""
-    copy = Target.objects.get(pk=target.pk)
-    copy.pk, copy._state.adding = uuid.uuid4(), True
-    copy.private, copy.created_by = True, actor
+    """A private copy, for a duplicated suite."""
+    return _copy(target, target.spec, private=True, actor=actor)
+
+
+def duplicate_target(target: Target, *, actor: str) -> Target:
+    """A shared copy under a free name."""
+    shared = Target.objects.filter(project=target.project_id, private=False)
+    taken = set(shared.values_list("name", flat=True))
+    numbered = (f"{target.name[:190]} {number}" for number in count(2))
+    name = next(each for each in chain([target.name], numbered) if each not in taken)
+    return _copy(target, msgspec.structs.replace(target.spec, name=name), private=False, actor=actor)
+
+
+@transaction.atomic
+def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Target:
+    """The key or command goes along, since the project and the address stay the same."""
+    copy = Target(project=source.project, private=private, created_by=actor, folder=source.folder)
+    copy.spec, copy.encrypted_credential = spec, source.encrypted_credential
     copy.save()
+    audit.record(actor, "create", copy, copied_from=str(source.pk))
     return copy
 
 
@@ -162,48 +161,7 @@ def delete_target(target: Target, *, actor: str) -> None:
             audit.record(actor, "delete", target)
             target.delete()
     except (ProtectedError, RestrictedError) as error:
-        users = sorted({f"{each._meta.verbose_name} '{each}'" for each in error.args[1]})
+        # A row that links a suite to its target stands for the suite.
+        owners = (getattr(each, "suite", each) for each in error.args[1])
+        users = sorted({f"{each._meta.verbose_name} '{each}'" for each in owners})
         raise Conflict(f"'{target.name}' is still used by: {', '.join(users[:5])}.") from None
-
-
-def open_endpoint(frozen: FrozenTarget, *, caller_token: str | None = None) -> Endpoint:
-    """The frozen target with today's credential, once today's guards have passed it.
-
-    `caller_token` is a signed-in user's own, for a call that they wait for. It replaces the
-    credential only where the operator has allowed that for this target.
-    """
-    spec = frozen.spec
-    endpoint = Endpoint.from_spec(spec)
-    target = Target.objects.select_related("project").filter(pk=frozen.id).first()
-    if spec.command:
-        if target is None or not target.folder or not _same_command(target.spec, spec):
-            raise _unusable(frozen, "its command has changed or was removed since the run began.")
-        variables = {name: _variable(frozen, name) for name in spec.env}
-        return replace(endpoint, environment=variables, folder=target.folder)
-    is_same_place = target is not None and normal_address(target.url) == normal_address(spec.url)
-    if caller_token and target and target.forward_token and is_same_place:
-        return endpoint.as_caller(caller_token)
-    if spec.api_key_env:
-        project = target.project if target else Project.objects.get(pk=frozen.project_id)
-        if not grants.may_send(project, spec.api_key_env, spec.url):
-            raise _unusable(frozen, grants.refusal(project, spec.api_key_env, spec.url))
-        return Endpoint.from_spec(spec, _variable(frozen, spec.api_key_env))
-    if target is None or not target.has_credential:
-        return endpoint
-    if not is_same_place:
-        raise _unusable(frozen, "its address has changed since the run began. Start a new run.")
-    if (credential := secrets.decrypt(target.encrypted_credential)) is None:
-        raise _unusable(frozen, "its key was stored under another encryption key. Enter it again.")
-    return Endpoint.from_spec(spec, credential)
-
-
-def _variable(frozen: FrozenTarget, name: str) -> str:
-    if value := os.environ.get(name, "").strip():
-        return value
-    if len(name) > 24 and name != name.upper():
-        name = "that `api_key_env` names"  # This looks like the key itself.
-    raise _unusable(frozen, f"the environment variable {name} is not set.")
-
-
-def _unusable(frozen: FrozenTarget, reason: str) -> InvalidInput:
-    return InvalidInput(f"Target '{frozen.name}': {reason}")

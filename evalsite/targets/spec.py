@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, to_builtins
 
 ProtocolName = Literal["chat", "responses", "messages", "mcp", "http"]
 ChatProtocolName = Literal["chat", "responses", "messages"]
@@ -66,6 +66,13 @@ class TargetSpec(_Document, kw_only=True):
     def protocols(self) -> list[str]:
         """Every protocol that the target speaks, its default first."""
         return list(dict.fromkeys([self.protocol, *self.other_protocols]))
+
+    def has_command_of(self, other: "TargetSpec") -> bool:
+        return (self.command, self.env) == (other.command, other.env)
+
+    def document(self) -> dict[str, Any]:
+        """The mapping that a suite file would hold."""
+        return {key: value for key, value in to_builtins(self).items() if value != {}}
 
 
 class FrozenTarget(Struct):

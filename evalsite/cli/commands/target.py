@@ -1,0 +1,161 @@
+"""`evalsite target`: the project's stored targets."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.targets.presets import PRESETS
+
+if TYPE_CHECKING:
+    from evalsite.targets.models import Target
+
+
+@click.group()
+def command() -> None:
+    """Add, list and test stored targets."""
+
+
+@command.command()
+@click.argument("name")
+@click.option("--preset", type=click.Choice(list(PRESETS)), help="Fills in what is left out.")
+@click.option("--url", help="The base address.")
+@click.option("--model")
+@click.option("--protocol", type=click.Choice(["chat", "responses", "messages", "mcp", "http"]))
+@click.option("--kind", type=click.Choice(["model", "application", "agent"]))
+@click.option("--version")
+@click.option("--api-key-env", metavar="VARIABLE", help="The variable that holds the key.")
+@click.option("--api-key-header", metavar="HEADER", help="The header that takes the key.")
+@click.option("--store-key", is_flag=True, help="Read a key from standard input, and encrypt it.")
+@click.option("--update", is_flag=True, help="Change the target of this name.")
+@project_option
+@json_option
+def add(
+    name: str,
+    preset: str | None,
+    store_key: bool,
+    update: bool,
+    project_name: str,
+    as_json: bool,
+    **fields: str | None,
+) -> None:
+    """Store a target, which suite files can then name."""
+    project = open_project(project_name, create=True)
+    from evalsite.targets.documents import read_target
+    from evalsite.targets.services import find_target, save_target
+
+    existing = find_target(project, name) if update else None
+    given = {key: value for key, value in fields.items() if value is not None}
+    kept = existing.definition if existing else {"name": name}
+    target = save_target(
+        project,
+        read_target({**kept, **given}, preset=preset),
+        existing=existing,
+        credential=_read_key() if store_key else None,
+        actor=local_actor(),
+        local=True,
+    )
+    if as_json:
+        print_json(_described(target))
+    else:
+        click.echo(f"Saved target '{target.name}'.")
+
+
+@command.command("list")
+@project_option
+@json_option
+def list_targets(project_name: str, as_json: bool) -> None:
+    """List the stored targets."""
+    project = open_project(project_name, create=project_name == "default")
+    from evalsite.targets.models import Target
+
+    targets = Target.objects.filter(project=project, private=False)
+    if as_json:
+        print_json([_described(target) for target in targets])
+    elif targets:
+        rows = [(each.name, each.kind, each.protocol, each.model, each.url) for each in targets]
+        _print_table([("NAME", "KIND", "PROTOCOL", "MODEL", "ADDRESS"), *rows])
+    else:
+        click.echo("No stored targets. Add one with `evalsite target add`.", err=True)
+
+
+@command.command()
+@click.argument("name")
+@project_option
+@json_option
+def test(name: str, project_name: str, as_json: bool) -> None:
+    """Make one small call. Exits 1 if it fails."""
+    target = _find(project_name, name)
+    from evalsite.targets.probing import check_connection
+
+    result = check_connection(target)
+    if as_json:
+        print_json(msgspec.to_builtins(result))
+    else:
+        click.echo(f"{'Connected' if result.ok else 'Failed'}. {result.message}")
+    sys.exit(0 if result.ok else 1)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--add", "chosen", multiple=True, metavar="ID", help="Store this one as a target.")
+@project_option
+@json_option
+def discover(name: str, chosen: tuple[str, ...], project_name: str, as_json: bool) -> None:
+    """List the models or tools that a target's server offers."""
+    target = _find(project_name, name)
+    from evalsite.targets import probing
+
+    found: list[dict[str, Any]]
+    if chosen:
+        found = list(map(_described, probing.add_discovered(target, chosen, actor=local_actor())))
+    elif target.protocol == "mcp":
+        found = msgspec.to_builtins(probing.list_tools(target))
+    else:
+        found = [each.target.document() for each in probing.discover_beside(target)]
+    if as_json:
+        print_json(found)
+    else:
+        _print_table([(each["name"], each.get("description", "")) for each in found])
+
+
+@command.command()
+@click.argument("name")
+@project_option
+def delete(name: str, project_name: str) -> None:
+    """Delete a target and its key. Past runs are kept."""
+    target = _find(project_name, name)
+    from evalsite.targets.services import delete_target
+
+    delete_target(target, actor=local_actor())
+    click.echo(f"Deleted target '{target.name}'.")
+
+
+def _find(project_name: str, name: str) -> "Target":
+    project = open_project(project_name)
+    from evalsite.targets.services import find_target
+
+    return find_target(project, name)
+
+
+def _read_key() -> str:
+    key = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+    if not key.strip():
+        raise click.UsageError("--store-key found no key on standard input.")
+    return key
+
+
+def _described(target: "Target") -> dict[str, Any]:
+    known = {"id": str(target.pk), "kind": target.kind, "protocol": target.protocol}
+    return {**known, **target.definition, "has_api_key": target.has_credential}
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    from evalsite.targets.failures import excerpt
+
+    cells = [[excerpt(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

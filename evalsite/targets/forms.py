@@ -1,0 +1,135 @@
+from typing import Any
+
+from django import forms
+
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets.documents import read_target
+from evalsite.targets.models import Target
+from evalsite.targets.presets import PRESETS
+from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.web.forms import CodeEditor, Form, JSONField
+from evalsite.web.pages import PageRequest
+
+_PRICE = ("input", "output", "cached_input")
+_LIMITS = ("concurrency", "requests_per_minute")
+_ADVANCED = ("api_key_env", "headers", "params", *_PRICE, *_LIMITS)
+
+
+def _text(label: str, help_text: str = "", *, max_length: int = 200, **attrs: str) -> forms.Field:
+    widget = forms.TextInput({"autocomplete": "off", **attrs})
+    return forms.CharField(
+        label=label, help_text=help_text, max_length=max_length, required=False, widget=widget
+    )
+
+
+def _dollars(label: str) -> forms.Field:
+    return forms.FloatField(label=label, min_value=0, max_value=1_000_000, required=False)
+
+
+class TargetForm(Form):
+    url = _text("Address", "The base address. A suite's paths are added to it.", max_length=2000)
+    api_key = forms.CharField(
+        label="API key",
+        required=False,
+        help_text="Stored encrypted, and never shown again. Leave it empty if none is needed.",
+        # The server never sends a key back, so the browser keeps the one that was typed.
+        widget=forms.PasswordInput({"autocomplete": "new-password", "hx-preserve": "true"}),
+    )
+    remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+    protocol = forms.ChoiceField(choices=Target.Protocol.choices)
+    model = _text("Model")
+
+    name = _text("Name", "Suite files refer to it by this. Default: the model.")
+    version = _text("Version", max_length=100)
+    kind = forms.ChoiceField(
+        choices=[each for each in Target.Kind.choices if each[0] != "toolset"], required=False
+    )
+    description = _text("Description", max_length=2000)
+
+    input = _dollars("Input price")
+    output = _dollars("Output price")
+    cached_input = _dollars("Cached input price")
+    concurrency = forms.IntegerField(label="Calls at once", min_value=1, required=False)
+    requests_per_minute = forms.IntegerField(label="Calls a minute", min_value=1, required=False)
+
+    other_protocols = forms.MultipleChoiceField(
+        label="It also speaks",
+        choices=[each for each in Target.Protocol.choices if each[0] in CHAT_PROTOCOLS],
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    api_key_header = _text(
+        "Header for the key",
+        "Default: Authorization as a bearer token, or x-api-key for Messages.",
+        max_length=100,
+    )
+    api_key_env = _text(
+        "Variable that holds the key",
+        "In place of a stored key. The operator must allow it for this address.",
+    )
+    headers = JSONField(
+        required=False,
+        widget=CodeEditor(rows=3),
+        help_text='Sent with every call, such as {"X-Team": "search"}. All members can read them.',
+    )
+    params = JSONField(
+        label="Parameters",
+        required=False,
+        widget=CodeEditor(rows=3),
+        help_text='Added to each body that lacks them, such as {"temperature": 0, "stream": true}.',
+    )
+
+    def __init__(self, request: PageRequest, *, target: Target | None, preset: str | None) -> None:
+        self.target, self.preset = target, preset
+        spec = target.spec if target else read_target({}, preset=preset)
+        super().__init__(request, initial=_initial(spec))
+
+    def prepare(self) -> None:
+        if self.preset:
+            self.fields["url"].widget.attrs["placeholder"] = PRESETS[self.preset].example_url
+        if self.target and self.target.has_credential:
+            self.fields["api_key"].widget.attrs["placeholder"] = "A key is stored"
+            self.fields["api_key"].help_text = (
+                "Leave it empty to keep the stored key. If the address changes, enter it again."
+            )
+        else:
+            del self.fields["remove_key"]
+
+    @property
+    def shows_advanced(self) -> bool:
+        return "api_key_header" in self.errors or any(self[name].value() for name in _ADVANCED)
+
+    def credential(self) -> str | None:
+        """The new key, "" to remove the stored one, or None to keep it."""
+        return self.cleaned_data["api_key"] or ("" if self.cleaned_data.get("remove_key") else None)
+
+    def spec(self) -> TargetSpec:
+        values = self.cleaned_data
+        document = {key: values[key] for key in TargetSpec.__struct_fields__ if key in values}
+        document["price"] = _given(values, _PRICE) or None
+        document["limits"] = _given(values, _LIMITS)
+        if document["price"] and values["input"] is None:
+            raise InvalidInput(Problem("A price needs its input part.", ("input",)))
+        # These fields are hidden for such a protocol, but the browser still sends them.
+        if values["protocol"] not in CHAT_PROTOCOLS:
+            document.update(other_protocols=[], model="")
+        if values["protocol"] == "mcp":
+            document.update(kind=None, price=None)
+        elif values["protocol"] == "http" and values["kind"] == "model":
+            document["kind"] = None
+        if self.target and not values["url"]:
+            document.update(command=self.target.spec.command, env=self.target.spec.env)
+        return read_target(document, preset=self.preset)
+
+
+def _given(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: values[key] for key in keys if values[key] is not None}
+
+
+def _initial(spec: TargetSpec) -> dict[str, Any]:
+    return {
+        **{key: getattr(spec, key) or None for key in TargetSpec.__struct_fields__},
+        **{key: getattr(spec.price, key, None) for key in _PRICE},
+        **{key: getattr(spec.limits, key) for key in _LIMITS},
+        "kind": spec.effective_kind,
+    }

@@ -1,0 +1,111 @@
+"""Starting points for the usual kinds of server."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from evalsite.errors import InvalidInput, Problem, suggest
+
+DEPLOYMENTS = "/openai/deployments"
+
+
+@dataclass(frozen=True)
+class Preset:
+    label: str
+    note: str
+    icon: str
+    defaults: dict[str, Any]
+    example_url: str = ""
+    # The path under a server's bare address at which its models are served.
+    path: str = ""
+
+
+PRESETS = {
+    "openai": Preset(
+        "OpenAI",
+        "Chat Completions and Responses.",
+        "cloud",
+        {"url": "https://api.openai.com/v1", "other_protocols": ["responses"]},
+    ),
+    "anthropic": Preset(
+        "Anthropic",
+        "The Messages API.",
+        "cloud",
+        {"url": "https://api.anthropic.com/v1", "protocol": "messages"},
+    ),
+    "azure": Preset(
+        "Azure OpenAI",
+        "Your resource's endpoint, with the deployment as the model.",
+        "cloud",
+        {"api_key_header": "api-key", "other_protocols": ["responses"]},
+        "https://my-resource.openai.azure.com",
+        "/openai/v1",
+    ),
+    "dial": Preset(
+        "DIAL Core",
+        "Core's address, with the deployment as the model.",
+        "network",
+        {"api_key_header": "Api-Key"},
+        "https://dial.example.com",
+        DEPLOYMENTS,
+    ),
+    "vllm": Preset("vLLM", "A server of your own.", "server", {"url": "http://localhost:8000/v1"}),
+    "ollama": Preset(
+        "Ollama", "Models on this machine.", "laptop", {"url": "http://localhost:11434/v1"}
+    ),
+    "llama-cpp": Preset(
+        "llama.cpp",
+        "llama-server, in all three chat protocols.",
+        "laptop",
+        {"url": "http://localhost:8080/v1", "other_protocols": ["responses", "messages"]},
+    ),
+    "compatible": Preset(
+        "OpenAI-compatible",
+        "Any other server or gateway of models.",
+        "server",
+        {},
+        "https://models.example.com/v1",
+    ),
+    "agent": Preset(
+        "Agent",
+        "Your own agent, behind a chat API.",
+        "bot",
+        {"kind": "agent"},
+        "https://agent.example.com/v1",
+    ),
+    "http": Preset(
+        "HTTP service",
+        "Any application with a JSON API.",
+        "braces",
+        {"protocol": "http"},
+        "https://app.example.com/api",
+    ),
+    "mcp": Preset(
+        "MCP toolset",
+        "Tools over streamable HTTP.",
+        "plug",
+        {"protocol": "mcp"},
+        "https://tools.example.com/mcp",
+    ),
+}
+
+
+def with_preset(name: str, document: dict[str, Any]) -> dict[str, Any]:
+    """The target's mapping, with what it leaves out taken from the preset."""
+    if (preset := PRESETS.get(name)) is None:
+        message = f"There is no preset '{name}'.{suggest(name, PRESETS)}"
+        raise InvalidInput(Problem(message, ("preset",)))
+    document = {**preset.defaults, **document}
+    if preset.path and document.get("url"):
+        document["url"] = _whole_address(preset, document["url"], document.get("model") or "")
+    return document
+
+
+def _whole_address(preset: Preset, url: str, model: str) -> str:
+    base, mark, query = url.partition("?")
+    base = base.rstrip("/")
+    if "openai" not in base.split("/")[3:]:
+        base += preset.path
+    if base.endswith(DEPLOYMENTS) and model:
+        base += "/" + quote(model, safe="/%")
+    return base + mark + query
