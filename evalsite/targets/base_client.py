@@ -6,7 +6,7 @@ from asyncio import sleep
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from evalsite.jsontext import storable
+from evalsite.jsontext import cleaned, storable
 from evalsite.targets import config
 from evalsite.targets.calls import Call, CallError, Embeddings, Pacer, Reply, Tool
 from evalsite.targets.endpoint import Endpoint
@@ -133,7 +133,7 @@ class TargetClient:
             error.message += f" It asks for a wait of {error.retry_after:.0f} s, which is too long."
         error.message = storable(self.endpoint.masked(error.message))
         error.args = (error.message,)
-        error.body = self.endpoint.masked(error.body)
+        error.body = self.endpoint.masked(cleaned(error.body))
         if len(str(error.body)) > LARGEST_ERROR_BODY:
             error.body = excerpt(error.body)
         return error

@@ -9,6 +9,8 @@ from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Some keys are valid names too, but no name has so long a run of small letters and digits.
+_KEY_LIKE = re.compile(r"(?=[^_]*[a-z])(?=[^_]*[0-9])[^_]{24}")
 # The value is left out of the message, since it may be the key itself.
 _NOT_A_VARIABLE = "This must be the name of an environment variable, never the key itself."
 
@@ -40,11 +42,15 @@ def _location(spec: TargetSpec) -> Iterator[Problem]:
         yield Problem("List the variables that a command needs under `env`.", ("api_key_env",))
 
 
+def _is_variable(name: str) -> bool:
+    return bool(_VARIABLE_NAME.fullmatch(name)) and not any(map(_KEY_LIKE.match, name.split("_")))
+
+
 def _credentials(spec: TargetSpec) -> Iterator[Problem]:
-    if spec.api_key_env and not _VARIABLE_NAME.fullmatch(spec.api_key_env):
+    if spec.api_key_env and not _is_variable(spec.api_key_env):
         yield Problem(_NOT_A_VARIABLE, ("api_key_env",))
     for index, name in enumerate(spec.env):
-        if not _VARIABLE_NAME.fullmatch(name):
+        if not _is_variable(name):
             yield Problem(_NOT_A_VARIABLE, ("env", index))
     if spec.api_key_header and (problem := header_problem(spec.api_key_header)):
         yield Problem(problem, ("api_key_header",))

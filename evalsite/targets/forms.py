@@ -39,7 +39,7 @@ class TargetForm(Form):
     protocol = forms.ChoiceField(choices=Target.Protocol.choices)
     model = _text("Model")
 
-    name = _text("Name", "Suite files refer to it by this. Default: the model.")
+    name = _text("Name", "Default: the model.")
     version = _text("Version", max_length=100)
     kind = forms.ChoiceField(
         choices=[each for each in Target.Kind.choices if each[0] != "toolset"], required=False
@@ -89,7 +89,9 @@ class TargetForm(Form):
             self.fields["url"].widget.attrs["placeholder"] = PRESETS[self.preset].example_url
         if self.target and self.target.has_credential:
             self.fields["api_key"].widget.attrs["placeholder"] = "A key is stored"
-            self.fields["api_key"].help_text = (
+            self.fields[
+                "api_key"
+            ].help_text = (
                 "Leave it empty to keep the stored key. If the address changes, enter it again."
             )
         else:
@@ -108,8 +110,9 @@ class TargetForm(Form):
         document = {key: values[key] for key in TargetSpec.__struct_fields__ if key in values}
         document["price"] = _given(values, _PRICE) or None
         document["limits"] = _given(values, _LIMITS)
-        if document["price"] and values["input"] is None:
-            raise InvalidInput(Problem("A price needs its input part.", ("input",)))
+        for part in ("input", "output"):
+            if document["price"] and values[part] is None:
+                raise InvalidInput(Problem("A price needs this part too. It may be 0.", (part,)))
         # These fields are hidden for such a protocol, but the browser still sends them.
         if values["protocol"] not in CHAT_PROTOCOLS:
             document.update(other_protocols=[], model="")

@@ -98,8 +98,6 @@ def open_draft(
 def _variable(frozen: FrozenTarget, name: str) -> str:
     if value := os.environ.get(name, "").strip():
         return value
-    if len(name) > 24 and name != name.upper():
-        name = "that `api_key_env` names"  # This looks like the key itself.
     raise _unusable(frozen, f"the environment variable {name} is not set.")
 
 

@@ -19,7 +19,7 @@ class PriceSerializer(Serializer):
     """US dollars per million tokens."""
 
     input = serializers.FloatField()
-    output = serializers.FloatField(required=False)
+    output = serializers.FloatField()
     cached_input = serializers.FloatField(required=False, allow_null=True)
 
 

@@ -21,7 +21,7 @@ class Price(_Document, kw_only=True):
     """US dollars per million tokens. Cached input costs the same as input unless it is given."""
 
     input: Dollars
-    output: Dollars = 0
+    output: Dollars
     cached_input: Dollars | None = None
 
 

@@ -7,20 +7,18 @@ from tests.fixtures.browser import fill_editor
 pytestmark = pytest.mark.browser
 
 KEY = "planted-browser-key"
-def shot(page, n): page.screenshot(path=f"/tmp/shots-targets/{n}.png", full_page=True)
+
 
 def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server):
     model_server.key = KEY
     page.goto("/p/default/targets/")
     page.get_by_role("link", name="New target").first.click()
-    shot(page, "presets")
     page.get_by_role("link", name="OpenAI-compatible").click()
 
     page.get_by_label("Address").fill(model_server.url)
     page.get_by_label("API key").fill("a-wrong-key")
     page.get_by_role("button", name="Test connection").click()
     expect(page.get_by_text("The target refused the key")).to_be_visible()
-    shot(page, "form-fail")
 
     page.get_by_label("API key").fill(KEY)
     page.get_by_role("button", name="List models").click()
@@ -28,10 +26,10 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
     page.get_by_text("Price, limits, headers and parameters").click()
     page.get_by_label("Input price", exact=True).fill("0.15")
+    page.get_by_label("Output price").fill("0.6")
     fill_editor(page, "params", '{"temperature": 0}')
     page.get_by_role("button", name="Test connection").click()
     expect(page.get_by_text("It answered: Say hello.")).to_be_visible()
-    shot(page, "form")
     page.get_by_role("button", name="Save target").click()
 
     expect(page.get_by_text("Stored encrypted", exact=True)).to_be_visible()
@@ -39,15 +37,12 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     expect(page.get_by_text("Connected in")).to_be_visible()
     assert model_server.requests[-1].json["temperature"] == 0
     assert KEY not in page.content()
-    shot(page, "detail")
 
     page.get_by_role("button", name="More").click()
     page.get_by_text("Add more from this server").click()
     page.get_by_label("scripted-large").check()
-    shot(page, "discover")
     page.get_by_role("button", name="Add targets").click()
     expect(page.get_by_role("link", name="scripted-large")).to_be_visible()
-    shot(page, "list")
 
     page.get_by_role("link", name="New target").click()
     page.get_by_role("link", name="MCP toolset").click()
@@ -57,7 +52,6 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     page.keyboard.press("Enter")
     page.get_by_role("button", name="List tools").click()
     expect(page.get_by_text("Add two whole numbers.")).to_be_visible()
-    shot(page, "mcp")
 
     saved = [(target.name, target.kind, target.has_credential) for target in Target.objects.all()]
     assert saved == [

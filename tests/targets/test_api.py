@@ -58,12 +58,20 @@ def test_a_patch_changes_only_what_it_names(api):
     address = create(api, url=URL, model="small", params={"temperature": 0}, api_key=KEY)
 
     changed = api.patch(address, {"version": "2"}).json()
-    assert (changed["name"], changed["params"], changed["has_api_key"]) == ("small", {"temperature": 0}, True)
+    assert (changed["name"], changed["params"], changed["has_api_key"]) == (
+        "small",
+        {"temperature": 0},
+        True,
+    )
     assert not api.patch(address, {"api_key": None}).json()["has_api_key"]
     assert api.patch(address, {"protocol": "mcp"}).json()["kind"] == "toolset"
     assert not api.patch(address, {"forward_token": True}).json()["forward_token"]
     changes = AuditEntry.objects.filter(object_type="target", action="update").order_by("pk")
-    assert [entry.details["changed"] for entry in changes] == [["version"], ["api_key"], ["protocol"]]
+    assert [entry.details["changed"] for entry in changes] == [
+        ["version"],
+        ["api_key"],
+        ["protocol"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +80,7 @@ def test_a_patch_changes_only_what_it_names(api):
         ({"name": "taken"}, "name"),
         ({"name": "x" * 201}, "name"),
         ({"modle": "x"}, "modle"),
-        ({"price": {"input": -1}}, "price.input"),
+        ({"price": {"input": -1, "output": 0}}, "price.input"),
         ({"limits": {"concurrency": 0}}, "limits.concurrency"),
         ({"api_key": "line\nbreak"}, "api_key"),
         ({"api_key_env": "HOME"}, "api_key_env"),
@@ -141,12 +149,16 @@ def test_a_toolsets_tools(api, mcp_server):
     address = create(api, **mcp_server.target())
 
     assert "add, weather" in api.post(f"{address}/test").json()["message"]
-    assert api.get(f"{address}/tools").json()["results"][0]["input_schema"]["required"] == ["a", "b"]
+    assert api.get(f"{address}/tools").json()["results"][0]["input_schema"]["required"] == [
+        "a",
+        "b",
+    ]
 
 
 def test_models_are_discovered_over_several_pages(api, model_server):
     model_server.queue(
-        {"data": [{"id": "b"}, {"no": "id"}], "has_more": True, "last_id": "b"}, {"data": [{"id": "a"}]}
+        {"data": [{"id": "b"}, {"no": "id"}], "has_more": True, "last_id": "b"},
+        {"data": [{"id": "a"}]},
     )
     address = create(api, **model_server.target(protocol="messages"))
 
@@ -174,7 +186,9 @@ def test_dial_cores_deployments_become_targets_with_the_same_key(api, model_serv
     assert request.headers["Api-Key"] == KEY
 
 
-def test_a_variable_for_one_deployment_is_not_sent_to_the_rest_of_core(api, model_server, monkeypatch):
+def test_a_variable_for_one_deployment_is_not_sent_to_the_rest_of_core(
+    api, model_server, monkeypatch
+):
     url = f"{model_server.origin}/openai/deployments/gpt"
     monkeypatch.setenv("CORE_KEY", KEY)
     monkeypatch.setenv("EVALSITE_TARGET_VARIABLES", f"default:CORE_KEY={url}")

@@ -59,7 +59,7 @@ def test_a_stream_is_cleaned_after_its_pieces_are_joined(model_server):
 def test_an_unbelievable_count_is_unknown(model_server, number):
     model_server.queue(chat_reply(b"ok", b', "usage": {"prompt_tokens": %s}' % number))
 
-    reply = ask(model_server.target(price={"input": 1}))
+    reply = ask(model_server.target(price={"input": 1, "output": 0}))
 
     assert (reply.text, reply.usage.input_tokens, reply.cost) == ("ok", None, None)
     json.dumps(reply.body, allow_nan=False)

@@ -70,11 +70,15 @@ def test_the_operators_list_of_hosts(monkeypatch, host, allowed):
     ("fields", "key"),
     [
         ({"url": ""}, "url"),
-        *(({"url": url}, "url") for url in ("localhost:8000", "file:///x", "http://", "http://a b")),
+        *(
+            ({"url": url}, "url")
+            for url in ("localhost:8000", "file:///x", "http://", "http://a b")
+        ),
         *(({"url": url}, "url") for url in ("http://h:port", "http://[", "http://h/v1/../x")),
         ({"url": "http://${{host}}/v1"}, "url"),
         ({"url": f"http://me:{KEY}@h/v1"}, "url"),
         ({"api_key_env": KEY}, "api_key_env"),
+        ({"api_key_env": "gsk_" + "aB1" * 10}, "api_key_env"),
         ({"headers": {"Authorization": KEY}}, "headers"),
         ({"headers": {"X-Own": KEY}, "api_key_header": "x-own"}, "headers"),
         ({"headers": {"Host": "other"}}, "headers"),
@@ -188,14 +192,9 @@ def test_a_variable_goes_only_to_its_address_and_for_its_project(
         credential_of(target)
 
 
-def test_an_unset_variable_is_named_unless_it_looks_like_a_key(project):
-    pasted = "gsk_0aB1cD2eF3gH4iJ5kL6mN7oP8"
-
+def test_an_unset_variable_is_named(project):
     with pytest.raises(InvalidInput, match="UNSET_KEY is not set"):
         credential_of(save(project, api_key_env="UNSET_KEY", local=True))
-    with pytest.raises(InvalidInput) as caught:
-        credential_of(save(project, name="pasted", api_key_env=pasted, local=True))
-    assert pasted not in str(caught.value)
 
 
 def test_only_the_local_command_line_sets_a_command(project, tmp_path):

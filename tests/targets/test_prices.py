@@ -44,7 +44,7 @@ def test_a_self_hosted_model_has_no_price(url, model):
 
 def test_unknown_usage_has_no_cost_unless_the_target_is_free():
     assert cost_of(spec_of(url=LOCAL, model="gpt-4o"), Usage()) is None
-    assert cost_of(spec_of(price={"input": 1}), Usage()) is None
+    assert cost_of(spec_of(price={"input": 1, "output": 0}), Usage()) is None
     assert cost_of(spec_of(price={"input": 0, "output": 0}), Usage()) == 0
 
 

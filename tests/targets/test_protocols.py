@@ -144,7 +144,7 @@ def test_a_judge_asks_for_structured_output(model_server, protocol, keys):
 
 
 def test_embeddings_come_in_order_with_their_cost(model_server):
-    target = model_server.target(price={"input": 1000}, params={"temperature": 0})
+    target = model_server.target(price={"input": 1000, "output": 0}, params={"temperature": 0})
     texts = [f"word{number % 2}" for number in range(100)]
 
     found = with_client(target, lambda client: client.embed(texts))

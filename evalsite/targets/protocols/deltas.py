@@ -3,9 +3,11 @@
 from typing import Any
 
 # Servers repeat these in every piece, where other text continues.
-_WHOLE_VALUES = frozenset(
-    ("id", "role", "type", "status", "finish_reason", "native_finish_reason", "stop_reason")
-)
+_WHOLE_VALUES = frozenset(("id", "role", "type", "format", "status", "severity")) | {
+    "finish_reason",
+    "native_finish_reason",
+    "stop_reason",
+}
 
 
 class _Text(list[str]):
