@@ -65,6 +65,7 @@ class Run(ProjectOwned):
     budget = models.FloatField(null=True, blank=True, help_text="US dollars.")
     use_cache = models.BooleanField(default=False)
     baseline = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+    baseline_target = models.TextField(blank=True, help_text="Picks one of the baseline's targets.")
     margin = models.FloatField(null=True, blank=True)
     until_decided = models.BooleanField(default=False)
     early_stop = models.JSONField(

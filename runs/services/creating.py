@@ -38,6 +38,7 @@ class RunOptions:
     budget: float | None = None
     use_cache: bool = False
     baseline: Run | None = None
+    baseline_target: str = ""
     margin: float | None = None
     until_decided: bool = False
     targets: Sequence[Target] | None = None
@@ -126,6 +127,7 @@ def new_run(
         budget=options.budget,
         use_cache=options.use_cache,
         baseline=options.baseline,
+        baseline_target=options.baseline_target,
         margin=options.margin,
         until_decided=options.until_decided,
         cases_selected=len(selection.ids),

@@ -31,10 +31,10 @@ def in_background(play):
     return start
 
 
-def test_every_case_target_and_repeat_is_played_once(make_suite, play, model_server):
+def test_every_case_target_and_repeat_is_played_once(make_echo_suite, play, model_server):
     targets = [model_server.target(name=name, model=name) for name in ("a", "b")]
 
-    run = play(make_suite(echo_cases(30, wrong=[3]), targets=targets), repeats=3)
+    run = play(make_echo_suite(echo_cases(30, wrong=[3]), targets=targets), repeats=3)
 
     asked = sorted((each.json["model"], each.prompt) for each in model_server.requests)
     assert asked == sorted([(model, f"q{n}") for model in "ab" for n in range(30)] * 3)
@@ -46,7 +46,7 @@ def test_every_case_target_and_repeat_is_played_once(make_suite, play, model_ser
     assert not Lease.objects.exists() and not Share.objects.exists()
 
 
-def test_no_more_calls_are_open_than_the_run_allows(make_suite, play, model_server):
+def test_no_more_calls_are_open_than_the_run_allows(make_echo_suite, play, model_server):
     all_three = threading.Barrier(3, timeout=30)
 
     def answer_three_at_a_time(request):
@@ -55,12 +55,12 @@ def test_no_more_calls_are_open_than_the_run_allows(make_suite, play, model_serv
 
     model_server.respond = answer_three_at_a_time
 
-    play(make_suite(30, run={"concurrency": 3}))
+    play(make_echo_suite(30, run={"concurrency": 3}))
 
     assert model_server.peak_in_flight == 3
 
 
-def test_results_are_stored_while_the_run_goes_on(make_suite, in_background, model_server):
+def test_results_are_stored_while_the_run_goes_on(make_echo_suite, in_background, model_server):
     release = threading.Event()
 
     def hold_the_last(request):
@@ -68,7 +68,7 @@ def test_results_are_stored_while_the_run_goes_on(make_suite, in_background, mod
             release.wait(60)
 
     model_server.respond = hold_the_last
-    run = create_run(make_suite(5), actor="tests")
+    run = create_run(make_echo_suite(5), actor="tests")
 
     finish = in_background(run)
     wait_until(lambda: run.trials.count() == 4)
@@ -80,10 +80,10 @@ def test_results_are_stored_while_the_run_goes_on(make_suite, in_background, mod
 
 
 @pytest.mark.parametrize(("retries", "calls"), [(2, 3), (0, 1)])
-def test_retries_are_limited(make_suite, play, model_server, retries, calls):
+def test_retries_are_limited(make_echo_suite, play, model_server, retries, calls):
     model_server.respond = lambda request: Answer(status=429, headers={"Retry-After": "0"})
 
-    run = play(make_suite(1, run={"retries": retries}))
+    run = play(make_echo_suite(1, run={"retries": retries}))
 
     assert len(model_server.requests) == calls
     assert run.trials.get().error_cause == "rate_limited"
@@ -107,21 +107,21 @@ def chat_reply(content, extra=""):
     ],
     ids=["NUL", "surrogate", "NaN", "usage", "nesting", "bytes", "100 MB"],
 )
-def test_a_poisonous_reply_harms_only_its_own_trial(make_suite, play, model_server, raw):
+def test_a_poisonous_reply_harms_only_its_own_trial(make_echo_suite, play, model_server, raw):
     raw = chat_reply(b'"%s"' % (b"x" * 100_000_000)) if raw == "huge" else raw
     model_server.respond = lambda request: Answer(raw=raw) if request.prompt == "q2" else None
 
-    run = play(make_suite(6, run=NO_RETRIES))
+    run = play(make_echo_suite(6, run=NO_RETRIES))
 
     others = run.trials.exclude(case_name="c2")
     assert [trial.outputs for trial in others] == [{"correct::exact_match": 1.0}] * 5
     assert (run.status, run.trials_finished) == ("completed", 6)
 
 
-def test_a_wrong_key_stops_the_run_and_resuming_loses_nothing(make_suite, play, model_server):
+def test_a_wrong_key_stops_the_run_and_resuming_loses_nothing(make_echo_suite, play, model_server):
     model_server.key = "another"
 
-    run = play(make_suite(500))
+    run = play(make_echo_suite(500))
 
     assert (run.status, run.trials.count()) == ("failed", 0)
     assert "refused the key" in run.stop_message
@@ -131,34 +131,36 @@ def test_a_wrong_key_stops_the_run_and_resuming_loses_nothing(make_suite, play, 
     assert (run.status, run.score, run.trials.count()) == ("completed", 1.0, 500)
 
 
-def test_one_forbidden_case_does_not_stop_the_run(make_suite, play, model_server):
+def test_one_forbidden_case_does_not_stop_the_run(make_echo_suite, play, model_server):
     model_server.respond = lambda request: Answer(status=403) if request.prompt == "q0" else None
 
-    run = play(make_suite(10, run={"concurrency": 1}))
+    run = play(make_echo_suite(10, run={"concurrency": 1}))
 
     assert (run.status, run.trials_finished, run.trials_errored) == ("completed", 10, 1)
 
 
-def test_an_unreachable_target_stops_the_run(make_suite, play, refusing_url):
-    run = play(make_suite(500, target={"url": refusing_url, "model": "gone"}, run=NO_RETRIES))
+def test_an_unreachable_target_stops_the_run(make_echo_suite, play, refusing_url):
+    run = play(make_echo_suite(500, target={"url": refusing_url, "model": "gone"}, run=NO_RETRIES))
 
     assert (run.status, run.summary["trials"]["pending"]) == ("failed", 500)
     assert run.stop_message.startswith("Target 'gone': ")
 
 
-def test_a_spent_quota_stops_the_run(make_suite, play, model_server):
+def test_a_spent_quota_stops_the_run(make_echo_suite, play, model_server):
     spent = Answer(status=429, json={"error": {"type": "insufficient_quota", "message": "Pay."}})
     model_server.queue(None, None, spent)
 
-    run = play(make_suite(10, run={"concurrency": 1}))
+    run = play(make_echo_suite(10, run={"concurrency": 1}))
 
     assert (run.status, run.trials_finished, len(model_server.requests)) == ("failed", 2, 3)
     assert "quota" in run.stop_message
 
 
-def test_cancel_reaches_a_back_off_and_keeps_what_finished(make_suite, in_background, model_server):
+def test_cancel_reaches_a_back_off_and_keeps_what_finished(
+    make_echo_suite, in_background, model_server
+):
     model_server.queue(None, None, Answer(status=429, headers={"Retry-After": "110"}))
-    run = create_run(make_suite(10, run={"concurrency": 1}), actor="tests")
+    run = create_run(make_echo_suite(10, run={"concurrency": 1}), actor="tests")
     finish = in_background(run)
     wait_until(lambda: len(model_server.requests) == 3)
 
@@ -170,14 +172,14 @@ def test_cancel_reaches_a_back_off_and_keeps_what_finished(make_suite, in_backgr
         cancel_run(run, actor="tests")
 
 
-def test_a_run_that_nobody_holds_is_cancelled_at_once(make_suite):
-    run = cancel_run(create_run(make_suite(), actor="tests"), actor="tests")
+def test_a_run_that_nobody_holds_is_cancelled_at_once(make_echo_suite):
+    run = cancel_run(create_run(make_echo_suite(), actor="tests"), actor="tests")
 
     assert (run.status, run.summary["trials"]["pending"]) == ("cancelled", 4)
 
 
-def test_deleting_a_run_stops_it_and_leaves_nothing(make_suite, play, model_server):
-    run = create_run(make_suite(50, run={"concurrency": 1}), actor="tests")
+def test_deleting_a_run_stops_it_and_leaves_nothing(make_echo_suite, play, model_server):
+    run = create_run(make_echo_suite(50, run={"concurrency": 1}), actor="tests")
 
     def delete_midway(request):
         if request.prompt == "q9":
@@ -194,10 +196,10 @@ def test_deleting_a_run_stops_it_and_leaves_nothing(make_suite, play, model_serv
     assert [model.objects.count() for model in (Trial, Step, Score, Slice)] == [0, 0, 0, 0]
 
 
-def test_retry_calls_the_target_only_for_what_failed(make_suite, play, model_server):
+def test_retry_calls_the_target_only_for_what_failed(make_echo_suite, play, model_server):
     failing = {"q3", "q17", "q39"}
     model_server.respond = lambda request: Answer(status=500) if request.prompt in failing else None
-    run = play(make_suite(40, run=NO_RETRIES))
+    run = play(make_echo_suite(40, run=NO_RETRIES))
     assert (run.trials_errored, run.verdict) == (3, "incomplete")
     model_server.respond, model_server.requests = lambda request: None, []
 
@@ -207,10 +209,10 @@ def test_retry_calls_the_target_only_for_what_failed(make_suite, play, model_ser
     assert (run.trials_errored, run.trials_finished, run.score) == (0, 40, 1.0)
 
 
-def test_each_repeat_is_its_own_entry_in_the_cache(make_suite, play, model_server):
+def test_each_repeat_is_its_own_entry_in_the_cache(make_echo_suite, play, model_server):
     answers = iter("abcdefghijk")
     model_server.respond = lambda request: next(answers)
-    suite = make_suite(1, target=model_server.target(price=PRICE))
+    suite = make_echo_suite(1, target=model_server.target(price=PRICE))
 
     first = play(suite, repeats=5, use_cache=True)
     second = play(suite, repeats=5, use_cache=True)
@@ -225,8 +227,8 @@ def test_each_repeat_is_its_own_entry_in_the_cache(make_suite, play, model_serve
     assert len(model_server.requests) == 6
 
 
-def test_a_budget_stops_a_run_which_goes_on_with_more(make_suite, play, model_server):
-    suite = make_suite(60, target=model_server.target(price=PRICE), run={"concurrency": 4})
+def test_a_budget_stops_a_run_which_goes_on_with_more(make_echo_suite, play, model_server):
+    suite = make_echo_suite(60, target=model_server.target(price=PRICE), run={"concurrency": 4})
 
     run = play(suite, budget=10)
 
@@ -238,23 +240,23 @@ def test_a_budget_stops_a_run_which_goes_on_with_more(make_suite, play, model_se
     assert (run.status, run.cost, len(model_server.requests)) == ("completed", 60, 60)
 
 
-def test_a_budget_needs_a_price(make_suite):
+def test_a_budget_needs_a_price(make_echo_suite):
     with pytest.raises(InvalidInput, match="price of 'scripted' is unknown"):
-        create_run(make_suite(), RunOptions(budget=1), actor="tests")
+        create_run(make_echo_suite(), RunOptions(budget=1), actor="tests")
 
 
-def test_a_budget_is_not_run_past_blindly(make_suite, play, model_server):
+def test_a_budget_is_not_run_past_blindly(make_echo_suite, play, model_server):
     model_server.respond = lambda request: Answer(raw=chat_reply(b'"no usage"'))
-    suite = make_suite(20, target=model_server.target(price=PRICE), run={"concurrency": 1})
+    suite = make_echo_suite(20, target=model_server.target(price=PRICE), run={"concurrency": 1})
 
     run = play(suite, budget=10)
 
     assert (run.stop_reason, len(model_server.requests)) == ("budget", 1)
 
 
-def test_a_targets_limit_holds_across_runs(make_suite, in_background, model_server):
+def test_a_targets_limit_holds_across_runs(make_echo_suite, in_background, model_server):
     model_server.respond = lambda request: Answer(delay=0.02)
-    suite = make_suite(40, target=model_server.target(limits={"concurrency": 3}))
+    suite = make_echo_suite(40, target=model_server.target(limits={"concurrency": 3}))
 
     running = [in_background(create_run(suite, actor="tests")) for _ in range(2)]
 
@@ -262,10 +264,10 @@ def test_a_targets_limit_holds_across_runs(make_suite, in_background, model_serv
     assert model_server.peak_in_flight <= 3
 
 
-def test_later_edits_do_not_change_a_run(make_suite, play, model_server):
-    suite = make_suite(3)
+def test_later_edits_do_not_change_a_run(make_echo_suite, play, model_server):
+    suite = make_echo_suite(3)
     run = create_run(suite, actor="tests")
-    make_suite(echo_cases(9, wrong=[0]), existing=suite, prompt="changed ${{q}}")
+    make_echo_suite(echo_cases(9, wrong=[0]), existing=suite, prompt="changed ${{q}}")
 
     run = play(run)
 

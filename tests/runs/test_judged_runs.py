@@ -25,8 +25,8 @@ def judge():
         yield server
 
 
-def test_replies_are_stored_without_waiting_for_the_judge(make_suite, play, judge):
-    suite = make_suite(40, judge=judge.target(), metrics=[EXACT, judged("polite")])
+def test_replies_are_stored_without_waiting_for_the_judge(make_echo_suite, play, judge):
+    suite = make_echo_suite(40, judge=judge.target(), metrics=[EXACT, judged("polite")])
     run = create_run(suite, actor="tests")
     all_stored = threading.Event()
     judge.respond = lambda request: all_stored.wait(60) and PASSED
@@ -45,10 +45,10 @@ def test_replies_are_stored_without_waiting_for_the_judge(make_suite, play, judg
     assert (finished.status, finished.trials_finished, finished.score) == ("completed", 40, 1.0)
 
 
-def test_retry_asks_only_the_judge_that_failed(make_suite, play, judge, model_server):
+def test_retry_asks_only_the_judge_that_failed(make_echo_suite, play, judge, model_server):
     metrics = [EXACT, judged("polite"), judged("brief")]
     judge.respond = lambda request: Answer(status=500) if b"brief" in request.raw else PASSED
-    run = play(make_suite(5, judge=judge.target(), metrics=metrics, run={"retries": 0}))
+    run = play(make_echo_suite(5, judge=judge.target(), metrics=metrics, run={"retries": 0}))
     assert run.summary["trials"]["metric_errors"] == 5
     assert run.trials.first().outputs == {"correct::exact_match": 1.0, "polite::passed": 1.0}
     judge.respond, judge.requests = lambda request: PASSED, []
@@ -60,9 +60,9 @@ def test_retry_asks_only_the_judge_that_failed(make_suite, play, judge, model_se
     assert len(run.trials.first().outputs) == 3
 
 
-def test_a_judges_spent_quota_stops_the_run_and_keeps_the_replies(make_suite, play, judge):
+def test_a_judges_spent_quota_stops_the_run_and_keeps_the_replies(make_echo_suite, play, judge):
     judge.respond = lambda request: Answer(status=402)
-    run = play(make_suite(4, judge=judge.target(), metrics=[judged("polite")]))
+    run = play(make_echo_suite(4, judge=judge.target(), metrics=[judged("polite")]))
     assert (run.status, run.trials_played, run.trials_finished) == ("failed", 4, 0)
 
     judge.respond = lambda request: PASSED
@@ -71,9 +71,9 @@ def test_a_judges_spent_quota_stops_the_run_and_keeps_the_replies(make_suite, pl
     assert (run.status, run.score) == ("completed", 1.0)
 
 
-def test_a_budget_covers_the_judge(make_suite, play, judge, model_server):
+def test_a_budget_covers_the_judge(make_echo_suite, play, judge, model_server):
     judge.respond = lambda request: Answer(PASSED, usage=(1, 0))
-    suite = make_suite(
+    suite = make_echo_suite(
         30,
         target=model_server.target(price={"input": 0, "output": 0}),
         judge=judge.target(price={"input": 1_000_000, "output": 0}),
@@ -87,8 +87,8 @@ def test_a_budget_covers_the_judge(make_suite, play, judge, model_server):
     assert 5 <= len(judge.requests) == run.spent < 5 + 2
 
 
-def test_rescore_uses_corrected_answers_and_new_columns(make_suite, play, model_server):
-    suite = make_suite(echo_cases(20, wrong=[1, 2]))
+def test_rescore_uses_corrected_answers_and_new_columns(make_echo_suite, play, model_server):
+    suite = make_echo_suite(echo_cases(20, wrong=[1, 2]))
     source = play(suite, repeats=2)
     model_server.requests.clear()
     # c0 now asks something else, c1 is corrected, c2 is still wrong, and c20 is new.
@@ -96,7 +96,9 @@ def test_rescore_uses_corrected_answers_and_new_columns(make_suite, play, model_
     cases[0]["q"] = "never asked"
     request = {"prompt": "${{q}}", "columns": {"said": "choices[0].message.content"}}
     metric = {**EXACT, "inputs": {**EXACT["inputs"], "actual": {"response": "said"}}}
-    suite = make_suite(cases, existing=suite, prompt=None, requests=[request], metrics=[metric])
+    suite = make_echo_suite(
+        cases, existing=suite, prompt=None, requests=[request], metrics=[metric]
+    )
 
     run = play(rescore_run(source, suite, actor="tests", local=True))
 
@@ -107,9 +109,9 @@ def test_rescore_uses_corrected_answers_and_new_columns(make_suite, play, model_
     assert (source.score, run.source) == (pytest.approx(0.9), source)
 
 
-def test_rescore_refuses_a_suite_of_other_cases(make_suite, play):
-    source = play(make_suite(2))
-    other = make_suite([{"q": "new", "a": "new"}], name="other")
+def test_rescore_refuses_a_suite_of_other_cases(make_echo_suite, play):
+    source = play(make_echo_suite(2))
+    other = make_echo_suite([{"q": "new", "a": "new"}], name="other")
 
     with pytest.raises(Conflict, match="answered none"):
         rescore_run(source, other, actor="tests", local=True)

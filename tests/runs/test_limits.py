@@ -33,8 +33,8 @@ def test_a_single_lane_goes_round():
 
 
 @pytest.fixture
-def two_leases(make_suite):
-    run = create_run(make_suite(40), actor="tests")
+def two_leases(make_echo_suite):
+    run = create_run(make_echo_suite(40), actor="tests")
     ids = [uuid.uuid4(), uuid.uuid4()]
     for lease_id in ids:
         leases.take_lease(lease_id, run.id, None)
@@ -75,8 +75,8 @@ def test_bookings_under_a_rate_limit_never_overlap(db, monkeypatch):
     assert delays == [0, 1.0, 1.5]
 
 
-def test_a_rate_limit_spaces_the_calls_of_successive_runs(make_suite, play, model_server):
-    suite = make_suite(4, target=model_server.target(limits={"requests_per_minute": 1200}))
+def test_a_rate_limit_spaces_the_calls_of_successive_runs(make_echo_suite, play, model_server):
+    suite = make_echo_suite(4, target=model_server.target(limits={"requests_per_minute": 1200}))
     booked_until = []
     for _ in range(2):
         assert play(suite).trials_finished == 4

@@ -1,0 +1,114 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evalsite.cli import playing
+from evalsite.cli.common import local_actor, open_project
+from evalsite.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from runs.models import Run
+    from runs.results.baselines import Baseline
+    from runs.services import RunOptions
+    from suites.models import Suite
+
+
+@click.command("run")
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--suite", "names", metavar="NAME", multiple=True, help="Run a stored suite.")
+@click.option("--name", default="", help="A name for the run, such as a commit.")
+@click.option("--repeats", type=int, metavar="N", help="Play each case this many times.")
+@click.option("--concurrency", type=int, metavar="N", help="Trials under way at once.")
+@click.option(
+    "--baseline",
+    metavar="RUN",
+    help="Compare with a run: its id, `latest`, `pinned` or an exported file; or RUN:TARGET.",
+)
+@click.option(
+    "--margin", type=float, metavar="M", help="Ask if it is at most this much worse, e.g. 0.02."
+)
+@click.option("--until-decided", is_flag=True, help="Stop once the comparison is settled.")
+@playing.budget_option
+@click.option("--cache", "use_cache", is_flag=True, help="Reuse replies to identical requests.")
+@playing.overwrite_option
+@playing.report_options
+def command(
+    files: tuple[Path, ...],
+    names: tuple[str, ...],
+    baseline: str | None,
+    overwrite: bool,
+    project_name: str,
+    as_json: bool,
+    junit: Path | None,
+    markdown: Path | None,
+    **options: Any,
+) -> None:
+    """Run suites and print their summaries.
+
+    Exits with 0 if they passed, 1 if one failed, 2 on bad input, and 3 if it could not tell.
+    """
+    if not files and not names:
+        raise click.UsageError("Name a suite file, or a stored suite with --suite.")
+    if options["margin"] is not None or options["until_decided"]:
+        baseline = baseline or "pinned"
+    with playing.quick_start():
+        project = open_project(project_name, create=bool(files))
+        from runs.engine import local  # noqa: F401  (imported here, while that is cheap)
+        from runs.services import RunOptions
+        from suites.services import find_suite
+
+    suites = [playing.load_suite(project, file, overwrite=overwrite) for file in files]
+    suites += [find_suite(project, name) for name in names]
+    runs = _play_all(_create_all(suites, RunOptions(**options), baseline))
+    playing.report(runs, as_json=as_json, junit=junit, markdown=markdown)
+
+
+def _create_all(
+    suites: list["Suite"], options: "RunOptions", reference: str | None
+) -> list[tuple["Run", "Baseline | None"]]:
+    """All or none, so that a mistake in the last suite costs no call."""
+    from django.db import transaction
+
+    from runs.services import create_run
+
+    if len({suite.pk for suite in suites}) < len(suites):
+        raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
+    baselines = [_baseline(suite, reference, options) if reference else None for suite in suites]
+    with transaction.atomic():
+        return [
+            (create_run(suite, _against(baseline, options), actor=local_actor()), baseline)
+            for suite, baseline in zip(suites, baselines, strict=True)
+        ]
+
+
+def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baseline":
+    from runs.results.baselines import resolve_baseline
+
+    baseline = resolve_baseline(suite.project, reference, suite=suite, allow_files=True)
+    baseline.check([target.name for target in suite.targets], options.margin)
+    if baseline.file and options.until_decided:
+        raise InvalidInput("--until-decided needs a stored run as its baseline, not a file.")
+    return baseline
+
+
+def _against(baseline: "Baseline | None", options: "RunOptions") -> "RunOptions":
+    if baseline is None or baseline.run is None:
+        return options
+    return replace(options, baseline=baseline.run, baseline_target=baseline.target or "")
+
+
+def _play_all(planned: list[tuple["Run", "Baseline | None"]]) -> list["Run"]:
+    from runs.models import Run
+    from runs.services import cancel_run
+
+    runs: list[Run] = []
+    for run, baseline in planned:
+        interrupted = any(each.stop_reason == Run.StopReason.INTERRUPTED for each in runs)
+        runs.append(cancel_run(run, actor=local_actor()) if interrupted else playing.play(run))
+        if baseline and baseline.file:
+            from runs.results.baselines import attach_comparisons
+
+            attach_comparisons(runs[-1], baseline, run.margin)
+    return runs

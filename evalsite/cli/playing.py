@@ -1,0 +1,139 @@
+"""What `run`, `resume`, `retry` and `rescore` share: playing a run here, and reporting it."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from evalsite.cli.common import json_option, local_actor, print_json, project_option
+
+if TYPE_CHECKING:
+    from evalsite.accounts.models import Project
+    from runs.engine.store import Progress
+    from runs.models import Run
+    from suites.models import Suite
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# From the mildest: an open question is graver than a pass, and a failure than an open question.
+GRAVITY = (0, 3, 1)
+COULD_NOT_TELL = 3
+
+
+class _OutputFile(click.Path):
+    """Refuses a path in a missing folder at once, not after the run has been paid for."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(str(super().convert(value, param, ctx)))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            self.fail(f"The folder {path.parent} can't be made: {error.strerror}.", param, ctx)
+        return path
+
+
+budget_option = click.option(
+    "--budget", type=float, metavar="USD", help="Stop once the run has cost this much in all."
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a suite that was edited in the pages."
+)
+
+
+def report_options(command: Command) -> Command:
+    """The command gets `project_name`, and the keyword arguments of `report`."""
+    junit = click.option("--junit", type=_OutputFile(), help="Also write JUnit XML to this file.")
+    markdown = click.option(
+        "--markdown", type=_OutputFile(), help="Also write a summary for a pull request."
+    )
+    return junit(markdown(project_option(json_option(command))))
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """Imports make objects that live for ever, so looking for garbage among them is waste."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000)
+        gc.enable()
+
+
+def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
+    from suites.services import load_suite_file
+
+    suite, warnings = load_suite_file(project, path, actor=local_actor(), overwrite=overwrite)
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    return suite
+
+
+def play(run: "Run") -> "Run":
+    """Play the run in this process, with a progress bar if someone is watching."""
+    from runs.engine.local import play_here
+
+    if not run.is_active:
+        return run
+    left = run.trials_total - run.trials_finished
+    click.echo(f"Run {run.short_id} of {run.frozen.name}: {left:,} trials to go", err=True)
+    with click.progressbar(
+        length=left,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+        show_pos=True,
+        fill_char="━",
+        empty_char=" ",
+        item_show_func=_errors_so_far,
+    ) as bar:
+
+        def advance(progress: "Progress") -> None:
+            bar.update(max(0, progress.finished - run.trials_finished - bar.pos), progress)
+
+        return play_here(run, advance)
+
+
+def _errors_so_far(progress: "Progress | None") -> str | None:
+    return f"{progress.errored:,} with errors" if progress and progress.errored else None
+
+
+def report(
+    runs: list["Run"], *, as_json: bool, junit: Path | None, markdown: Path | None
+) -> NoReturn:
+    """Print the summaries, write the files that were asked for, and exit by the verdicts."""
+    from runs.results.summaries import exit_code, summary_of
+
+    summaries = [summary_of(run) for run in runs]
+    if junit:
+        from runs.results.exports.junit import write_junit
+
+        write_junit(junit, runs)
+    if markdown:
+        from runs.results.exports.markdown import write_markdown
+
+        write_markdown(markdown, summaries)
+    if as_json:
+        print_json(summaries[0] if len(summaries) == 1 else summaries)
+    for run, summary in zip(runs, summaries, strict=True):
+        if not as_json:
+            print_readable(run, summary)
+        elif run.stop_message:
+            click.echo(run.stop_message, err=True)
+    if any(each["verdict"] == "incomplete" for each in summaries):
+        sys.exit(COULD_NOT_TELL)
+    sys.exit(max(map(exit_code, summaries), key=GRAVITY.index))
+
+
+def print_readable(run: "Run", summary: dict[str, Any]) -> None:
+    from runs.results.terminal import print_summary
+
+    print_summary(run, summary)
+    click.echo()
