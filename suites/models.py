@@ -61,8 +61,7 @@ class Suite(ProjectOwned):
 
     @property
     def type(self) -> str:
-        targets = self.targets
-        is_mcp = targets[0].protocol == "mcp" if targets else self.spec.requests[0].tool is not None
+        is_mcp = any(target.protocol == "mcp" for target in self.targets[:1])
         return "MCP_TOOL" if is_mcp else "DEPLOYMENT"
 
 

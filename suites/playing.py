@@ -11,7 +11,7 @@ from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import storable
 from evalsite.targets.calls import Call, CallError, Reply
 from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.protocols import WireProtocol, get_protocol, protocol_for
+from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.targets.protocols.base import WRONG_SHAPE
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from suites.columns import Column, column_bindings
@@ -103,7 +103,7 @@ class Player:
         columns: Values = {}
         for step in again:
             if step.error is None:
-                reply = self._stored_reply(step, protocol)
+                reply = reply_of_step(step, protocol)
                 step.columns = columns = columns | self._built_in_values(reply)
                 for column in (
                     self._columns[step.request] if step.request < len(self._columns) else ()
@@ -111,19 +111,18 @@ class Player:
                     _keep(step, column, column.read(_bindings(step, reply)))
         return again
 
-    def _stored_reply(self, step: PlayedStep, protocol: str) -> Reply:
-        try:
-            return protocol_of_step(step, protocol).read(step.body)
-        except (CallError, *WRONG_SHAPE):
-            stored = step.columns
-            return Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
 
-
-def protocol_of_step(step: PlayedStep, default: str) -> WireProtocol:
-    """A request's path may have chosen another protocol than the target's default."""
-    path = (step.sent or {}).get("url", "").partition("?")[0]
-    chosen = [name for name in CHAT_PROTOCOLS if path.endswith(get_protocol(name).default_path)]
-    return get_protocol(chosen[0] if chosen and default in CHAT_PROTOCOLS else default)
+def reply_of_step(step: PlayedStep, protocol: str) -> Reply:
+    """The text and the tool calls of a step's body. `protocol` is the target's default."""
+    if protocol in CHAT_PROTOCOLS:  # the request's path may have chosen another
+        path = (step.sent or {}).get("url", "").partition("?")[0]
+        chosen = (name for name in CHAT_PROTOCOLS if path.endswith(get_protocol(name).default_path))
+        protocol = next(chosen, protocol)
+    try:
+        return get_protocol(protocol).read(step.body)
+    except (CallError, *WRONG_SHAPE):
+        stored = step.columns
+        return Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
 
 
 def _turns(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:

@@ -16,7 +16,7 @@ from suites.spec import RequestSpec, column_origins
 from suites.templating.attachments import Attachment, with_data_urls
 from suites.templating.jsonata import JsonataTemplate
 from suites.templating.messages import message_content, messages_of, with_text_content
-from suites.templating.placeholders import RenderError
+from suites.templating.placeholders import LEFT_OUT, RenderError
 from suites.templating.templates import Render, TemplateCompiler, Values
 from suites.values import preview
 
@@ -82,7 +82,11 @@ class CompiledRequest:
 
     async def build(self, values: Values, data: Values, columns: Values, protocol: str) -> Call:
         """Raises RenderError or ExpressionError."""
-        parts = {name: render(values) for name, render in self._parts.items()}
+        parts = {
+            name: part
+            for name, render in self._parts.items()
+            if (part := render(values)) is not LEFT_OUT
+        }
         call = Call(method=self.spec.method and self.spec.method.upper(), path=parts.get("path"))
         if "query" in parts:
             call.query = with_data_urls(parts["query"])

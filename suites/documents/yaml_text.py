@@ -53,7 +53,7 @@ class YamlReader:
 
     def read(self) -> Any:
         try:
-            self._events = yaml.parse(self._text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+            self._events = yaml.parse(self._text, yaml.CBaseLoader)
             documents = [
                 (self._node(next(self._events), ()), event)
                 for event in self._events
@@ -159,12 +159,9 @@ class YamlReader:
         return inherited | mapping
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        return super().increase_indent(flow, indentless=False)
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         style = None

@@ -21,7 +21,7 @@ from metrics.spec import SEPARATOR
 from suites.checks.scoring import repeated_names
 from suites.checks.syntax import check_syntax
 from suites.models import Suite, SuiteTarget
-from suites.spec import MAX_NAME_LENGTH, Definition
+from suites.spec import MAX_NAME_LENGTH, Definition, RequestSpec
 
 MAX_DESCRIPTION_LENGTH = 10_000
 
@@ -42,6 +42,27 @@ def lock(suite: Suite) -> None:
         suite.refresh_from_db(from_queryset=Suite.objects.select_for_update(no_key=True))
     except Suite.DoesNotExist:
         raise NotFound(f"The suite '{suite}' has been deleted.") from None
+
+
+@transaction.atomic
+def create_suite(
+    project: Project,
+    name: str,
+    *,
+    actor: str,
+    description: str = "",
+    target: Target | None = None,
+    request: RequestSpec | None = None,
+) -> Suite:
+    """A suite with no cases and no metrics yet."""
+    suite = Suite(project=project, created_by=actor)
+    suite.spec = Definition(requests=[request or RequestSpec()])
+    if problems := check_syntax(suite.spec.requests, ()):
+        raise InvalidInput(*problems)
+    save_as(suite, name, description)
+    link_targets(suite, [target] if target else [])
+    audit.record(actor, "create", suite)
+    return suite
 
 
 def check_properties(name: str, description: str) -> list[Problem]:
@@ -73,7 +94,6 @@ def update_suite(
     actor: str,
     name: str | None = None,
     description: str | None = None,
-    agents: Iterable[Target] | None = None,
     **parts: Any,
 ) -> Suite:
     """Replaces some of `requests`, `filter`, `metrics`, `score` and `run`, and keeps the rest.
@@ -92,10 +112,34 @@ def update_suite(
     suite.spec = msgspec.convert(cleaned(spec), Definition)
     description = suite.description if description is None else description
     save_as(suite, suite.name if name is None else name, description)
-    if agents is not None:
-        suite.agents.set(agents)
     audit.record(actor, "update", suite, changed=list(parts) or ["properties"])
     return suite
+
+
+@transaction.atomic
+def update_links(
+    suite: Suite,
+    *,
+    agents: Iterable[Target],
+    judge: Target | None,
+    embeddings: Target | None,
+    actor: str,
+) -> None:
+    lock(suite)
+    owned = private_parts(suite)
+    suite.judge, suite.embeddings = judge, embeddings
+    suite.save()
+    suite.agents.set(agents)
+    discard(set(owned) - set(private_parts(suite)), actor=actor)
+
+
+@transaction.atomic
+def set_target(suite: Suite, target: Target, requests: list[RequestSpec], *, actor: str) -> None:
+    lock(suite)
+    owned = private_parts(suite)
+    link_targets(suite, [target])
+    update_suite(suite, actor=actor, requests=requests)
+    discard(set(owned) - set(private_parts(suite)), actor=actor)
 
 
 def _drop_orphaned_weights(spec: Definition) -> None:

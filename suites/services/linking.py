@@ -26,7 +26,7 @@ class Linker:
     """Links what it can, and gathers the rest as problems.
 
     `folder` is that of a file on the local command line. Without it, a document may name no file
-    and no command. `bundled` are dataset files that were uploaded along with the document.
+    and no command. `dataset_file` was uploaded with the document, for its `dataset`.
     """
 
     def __init__(
@@ -35,14 +35,14 @@ class Linker:
         *,
         actor: str,
         folder: FilePath | None = None,
-        bundled: dict[str, FilePath] | None = None,
+        dataset_file: FilePath | None = None,
     ) -> None:
         self.problems: list[Problem] = []
         self.warnings: list[str] = []
         self._suite = suite
         self._actor = actor
         self._folder = folder
-        self._bundled = bundled or {}
+        self._dataset_file = dataset_file
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -141,7 +141,7 @@ class Linker:
 
     def _file(self, name: str) -> FilePath | None:
         if self._folder is None or not is_file_name(name):
-            return self._bundled.get(name)
+            return self._dataset_file
         file = self._folder / name
         with suppress(OSError):
             if file.is_file():
@@ -161,8 +161,8 @@ class Linker:
         except NotFound as error:
             if is_file_name(name):
                 raise InvalidInput(
-                    "Only the local command line reads a dataset from a file. Import it and name "
-                    "the dataset, or list the `cases`."
+                    "Only the local command line reads a dataset from a file. Name a stored dataset, "
+                    "list the `cases`, or upload the file along with the suite."
                 ) from None
             if self._folder and "." in name:
                 raise NotFound(f"{error} A file's name ends in {', '.join(EXTENSIONS)}.") from None

@@ -1,7 +1,8 @@
 """Stores a whole suite from its document, or nothing at all."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -66,19 +67,27 @@ def load_suite_file(
     return suite, linker.warnings + lookalikes(parsed.spec.chain, names)
 
 
-def check_suite_file(project: Project, path: Path, *, actor: str) -> tuple[Suite, list[str]]:
-    """What `load_suite_file` would say, with nothing stored."""
+@contextmanager
+def suite_on_trial(
+    project: Project, path: Path, *, actor: str
+) -> Iterator[tuple[Suite, list[str]]]:
+    """The file's suite and its warnings. All that was stored is undone when the block ends."""
     with transaction.atomic():
-        result = load_suite_file(project, path, actor=actor, overwrite=True)
+        yield load_suite_file(project, path, actor=actor, overwrite=True)
         transaction.set_rollback(True)
-    return result
+
+
+def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
+    """The warnings or the refusal that `load_suite_file` would give, with nothing stored."""
+    with suite_on_trial(project, path, actor=actor) as (_, warnings):
+        return warnings
 
 
 def save_suite_document(
     project: Project, document: Any, *, actor: str, existing: Suite | None = None
 ) -> Suite:
     """Creates a suite, or replaces `existing`. The document may name no local file or command."""
-    return save_source(project, Source(document), actor=actor, existing=existing)
+    return save_source(project, Source(document), actor=actor, existing=existing)[0]
 
 
 @transaction.atomic
@@ -88,15 +97,15 @@ def save_source(
     *,
     actor: str,
     existing: Suite | None = None,
-    bundled: dict[str, Path] | None = None,
-) -> Suite:
+    dataset_file: Path | None = None,
+) -> tuple[Suite, list[str]]:
     parsed = _parse(source)
     if existing:
         lock(existing)
     suite = existing or Suite(project=project, created_by=actor)
-    linker = Linker(suite, actor=actor, bundled=bundled)
+    linker = Linker(suite, actor=actor, dataset_file=dataset_file)
     _apply(suite, source, parsed, linker, actor=actor, refuses=_cannot_be_mended)
-    return suite
+    return suite, linker.warnings
 
 
 def _cannot_be_mended(problem: Problem) -> bool:

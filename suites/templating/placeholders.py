@@ -12,7 +12,7 @@ from evalsite.jsontext import as_text
 from suites.templating.attachments import Attachment
 from suites.values import TYPES, convert, preview
 
-PLACEHOLDER_TYPES = (*TYPES, "file")
+PLACEHOLDER_TYPES = (*TYPES, "file", "any")
 OPENING = re.compile(r"(\\?)\$\{\{")
 # The value of a placeholder such as `${{limit|integer:}}` that has none: its key is left out.
 LEFT_OUT: Any = object()
@@ -49,12 +49,12 @@ class Placeholder:
         text = self.default_text
         if text is None:
             return _NO_DEFAULT
-        if self.type is None:
+        if self.type is None or (self.type == "any" and text):
             with suppress(msgspec.DecodeError, RecursionError):
                 if isinstance(value := msgspec.json.decode(text), int | float):
                     return value
             return text
-        if not text and self.type != "string":
+        if not text:
             return LEFT_OUT
         try:
             if self.type == "file":
@@ -71,9 +71,9 @@ class Placeholder:
                 return self._default
             if self.name not in values:
                 raise self._missing()
-        elif self.type and not isinstance(value, Attachment):
+        elif self.type in TYPES and not isinstance(value, Attachment):
             try:
-                return convert(value, self.type)
+                return convert(value, str(self.type))
             except ValueError as error:
                 raise RenderError(f"'{self.name}' does not fit its type: {error}") from error
         return value

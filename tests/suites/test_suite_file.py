@@ -138,7 +138,7 @@ def test_a_json_file_has_lines_too(mistakes):
         (b"", "This is empty."),
         (b"- a\n", "A suite is a mapping"),
         (GOOD.replace("Capital", "Capítal").encode("cp1252"), "Save the file as UTF-8"),
-        (b"a: " + b"[" * 100_000, "nested more than 64"),
+        (b"a: " + b"[" * 100 + b"]" * 100, "nested more than 64"),
         (b"name: a\x00b", "control characters"),
         (b"name: !!python/object/apply:os.getcwd []", "tag"),
         (

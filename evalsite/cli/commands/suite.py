@@ -1,0 +1,223 @@
+"""`evalsite suite`: check, store, try, list and export suites."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.errors import InvalidInput, Problem
+
+if TYPE_CHECKING:
+    from suites.models import Suite
+    from suites.services.trying import TryOut
+
+BAD_INPUT, COULD_NOT_TELL = 2, 3
+
+
+@click.group("suite")
+def command() -> None:
+    """Check, store, try, list and export suites."""
+
+
+@command.command("check")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@project_option
+@json_option
+def check(files: tuple[Path, ...], project_name: str, as_json: bool) -> None:
+    """Report every mistake in suite files. Nothing is stored and no target is called."""
+    project = open_project(project_name)
+    from suites.services import check_suite_file
+
+    reports = []
+    for file in files:
+        problems: list[Problem] = []
+        try:
+            warnings = check_suite_file(project, file, actor=local_actor())
+        except InvalidInput as error:
+            problems, warnings = error.problems, []
+        listed = [_problem(each) for each in problems]
+        reports.append(
+            {"file": str(file), "valid": not listed, "problems": listed, "warnings": warnings}
+        )
+        if not as_json:
+            _tell("Warning", warnings)
+            _tell("Error", problems)
+            click.echo(f"{file} is valid." if not problems else "", nl=not problems)
+    if as_json:
+        print_json(reports)
+    if not all(report["valid"] for report in reports):
+        raise click.exceptions.Exit(BAD_INPUT)
+
+
+def _problem(problem: Problem) -> dict[str, Any]:
+    place = {"file": problem.file, "line": problem.line, "path": problem.dotted_path}
+    return {**place, "code": problem.code, "message": problem.message}
+
+
+@command.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--overwrite", is_flag=True, help="Replace a suite that was edited in the pages.")
+@project_option
+@json_option
+def import_(file: Path, overwrite: bool, project_name: str, as_json: bool) -> None:
+    """Store a suite file without running it."""
+    project = open_project(project_name, create=True)
+    from suites.services import load_suite_file
+
+    suite, warnings = load_suite_file(project, file, actor=local_actor(), overwrite=overwrite)
+    _tell("Warning", warnings)
+    if as_json:
+        print_json(_described(suite))
+    else:
+        click.echo(f"Stored {suite.name}.")
+
+
+@command.command("try")
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.option("--suite", "name", help="A stored suite, in place of a file.")
+@click.option("--case", help="The case's name.  [default: the first]")
+@click.option("--target", help="The target's name.  [default: the first]")
+@project_option
+@json_option
+def try_(
+    file: Path | None,
+    name: str | None,
+    case: str | None,
+    target: str | None,
+    project_name: str,
+    as_json: bool,
+) -> None:
+    """Send one case, and show each request, reply and column. Nothing is stored."""
+    if (file is None) == (name is None):
+        raise click.UsageError("Give a suite file, or --suite NAME.")
+    project = open_project(project_name)
+    from suites.services import find_suite
+    from suites.services.saving import suite_on_trial
+    from suites.services.trying import case_to_try, prepare_try_out, target_to_try
+
+    def prepare(suite: "Suite") -> Any:
+        return prepare_try_out(suite, case_to_try(suite, case), target=target_to_try(suite, target))
+
+    if file is None:
+        send = prepare(find_suite(project, str(name)))
+    else:
+        with suite_on_trial(project, file, actor=local_actor()) as (suite, warnings):
+            _tell("Warning", warnings)
+            send = prepare(suite)
+    result = send()
+    if as_json:
+        print_json(msgspec.to_builtins(result))
+    else:
+        _print_steps(result)
+    if result.steps[-1].error:
+        raise click.exceptions.Exit(COULD_NOT_TELL)
+
+
+def _print_steps(result: "TryOut") -> None:
+    _tell("Warning", result.warnings)
+    for index, step in enumerate(result.steps):
+        heading = (
+            f"{result.case} on {result.target}: request {step.request + 1}, turn {step.turn + 1}"
+        )
+        click.secho(heading, bold=True)
+        scores = {
+            each.metric: each.outcome.error or each.outcome.values
+            for each in result.scores
+            if each.step == index
+        }
+        shown = {"Sent": step.sent, "Reply": step.body, "Columns": step.columns, "Metrics": scores}
+        for label, value in shown.items():
+            if value:
+                click.secho(label, dim=True)
+                print_json(value)
+        _tell("Warning", step.warnings)
+        _tell("Error", [step.error.message] if step.error else [])
+
+
+@command.command("list")
+@project_option
+@json_option
+def list_(project_name: str, as_json: bool) -> None:
+    """List the stored suites, newest first."""
+    project = open_project(project_name)
+    from suites.models import Suite
+
+    suites = [_described(each) for each in Suite.objects.filter(project=project)]
+    if as_json:
+        print_json(suites)
+        return
+    width = max((len(each["name"]) for each in suites), default=0)
+    for each in suites:
+        state = "valid  " if each["valid"] else "invalid"
+        targets = ", ".join(each["targets"])
+        click.echo(f"{each['name']:<{width}}  {state}  {each['cases']:>7,} cases  {targets}")
+    if not suites:
+        click.echo("There are no suites yet. `evalsite init` writes one to start from.")
+
+
+@command.command("export")
+@click.argument("name")
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@click.option("--standalone", is_flag=True, help="Write out shared targets and datasets too.")
+@project_option
+@json_option
+def export(
+    name: str, output: Path | None, standalone: bool, project_name: str, as_json: bool
+) -> None:
+    """Write a stored suite as a suite file: YAML, or JSON with --json or a .json output."""
+    project = open_project(project_name)
+    from suites.services import find_suite
+    from suites.services.transfer import suite_file
+
+    as_json = as_json or bool(output and output.suffix.lower() == ".json")
+    text = suite_file(find_suite(project, name), standalone=standalone, as_json=as_json)
+    try:
+        with click.open_file(str(output or "-"), "wb") as stream:
+            stream.write(text.encode())
+    except OSError as error:
+        raise InvalidInput(f"{output}: It can't be written: {error.strerror}.") from None
+
+
+@command.command("delete")
+@click.argument("name")
+@click.confirmation_option(prompt="Delete the suite, its runs and its private cases?")
+@project_option
+def delete(name: str, project_name: str) -> None:
+    """Delete a suite with its runs and private cases. A public dataset stays."""
+    project = open_project(project_name)
+    from suites.services import delete_suite, find_suite
+
+    suite = find_suite(project, name)
+    delete_suite(suite, actor=local_actor())
+    click.echo(f"Deleted {suite.name}.")
+
+
+@command.command("schema")
+def schema() -> None:
+    """Print the JSON Schema of suite files, for an editor to complete and check them."""
+    from evalsite.startup import start
+
+    start()
+    from suites.spec import SuiteSpec
+
+    print_json(msgspec.json.schema(SuiteSpec))
+
+
+def _described(suite: "Suite") -> dict[str, Any]:
+    from suites.services import check_suite
+
+    return {
+        "id": suite.pk,
+        "name": suite.name,
+        "type": suite.type,
+        "targets": [target.name for target in suite.targets],
+        "cases": suite.dataset.case_count if suite.dataset else 0,
+        "valid": not check_suite(suite),
+    }
+
+
+def _tell(kind: str, lines: list[Any]) -> None:
+    for line in lines:
+        click.echo(f"{kind}: {line}", err=True)

@@ -1,0 +1,88 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
+from suites.api import openapi  # noqa: F401  (registers the schema's extension)
+from suites.models import Suite
+from suites.services import check_suite, suite_document
+
+
+class SuiteWarningSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    path = serializers.CharField(source="dotted_path", allow_blank=True)
+    message = serializers.CharField()
+
+
+class SuiteSerializer(OwnedSerializer):
+    """The suite file's JSON form. A private dataset is named by its id; `export` has its cases."""
+
+    type = serializers.ChoiceField(["DEPLOYMENT", "MCP_TOOL"], read_only=True)
+    dataset_id = serializers.UUIDField(read_only=True, allow_null=True)
+
+    class Meta:
+        model = Suite
+        fields = [*OWNED_FIELDS, "name", "type", "dataset_id"]
+
+    def to_representation(self, suite: Suite) -> dict[str, Any]:
+        return super().to_representation(suite) | suite_document(suite)
+
+
+class SuiteDetailSerializer(SuiteSerializer):
+    valid = serializers.BooleanField(read_only=True, help_text="Only a valid suite can be run.")
+    warnings = SuiteWarningSerializer(many=True, read_only=True)
+
+    class Meta(SuiteSerializer.Meta):
+        fields = [*SuiteSerializer.Meta.fields, "valid", "warnings"]
+
+    def to_representation(self, suite: Suite) -> dict[str, Any]:
+        problems = check_suite(suite)
+        warnings = SuiteWarningSerializer(problems, many=True).data
+        return super().to_representation(suite) | {"valid": not problems, "warnings": warnings}
+
+
+class SuiteCopySerializer(Serializer):
+    name = serializers.CharField(required=False, help_text="Default: the name with (copy).")
+
+
+class SuiteAttachSerializer(Serializer):
+    dataset = serializers.CharField(help_text="A public dataset's name or id.")
+    save_as = serializers.CharField(
+        required=False, help_text="Keep the private cases as a dataset of this name."
+    )
+
+
+class SuiteDetachSerializer(Serializer):
+    keep_cases = serializers.BooleanField(default=True)
+
+
+class SuitePublishSerializer(Serializer):
+    name = serializers.CharField()
+    description = serializers.CharField(required=False, allow_blank=True)
+
+
+class SuiteUploadSerializer(Serializer):
+    file = serializers.FileField(help_text="A suite file: YAML or JSON.")
+    cases = serializers.FileField(required=False, help_text="The file that `dataset` names.")
+    overwrite = serializers.BooleanField(default=False, help_text="Replace one of the same name.")
+
+
+class TryOutSerializer(Serializer):
+    case = serializers.CharField(required=False, help_text="A case's name. Default: the first.")
+    data = serializers.DictField(required=False, help_text="Values to use in place of a case.")  # type: ignore[assignment]
+    turns = serializers.ListField(child=serializers.DictField(), required=False, max_length=100)
+    target = serializers.CharField(required=False, help_text="Default: the suite's first.")
+    metrics = serializers.BooleanField(default=True, help_text="Apply the metrics too.")
+
+
+class TryOutResultSerializer(serializers.Serializer):
+    case = serializers.CharField()
+    target = serializers.CharField()
+    steps = serializers.ListField(
+        child=serializers.DictField(),
+        help_text="For each request and turn: `sent`, `status`, `body`, `columns`, `error`.",
+    )
+    scores = serializers.ListField(
+        child=serializers.DictField(), help_text="Each has `step`, `metric` and `outcome`."
+    )
+    warnings = serializers.ListField(child=serializers.CharField())

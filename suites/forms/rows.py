@@ -1,0 +1,117 @@
+"""The Method tab's lists: pairs, response columns, and the bindings of variables."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from evalsite.jsontext import as_text, storable
+from suites.requests import CompiledRequest, compile_chain
+from suites.spec import RequestSpec, column_origins
+
+
+def pair_rows(mapping: dict[str, Any] | None) -> list[tuple[str, str]]:
+    """As one-line inputs hold them."""
+    return [
+        (name, as_text(value).replace("\r", "").replace("\n", ""))
+        for name, value in (mapping or {}).items()
+    ]
+
+
+def posted_pairs(data: Any, key: str) -> list[tuple[str, str]]:
+    rows = zip(data.getlist(f"{key}_name"), data.getlist(f"{key}_value"), strict=False)
+    return [
+        (storable(name.strip()), storable(value)) for name, value in rows if name.strip() or value
+    ]
+
+
+def column_rows(request: RequestSpec) -> list[tuple[str, str, str]]:
+    return [(name, each.expression, each.type or "") for name, each in request.column_specs.items()]
+
+
+def posted_columns(data: Any) -> list[tuple[str, str, str]]:
+    lists = (data.getlist(f"column_{key}") for key in ("name", "expression", "type"))
+    return [
+        (storable(name.strip()), storable(expression.replace("\r\n", "\n")), kind)
+        for name, expression, kind in zip(*lists, strict=False)
+        if name.strip() or expression.strip()
+    ]
+
+
+def read_value(text: str) -> Any:
+    """JSON, if the text is JSON; else the text."""
+    try:
+        return msgspec.json.decode(storable(text))
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def written_value(value: Any) -> str:
+    """What `read_value` turns back into the value."""
+    is_plain = isinstance(value, str) and value.isprintable() and read_value(value) == value
+    return value if is_plain else msgspec.json.encode(value).decode()
+
+
+def binding_from(source: str, constant: str) -> dict[str, Any] | None:
+    kind, _, name = source.partition(":")
+    if kind == "constant":
+        return {kind: read_value(constant)}
+    return {kind: name} if kind in ("data", "response") else None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A row of the dynamic configuration."""
+
+    name: str
+    source: str
+    constant: str
+    fallback: str  # what it is with no binding; empty if nothing
+    choices: dict[str, dict[str, str]]
+
+    @property
+    def html_id(self) -> str:
+        return f"variable-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
+
+
+def variable_rows(requests: list[RequestSpec], index: int, fields: list[str]) -> list[Variable]:
+    compiled = compile_chain(requests, fields)[index]
+    earlier = [name for name, origin in column_origins(requests).items() if origin < index]
+    first_use = {each.name: each for _, each in reversed(compiled.placeholders)}
+    rows = []
+    for name in dict.fromkeys([*compiled.variables, *bindings_in_use(requests[index], compiled)]):
+        placeholder = first_use.get(name)
+        source, constant = _source(requests[index], name)
+        choices = {
+            "Test case field": {f"data:{each}": each for each in fields},
+            "Response column": {f"response:{each}": each for each in earlier},
+        }
+        if ":" in source and not any(source in group for group in choices.values()):
+            choices["Missing"] = {source: source.partition(":")[2]}
+        fallback = _fallback(name, placeholder and placeholder.default_text, fields, earlier)
+        rows.append(Variable(name, source, constant, fallback, choices))
+    return rows
+
+
+def bindings_in_use(request: RequestSpec, compiled: CompiledRequest) -> list[str]:
+    used = {*compiled.variables, *(compiled.jsonata.variables if compiled.jsonata else ())}
+    # While the template can't be read, nothing tells which variables it has.
+    return [name for name in request.bindings if name in used or compiled.problems]
+
+
+def _source(request: RequestSpec, name: str) -> tuple[str, str]:
+    if (binding := request.bindings.get(name)) is None:
+        return "", ""
+    if binding.constant is not UNSET:
+        return "constant", written_value(binding.constant)
+    return f"response:{binding.response}" if binding.data is UNSET else f"data:{binding.data}", ""
+
+
+def _fallback(name: str, default: str | None, fields: list[str], columns: list[str]) -> str:
+    if name in fields or name in columns:
+        return f"The {'field' if name in fields else 'column'} {name}"
+    if default is None:
+        return ""
+    return f"Its default, {default}" if default else "Nothing, by default"

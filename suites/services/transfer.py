@@ -1,0 +1,97 @@
+"""A suite as a file to download, and from a file that was uploaded."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path, PurePath
+from shutil import copyfileobj
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import msgspec
+from django.db.models import Sum
+from django.db.models.functions import Length
+
+from datasets.models import Dataset
+from datasets.reading import check_file
+from datasets.services import inline_cases
+from evalsite.accounts.models import Project
+from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import as_text, to_json
+from suites.documents.source import MAX_FILE_BYTES, parse_source
+from suites.documents.yaml_text import write_yaml
+from suites.models import Suite
+from suites.services.exporting import suite_document
+from suites.services.saving import save_source
+
+# So that the file, with its indentation and escapes, can be read back.
+MAX_INLINE_BYTES = MAX_FILE_BYTES // 4
+
+
+def file_stem(suite: Suite) -> str:
+    return re.sub(r"[^\w.-]+", "-", suite.name).strip("-.")[:100] or "suite"
+
+
+def cases_file_name(suite: Suite) -> str:
+    return f"{file_stem(suite)}-cases.zip"
+
+
+def whole_document(suite: Suite, *, standalone: bool = False) -> dict[str, Any]:
+    """The document with its private cases, or with the name of a file if they are too many."""
+    document, dataset = suite_document(suite, standalone=standalone), suite.dataset
+    if dataset is None or not (dataset.private or standalone):
+        return document
+    if (cases := _cases_that_fit(dataset)) is None:
+        return document | {"dataset": cases_file_name(suite)}
+    del document["dataset"]
+    return document | {"fields": msgspec.to_builtins(dataset.fields), "cases": cases}
+
+
+def _cases_that_fit(dataset: Dataset) -> list[dict[str, Any]] | None:
+    lengths = {f"{key}_size": Sum(Length(key)) for key in ("name", "data", "turns")}
+    sizes = dataset.cases_at().aggregate(**lengths)
+    if sum(size or 0 for size in sizes.values()) > MAX_INLINE_BYTES:
+        return None
+    cases = inline_cases(dataset)
+    return cases if len(to_json(cases)) <= MAX_INLINE_BYTES else None  # files count too
+
+
+def suite_file(suite: Suite, *, standalone: bool = False, as_json: bool = False) -> str:
+    document = whole_document(suite, standalone=standalone)
+    if as_json:
+        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    if document.get("dataset") != cases_file_name(suite):
+        return write_yaml(document)
+    note = "# The cases are too many to list. Export them as a ZIP, and save it beside this file as"
+    return f"{note}\n# {cases_file_name(suite)}\n{write_yaml(document)}"
+
+
+def upload_suite(
+    project: Project,
+    file: IO[bytes],
+    *,
+    cases: Any = None,
+    overwrite: bool = False,
+    actor: str,
+) -> tuple[Suite, list[str]]:
+    """`cases` is an uploaded dataset file, which stands for the one that the suite names."""
+    source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
+    document = source.document if isinstance(source.document, dict) else {}
+    name = source.spellings.get(("name",)) or as_text(document.get("name"))
+    existing = None
+    if overwrite and name.isprintable():
+        existing = Suite.objects.filter(project=project, name=name.strip()).first()
+    if cases is None:
+        return save_source(project, source, actor=actor, existing=existing)
+    if "dataset" not in document:
+        raise InvalidInput(Problem("The suite names no `dataset` for this file to be.", ("cases",)))
+    check_file(cases.name, cases.size)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, PurePath(cases.name).name[-100:])
+        with path.open("wb") as copy:
+            copyfileobj(cases, copy)
+        try:
+            return save_source(project, source, actor=actor, existing=existing, dataset_file=path)
+        except InvalidInput as error:
+            named = (replace(p, file=p.file and PurePath(p.file).name) for p in error.problems)
+            raise InvalidInput(*named) from None

@@ -1,0 +1,126 @@
+"""Try Out: one case through the player and the grader that runs use, with nothing stored."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from datasets.services import find_case, read_file
+from datasets.values import CaseValue, Values
+from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import cleaned
+from evalsite.targets.client import open_client
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.models import Target
+from evalsite.targets.services import find_target, open_endpoint
+from metrics.spec import FrozenMetric
+from suites.checks.fit import check_fit
+from suites.checks.scoring import check_metrics
+from suites.checks.syntax import check_syntax
+from suites.grading import Graded, Grader
+from suites.models import Suite
+from suites.playing import Player
+from suites.services.freezing import NO_TARGET, frozen_metric, snapshot_of
+from suites.spec import Definition, RequestSpec, RunSettings
+from suites.steps import PlayedStep
+
+# Someone is waiting, and a thread of the server with them.
+LONGEST_CALL_S = 120
+LONGEST_TRY_S = 300
+
+
+class TryOut(Struct):
+    case: str
+    target: str
+    steps: list[PlayedStep]
+    scores: list[Graded]
+    warnings: list[str]
+
+
+def case_to_try(
+    suite: Suite, name: str | None, data: Values | None = None, turns: list[Values] | None = None
+) -> CaseValue:
+    """The case of that name, else these values, else the suite's first case."""
+    if name is None and (data is not None or turns):
+        return CaseValue(0, "my own values", cleaned(data or {}), cleaned(turns) or None)
+    if suite.dataset and name is not None:
+        return find_case(suite.dataset, name).value
+    if suite.dataset and (first := suite.dataset.cases_at().first()):
+        return first.value
+    raise InvalidInput("The suite has no case to try. Add one, or give the values as `data`.")
+
+
+def target_to_try(suite: Suite, name: str | None) -> Target | None:
+    """One of the suite's targets or of the project's, by its name or id."""
+    if name is None:
+        return None
+    own = (target for target in suite.targets if name in (target.name, str(target.pk)))
+    return next(own, None) or find_target(suite.project, name)
+
+
+def prepare_try_out(
+    suite: Suite,
+    case: CaseValue,
+    *,
+    target: Target | None = None,
+    requests: list[RequestSpec] | None = None,
+    with_metrics: bool = True,
+    caller_token: str | None = None,
+) -> Callable[[], TryOut]:
+    """Does all that needs the database, and gives the function that makes the calls.
+
+    `requests` are unsaved ones to send in place of the suite's. The suite may be invalid.
+    """
+    spec = suite.spec
+    spec.requests = requests or spec.requests
+    spec.run = RunSettings(timeout=min(spec.run.timeout, LONGEST_CALL_S), retries=0)
+    target = target or next(iter(suite.targets), None)
+    if target is None:
+        raise InvalidInput(NO_TARGET)
+    names = [field.name for field in suite.fields]
+    if problems := check_syntax(spec.requests, names) or _wrong_kind(spec, target):
+        raise InvalidInput(*problems)
+    metrics, warnings = _usable_metrics(suite, spec, names) if with_metrics else ([], [])
+    snapshot = snapshot_of(suite, spec, [target], metrics)
+    endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
+    player, grader = Player(snapshot, read_file), Grader(snapshot)
+
+    def send() -> TryOut:
+        work = _play(player, grader, endpoint, case, spec.run.timeout)
+        try:
+            steps, scores = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
+        except TimeoutError:
+            raise InvalidInput(f"Try Out was stopped after {LONGEST_TRY_S} s.") from None
+        return TryOut(case.name, snapshot.targets[0].name, steps, scores, warnings)
+
+    return send
+
+
+def _wrong_kind(spec: Definition, target: Target) -> list[Problem]:
+    """A body that may not fit is still sent, since the target's own refusal says the most."""
+    return [each for each in check_fit(spec.requests, target.spec, None) if "body" not in each.path]
+
+
+def _usable_metrics(
+    suite: Suite, spec: Definition, fields: list[str]
+) -> tuple[list[FrozenMetric], list[str]]:
+    problems = check_metrics(suite.project, spec, fields, has_judge=suite.judge is not None)
+    faults = {each.path[1]: each.message for each in problems if each.path[0] == "metrics"}
+    usable = [metric for index, metric in enumerate(spec.metrics) if index not in faults]
+    warnings = [
+        f"The metric '{metric.name}' was left out. {faults[index]}"
+        for index, metric in enumerate(spec.metrics)
+        if index in faults
+    ]
+    return [frozen_metric(suite, spec, metric) for metric in usable], warnings
+
+
+async def _play(
+    player: Player, grader: Grader, endpoint: Endpoint, case: CaseValue, timeout: float
+) -> tuple[list[PlayedStep], list[Graded]]:
+    async with open_client(endpoint, timeout=timeout, retries=0, connections=1) as client:
+        steps = await player.play(case, client)
+    if steps[-1].error:
+        return steps, []
+    async with grader:
+        return steps, grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)

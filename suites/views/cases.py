@@ -1,0 +1,171 @@
+"""The Test cases tab, and moving between private cases and a public dataset."""
+
+import hashlib
+from typing import Any, cast
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from datasets.filters import Condition, check_filter, conditions_of, describe
+from datasets.models import Dataset
+from datasets.pages.grid import CaseGrid
+from datasets.services import public_datasets, select_cases
+from evalsite.accounts.scope import Scope
+from evalsite.jsontext import as_text, to_json
+from evalsite.web.actions import Action
+from evalsite.web.forms import ChoiceCards, Form
+from evalsite.web.pages import PageRequest, action, back, edit_page, page
+from suites.checks.references import check_references
+from suites.forms.properties import DescriptionForm
+from suites.models import Suite
+from suites.services.cases import attach_dataset, detach_dataset, publish_cases, start_cases
+from suites.views.detail import suite_context
+
+PREVIEW_CASES = 10
+PREVIEW_FIELDS = 6
+
+
+def chip_key(chip: Condition) -> str:
+    return hashlib.sha256(to_json(chip).encode()).hexdigest()[:12]
+
+
+def return_to_cases(request: PageRequest, suite: Suite) -> HttpResponse:
+    tab = request.scope.url("suite-cases", suite.pk)
+    return back(request, tab) if request.htmx else redirect(tab)
+
+
+@page
+def cases(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    context, dataset = suite_context(scope, suite), suite.dataset
+    if dataset is None:
+        return render(request, "suites/cases.html", context)
+    chips, try_url = conditions_of(suite.spec.filter), scope.url("suite-try", suite.pk)
+    only_included = bool(request.GET.get("included"))
+    grid = CaseGrid(
+        request,
+        dataset,
+        editable=dataset.private,
+        run_filter=chips,
+        only_included=only_included,
+        extra_actions=lambda case: [
+            Action("Run", f"{try_url}?case={case.number}", icon="play", opens="panel")
+        ],
+    )
+    is_sound = not check_filter(chips, dataset.fields)
+    context |= {
+        "dataset": dataset,
+        "grid": grid,
+        "chips": [(chip_key(chip), describe(chip)) for chip in chips],
+        "included": len(select_cases(dataset, None, chips).ids) if is_sound else 0,
+        "only_included": only_included,
+        "warnings": [each for each in context["suite_warnings"] if each.tab != "suite-metrics"],
+    }
+    return render(request, "suites/cases.html", context)
+
+
+@action
+def start(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    """Gives the suite private cases: one to fill in, or none and then a dialog of the dataset's."""
+    suite = scope.get(Suite, pk)
+    dialog = {"import": "dataset-import", "schema": "dataset-schema"}.get(
+        request.GET.get("then", "")
+    )
+    dataset = start_cases(suite, actor=scope.actor, with_case=dialog is None)
+    if dialog is None or not request.htmx:
+        return redirect(scope.url("suite-cases", suite.pk))
+    return render(request, "suites/cases/opening.html", {"url": scope.url(dialog, dataset.pk)})
+
+
+class AttachForm(Form):
+    dataset = forms.ModelChoiceField(Dataset.objects.none(), empty_label="Choose a dataset…")
+    keep = forms.BooleanField(required=False, label="Save them as a dataset first")
+    name = forms.CharField(required=False, max_length=200, label="Name of the new dataset")
+
+    def prepare(self) -> None:
+        field = cast(forms.ModelChoiceField, self.fields["dataset"])
+        field.queryset = public_datasets(self.request.scope.project).order_by("name")
+        field.label_from_instance = lambda each: f"{each} ({each.case_count:,} cases)"  # type: ignore[method-assign, assignment]
+
+
+@edit_page
+def attach(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    own = suite.dataset if suite.dataset and suite.dataset.private else None
+    form = AttachForm(request, initial={"name": f"{suite.name[:194]} cases"})
+    if form.is_valid():
+        values = form.cleaned_data
+        with form.catching():
+            save_as = values["name"] if values["keep"] else None
+            attach_dataset(suite, values["dataset"], actor=scope.actor, save_as=save_as)
+            messages.success(request, f"Attached {values['dataset']}.")
+            return redirect(scope.url("suite-cases", suite.pk))
+    title = "Change dataset" if suite.dataset and not own else "Attach dataset"
+    context = {"title": title, "suite": suite, "form": form, "own": own, "submit": "Confirm"}
+    return render(request, "suites/cases/attach.html", context)
+
+
+@edit_page
+def preview(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite, context = scope.get(Suite, pk), {}
+    if chosen := request.GET.get("dataset"):
+        dataset = scope.get(public_datasets(scope.project), chosen)
+        names = [field.name for field in dataset.fields][:PREVIEW_FIELDS]
+        context = {
+            "dataset": dataset,
+            "names": names,
+            "rows": [
+                _preview_row(case.value, names) for case in dataset.cases_at()[:PREVIEW_CASES]
+            ],
+            "gaps": check_references(suite.spec.requests, dataset.fields),
+        }
+    return render(request, "suites/cases/preview.html", context)
+
+
+def _preview_row(case: Any, names: list[str]) -> list[str]:
+    values = case.turn_data()[0]
+    return [case.name, *(as_text(values.get(name, ""))[:200] for name in names)]
+
+
+class DetachForm(Form):
+    cases = forms.ChoiceField(
+        label="What happens to the test cases",
+        initial="keep",
+        choices=[("keep", "Keep current test cases"), ("empty", "Start with empty table")],
+        widget=ChoiceCards(
+            {
+                "keep": "They become private to this suite, and you can edit them and their schema.",
+                "empty": "The suite keeps the schema, and has no cases.",
+            }
+        ),
+        help_text="The dataset itself stays unchanged, so other suites are not affected.",
+    )
+
+
+@edit_page
+def detach(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite, form = scope.get(Suite, pk), DetachForm(request)
+    if form.is_valid():
+        with form.catching():
+            detach_dataset(
+                suite, keep_cases=form.cleaned_data["cases"] == "keep", actor=scope.actor
+            )
+            return redirect(scope.url("suite-cases", suite.pk))
+    context = {"title": "Detach from dataset", "form": form, "submit": "Detach"}
+    return render(request, "dialog.html", context)
+
+
+@edit_page
+def publish(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    form = DescriptionForm(request, initial={"name": suite.name})
+    form.fields["name"].help_text = "Other suites can then use it. This one stays linked to it."
+    if form.is_valid():
+        with form.catching():
+            dataset = publish_cases(suite, **form.cleaned_data, actor=scope.actor)
+            messages.success(request, f"Published {dataset}.")
+            return redirect(scope.url("suite-cases", suite.pk))
+    context = {"title": "Publish to a new dataset", "form": form, "submit": "Create"}
+    return render(request, "dialog.html", context)

@@ -1,0 +1,186 @@
+"""The Method tab: the chain of requests, and the editor of one of them."""
+
+import re
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from evalsite.accounts.scope import Scope
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
+from evalsite.targets.protocols import get_protocol, protocol_for
+from evalsite.web.pages import PageRequest, action, page
+from suites.checks.fit import check_fit
+from suites.checks.references import check_references
+from suites.checks.syntax import check_syntax
+from suites.columns import VARIABLES, Column
+from suites.documents.shape import convert_document
+from suites.forms.request import RequestForm
+from suites.forms.rows import bindings_in_use, read_value, variable_rows
+from suites.models import Suite
+from suites.requests import compile_chain
+from suites.services import update_suite
+from suites.services.catalogue import lock
+from suites.spec import MAX_REQUESTS, ColumnSpec, RequestSpec
+from suites.starters import PROMPT, http_request
+from suites.values import TYPES, preview
+from suites.views.detail import request_label, suite_context
+
+MAX_REPLY_BYTES = 20 * 2**20
+
+
+class Editing:
+    """One request of a suite, and the form that edits it."""
+
+    def __init__(self, request: PageRequest, suite: Suite) -> None:
+        self.suite = suite
+        self.requests = suite.spec.requests
+        self.fields = [field.name for field in suite.fields]
+        self.index = chosen_index(request, len(self.requests))
+        saved = self.requests[self.index]
+        targets = suite.targets
+        self.protocol = (
+            protocol_for(targets[0].spec, saved.path) if targets else get_protocol("chat")
+        )
+        self.form = RequestForm(request, saved, self.protocol.name)
+
+    def take_draft(self) -> None:
+        """Puts the posted request in the chain, without the bindings that it no longer uses."""
+        self.requests[self.index] = draft = self.form.draft()
+        used = bindings_in_use(draft, compile_chain(self.requests, self.fields)[self.index])
+        draft.bindings = {name: draft.bindings[name] for name in used}
+
+    def review(self) -> list[Problem]:
+        """Everything that is wrong with the posted request."""
+        try:
+            self.take_draft()
+        except InvalidInput as error:
+            return error.problems
+        problems = check_syntax(self.requests, self.fields)
+        if self.suite.dataset:
+            problems += check_references(self.requests, self.suite.fields)
+        for target in self.suite.targets:
+            problems += check_fit(
+                self.requests, target.spec, self.fields if self.suite.dataset else None
+            )
+        return self.own(problems)
+
+    def own(self, problems: list[Problem]) -> list[Problem]:
+        """With paths inside this request. What it breaks in a later one is told there too."""
+        return [
+            Problem(each.message, each.path[2:], each.code)
+            if each.path[:1] == ("requests",)
+            else each
+            for each in problems
+            if each.path[:1] != ("requests",) or each.path[1:2] == (self.index,)
+        ]
+
+    def context(self, problems: list[Problem]) -> dict[str, Any]:
+        return {
+            "suite": self.suite,
+            "index": self.index,
+            "variables": variable_rows(self.requests, self.index, self.fields),
+            "problems": [{"problem": each, "line": _line_of(each)} for each in problems],
+        }
+
+
+def chosen_index(request: PageRequest, count: int) -> int:
+    text = request.GET.get("request", "0")
+    if text not in map(str, range(count)):
+        raise NotFound("The suite has no such request.")
+    return int(text)
+
+
+def _line_of(problem: Problem) -> int:
+    found = re.search(r"\bline (\d+)", problem.message)
+    return int(found[1]) if found else 1
+
+
+def _tab(scope: Scope, suite: Suite, index: int) -> HttpResponse:
+    return redirect(f"{scope.url('suite-method', suite.pk)}?request={index}")
+
+
+@page
+def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite, refused = scope.get(Suite, pk), []
+    if request.method == "POST":
+        try:
+            with transaction.atomic():
+                lock(suite)
+                editing = Editing(request, suite)
+                editing.take_draft()
+                update_suite(suite, actor=scope.actor, requests=editing.requests)
+            messages.success(request, "Saved.")
+            return _tab(scope, suite, editing.index)
+        except InvalidInput as error:
+            refused = editing.own(error.problems) or error.problems
+    else:
+        editing = Editing(request, suite)
+    context = suite_context(scope, suite) | editing.context(refused)
+    context |= {
+        "form": editing.form,
+        "protocol": editing.protocol,
+        "chain": [request_label(suite.spec, index) for index in range(len(editing.requests))],
+        "can_add": len(editing.requests) < MAX_REQUESTS,
+        "refused": bool(refused),
+        "types": TYPES,
+        "warnings": [each for each in context["suite_warnings"] if each.tab == "suite-method"],
+    }
+    return render(request, "suites/method.html", context)
+
+
+@action
+def review(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    """The variables and the problems of a request as it is being typed."""
+    editing = Editing(request, scope.get(Suite, pk))
+    context = editing.context(editing.review())
+    # While the text can't be read, the variables stay as they are.
+    is_readable = editing.requests[editing.index] is not editing.form.saved
+    return render(request, "suites/method/review.html", context | {"is_readable": is_readable})
+
+
+@action
+def column_value(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    """An expression's value on a reply that the browser kept from Try Out."""
+    scope.get(Suite, pk)
+    expression, kept = request.POST.get("expression", ""), request.FILES.get("reply")
+    reply = read_value(kept.read(MAX_REPLY_BYTES).decode(errors="replace")) if kept else None
+    try:
+        written = {"expression": expression, "type": request.POST.get("type") or None}
+        column = Column("", convert_document(written, ColumnSpec))
+    except InvalidInput as error:
+        context = {"mistake": error.problems[0].message if expression.strip() else ""}
+        return render(request, "suites/method/column_value.html", context)
+    context = {}
+    if isinstance(reply, dict):
+        value, warning = column.read({name: reply.get(name) for name in VARIABLES})
+        context = {"warning": warning and warning.partition(": ")[2], "value": preview(value, 500)}
+    return render(request, "suites/method/column_value.html", context)
+
+
+@action
+@transaction.atomic
+def add_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    lock(suite)
+    if suite.type == "MCP_TOOL":
+        raise Conflict("Multi-request chains are not supported for MCP tool suites.")
+    requests = suite.spec.requests
+    added = http_request("GET", "")
+    if not any(target.protocol == "http" for target in suite.targets):
+        added = RequestSpec(path=requests[0].path, prompt=PROMPT)
+    update_suite(suite, actor=scope.actor, requests=[*requests, added])
+    return _tab(scope, suite, len(requests))
+
+
+@action
+@transaction.atomic
+def remove_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    lock(suite)
+    requests = suite.spec.requests
+    del requests[index := chosen_index(request, len(requests))]
+    update_suite(suite, actor=scope.actor, requests=requests)
+    return _tab(scope, suite, max(index - 1, 0))

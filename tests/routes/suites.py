@@ -1,0 +1,30 @@
+from datasets.filters import Condition
+from suites.services import save_suite_document
+from suites.views.cases import chip_key
+from tests.routes.rule import EDITOR, Rule
+
+
+def rules(project):
+    chip = {"field": "input", "value": "Hi"}
+    document = {"name": "walked suite", "cases": [{"input": "Hi"}], "filter": [chip]}
+    suite = save_suite_document(project, document, actor="tests")
+    return [
+        Rule(
+            "suite-list suite-bulk-delete suite-detail suite-delete suite-download suite-cases "
+            "suite-cases-start suite-method suite-method-review suite-column-value "
+            "suite-request-add suite-request-remove",
+            pk=suite.pk,
+        ),
+        Rule("suite-condition-remove", query=f"chip={chip_key(Condition(**chip))}", pk=suite.pk),
+        Rule(
+            "suite-create suite-upload suite-retarget suite-duplicate suite-attach suite-detach "
+            "suite-attach-preview suite-publish suite-condition suite-try",
+            read=EDITOR,
+            pk=suite.pk,
+        ),
+        Rule(
+            "api:suite-list api:suite-detail api:suite-export api:suite-upload api:suite-duplicate "
+            "api:suite-attach api:suite-detach api:suite-publish api:suite-try-out",
+            pk=suite.pk,
+        ),
+    ]
