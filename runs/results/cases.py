@@ -6,6 +6,8 @@ from operator import attrgetter
 
 import msgspec
 
+from datasets.services import load_cases
+from datasets.values import CaseValue
 from runs.models import Run
 from runs.results.models import CaseBlock
 from runs.results.rules import Rules
@@ -14,6 +16,7 @@ from runs.results.trials import CaseFolder, CaseResult, stretches
 # The ways to filter cases. Each but `all` is a property of a case, and each is a count of a block.
 KINDS = ("all", "failing", "flaky", "errored")
 
+_CASES_AT_A_TIME = 1000
 _unpack = msgspec.msgpack.Decoder(list[CaseResult]).decode
 
 
@@ -43,6 +46,12 @@ def case_results(
         lists = map(folder.fold, (by_target[target] for by_target in stretches(run)))
     cases: Iterator[CaseResult] = chain.from_iterable(lists)
     return islice(cases if kind == "all" else filter(attrgetter(kind), cases), skip, None)
+
+
+def with_data(results: Iterator[CaseResult]) -> Iterator[tuple[CaseResult, CaseValue]]:
+    """Each result beside its case, as the run pinned it."""
+    while batch := list(islice(results, _CASES_AT_A_TIME)):
+        yield from zip(batch, load_cases([each.case_id for each in batch]), strict=True)
 
 
 def _blocks_after(run: Run, target: int, kind: str, skip: int) -> tuple[list[int], int]:

@@ -62,6 +62,9 @@ class Rules:
     def passes(self, score: float | None) -> bool:
         return score is not None and reaches(score, self.pass_mark)
 
+    def result(self, score: float) -> str:
+        return "passed" if self.passes(score) else "failed"
+
 
 def mean_values(rows: list[Values]) -> Values:
     """Each output's mean over the rows that have it."""

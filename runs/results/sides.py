@@ -2,29 +2,27 @@
 
 from collections.abc import Iterator
 from hashlib import blake2b
-from itertools import islice
 from typing import Any, Protocol
 
 import msgspec
 
-from datasets.services import load_cases
 from runs.models import Run
-from runs.results.cases import case_results
+from runs.results.cases import case_results, with_data
 from runs.results.rules import Rules
 from runs.results.summaries import summary_of
 from runs.results.trials import CaseResult
 
-_CASES_AT_A_TIME = 1000
-
 
 class Side(Protocol):
-    run: Run | None
     target: str
     label: str
     rules: Rules
     output_keys: set[str]
     fields: set[str]
     fields_read: set[str] | None  # what its cases' fingerprints were made from
+
+    @property
+    def run(self) -> Run | None: ...
 
     def figures(self) -> dict[str, Any]:
         """`trials`, and the mean `cost` and the median `latency_ms` of one."""
@@ -40,18 +38,17 @@ def fingerprint(turns: list[dict[str, Any]], fields: list[str]) -> str:
 
 class RunSide:
     def __init__(self, run: Run, index: int) -> None:
-        self.run: Run | None = run
-        self._run, self.index = run, index
+        self.run, self.index = run, index
         self.target = run.frozen.targets[index].name
         self.label = f"{self.target} in run {run.short_id}"
-        self.snapshot = msgspec.to_builtins(run.frozen)
+        self.snapshot = run.snapshot
         self.rules = Rules(run.frozen)
         self.output_keys = set(self.rules.keys)
         self.fields = {field.name for field in run.frozen.fields}
         self.fields_read: set[str] | None = set(run.frozen.fields_read)
 
     def figures(self) -> dict[str, Any]:
-        target = summary_of(self._run)["targets"][self.index]
+        target = summary_of(self.run)["targets"][self.index]
         trials, cost = target["trials"], target["costs"]["target"]
         answered = trials["scored"] + trials["metric_errors"]
         return {
@@ -61,15 +58,14 @@ class RunSide:
         }
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
-        results = case_results(self._run, self.index)
+        results = case_results(self.run, self.index)
         return results if fields is None else _refingerprinted(results, fields)
 
 
 def _refingerprinted(results: Iterator[CaseResult], fields: list[str]) -> Iterator[CaseResult]:
-    while batch := list(islice(results, _CASES_AT_A_TIME)):
-        for result, case in zip(batch, load_cases([each.case_id for each in batch]), strict=True):
-            result.fingerprint = fingerprint(case.turn_data(), fields)
-            yield result
+    for result, case in with_data(results):
+        result.fingerprint = fingerprint(case.turn_data(), fields)
+        yield result
 
 
 def run_sides(run: Run) -> list[Side]:

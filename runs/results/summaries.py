@@ -1,8 +1,10 @@
 """A run's summary, and the exit code that follows from it."""
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
+from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
@@ -16,6 +18,7 @@ from runs.results.trials import CaseFolder, CaseResult, stretches
 Summary = dict[str, Any]
 
 PASSED, FAILED, COULD_NOT_TELL = 0, 1, 3
+_WORTH_SHARING = 10_000
 _WORST_FIRST = ("incomplete", "fail", "pass", None)
 
 
@@ -49,7 +52,17 @@ def store_summary(run: Run) -> Summary:
 
 def summary_of(run: Run) -> Summary:
     """The stored summary of a run that has stopped, or else the summary so far."""
-    return (run.summary | _state(run)) if is_stored(run) else summarise(run)
+    if is_stored(run):
+        return run.summary | _state(run)
+    if not run.is_active or run.trials_played < _WORTH_SHARING:
+        return summarise(run)
+    # Pages and pipelines ask again and again, and must not keep the server busy with a large run.
+    key = f"summary-so-far:{run.pk}"
+    if (summary := cache.get(key)) is None:
+        began = perf_counter()
+        summary = summarise(run)
+        cache.set(key, summary, 2 + 10 * (perf_counter() - began))
+    return summary | _state(run)
 
 
 def exit_code(summary: Summary) -> int:

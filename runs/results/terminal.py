@@ -86,8 +86,7 @@ def _output(key: str, output: dict[str, Any]) -> list[str]:
 
 
 def _facts(target: dict[str, Any]) -> Iterator[list[str]]:
-    flags = [f"{target[f]:,} {f.replace('_', ' ')}" for f in ("refused", "cut_off") if target[f]]
-    yield [_dim("Trials"), ", ".join([wording.trials_line(target["trials"]), *flags])]
+    yield [_dim("Trials"), wording.trials_line(target)]
     for rate in target["pass_rates"][-1:]:
         k, flaky = rate["k"], count(target["cases"]["flaky"], "flaky case")
         rates = f"pass@{k} {figure(rate['pass_at_k'])}, pass^{k} {figure(rate['pass_all_k'])}"

@@ -88,6 +88,17 @@ def stretches(run: Run) -> Iterator[list[list[TrialRow]]]:
         yield by_target
 
 
+def standing(trial: Trial, rules: Rules) -> tuple[float | None, str]:
+    """One trial's score, and its result in a word."""
+    if trial.status == PLAYED:
+        return None, "pending"
+    failed = trial.status == TARGET_ERROR
+    score = rules.score(rules.after_target_error if failed else rules.values(trial.outputs))
+    if trial.status != SCORED:
+        return score, "error"
+    return score, "unscored" if score is None else rules.result(score)
+
+
 # What one trial gives its case: values, score, passed, passes, tries, errors, lost.
 _Share = tuple[Values, float | None, bool, int, int, int, int]
 

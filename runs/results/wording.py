@@ -2,7 +2,7 @@
 
 from typing import Any
 
-NO_VALUE = "–"
+NO_VALUE = "—"
 NO_PARTNER = "The baseline has no target of this name, so there is no comparison."
 
 
@@ -55,15 +55,20 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def trials_line(trials: dict[str, int]) -> str:
-    parts = [f"{trials['scored']:,} of {trials['total']:,} scored"]
-    parts += [
-        count(trials[f"{kind}_errors"], f"{kind} error")
-        for kind in ("target", "metric")
-        if trials[f"{kind}_errors"]
+def trial_notes(target: dict[str, Any]) -> list[str]:
+    """What became of the trials that were not plainly scored."""
+    trials = target["trials"]
+    errors = {f"{kind} error": trials[f"{kind}_errors"] for kind in ("target", "metric")}
+    others = {state: trials[state] for state in ("pending", "skipped")}
+    others |= {"refused": target["refused"], "cut off": target["cut_off"]}
+    return [count(number, noun) for noun, number in errors.items() if number] + [
+        f"{number:,} {state}" for state, number in others.items() if number
     ]
-    parts += [f"{trials[state]:,} {state}" for state in ("pending", "skipped") if trials[state]]
-    return ", ".join(parts)
+
+
+def trials_line(target: dict[str, Any]) -> str:
+    trials = target["trials"]
+    return ", ".join([f"{trials['scored']:,} of {trials['total']:,} scored", *trial_notes(target)])
 
 
 def verdict_reason(target: dict[str, Any], threshold: float | None) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from evalsite.cli.common import open_project, project_option
+from evalsite.startup import start
 
 
 @click.command("export")
@@ -35,6 +36,8 @@ def command(
     project_name: str,
 ) -> None:
     """Write a run's results. RUN is an id or its start, `latest` or `pinned`."""
+    suffix = output.suffix.lower() if output else ""
+    start(server=format_name == "html" or suffix == ".html")  # the report is made of pages' parts
     project = open_project(project_name)
     from runs.results.exports import FORMATS, export_run, write_file
     from runs.results.exports.spreadsheets import available_columns
@@ -45,7 +48,7 @@ def command(
         click.echo("\n".join(available_columns(run)))
         return
     by_extension = {f".{each.extension}": name for name, each in FORMATS.items()}
-    format_name = format_name or by_extension.get(output.suffix.lower() if output else "", "jsonl")
+    format_name = format_name or by_extension.get(suffix, "jsonl")
     chunks = export_run(run, format_name, columns)
     if output:
         write_file(output, chunks)

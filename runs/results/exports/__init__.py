@@ -17,6 +17,7 @@ _CHUNK_BYTES = 64 * 1024
 @dataclass(frozen=True)
 class Format:
     label: str
+    purpose: str
     module: str  # loaded only when it is asked for
     extension: str
     content_type: str
@@ -24,12 +25,24 @@ class Format:
 
 
 FORMATS = {
-    "csv": Format("CSV", "spreadsheets", "csv", CSV_TYPE, has_columns=True),
-    "xlsx": Format("Excel", "spreadsheets", "xlsx", XLSX_TYPE, has_columns=True),
-    "jsonl": Format("JSON Lines", "json_lines", "jsonl", "application/x-ndjson"),
-    "junit": Format("JUnit XML", "junit", "xml", "application/xml"),
-    "html": Format("HTML report", "report", "html", "text/html; charset=utf-8"),
-    "markdown": Format("Markdown summary", "markdown", "md", "text/markdown; charset=utf-8"),
+    "csv": Format("CSV", "A row for each step", "spreadsheets", "csv", CSV_TYPE, has_columns=True),
+    "xlsx": Format(
+        "Excel", "The same, as a workbook", "spreadsheets", "xlsx", XLSX_TYPE, has_columns=True
+    ),
+    "jsonl": Format(
+        "JSON Lines",
+        "For scripts, or as a baseline file",
+        "json_lines",
+        "jsonl",
+        "application/x-ndjson",
+    ),
+    "junit": Format("JUnit XML", "For a pipeline's test view", "junit", "xml", "application/xml"),
+    "html": Format(
+        "HTML report", "One file to send to anyone", "report", "html", "text/html; charset=utf-8"
+    ),
+    "markdown": Format(
+        "Markdown summary", "For a pull request", "markdown", "md", "text/markdown; charset=utf-8"
+    ),
 }
 
 

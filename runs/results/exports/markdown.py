@@ -65,7 +65,7 @@ def _target(target: dict[str, Any], summary: dict[str, Any]) -> Iterator[str]:
     yield (
         f"**{_text(target['name'])}** scored **{figure(target['score'])}**{interval}. "
         f"{wording.verdict_reason(target, summary['threshold'])} "
-        f"Trials: {wording.trials_line(target['trials'])}."
+        f"Trials: {wording.trials_line(target)}."
     )
     if "comparison" in target:
         yield from _comparison(target["comparison"])

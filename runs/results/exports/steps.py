@@ -54,7 +54,7 @@ def step_records(run: Run, *, payloads: bool = False) -> Iterator[StepRecord]:
     for start in range(0, run.trials_total, _TRIALS_AT_A_TIME):
         numbers = (start, start + _TRIALS_AT_A_TIME - 1)
         trials = Trial.objects.filter(run=run, number__range=numbers).order_by("number")
-        yield from records_of(run, list(trials.defer("outputs", "preview")), payloads=payloads)
+        yield from records_of(run, list(trials), payloads=payloads)
 
 
 def records_of(run: Run, trials: list[Trial], *, payloads: bool) -> Iterator[StepRecord]:

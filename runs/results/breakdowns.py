@@ -1,0 +1,67 @@
+"""A run's score for each value of a field of its cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from evalsite.errors import NotFound, suggest
+from evalsite.jsontext import as_text
+from runs.models import Run
+from runs.results.analyses import remembered
+from runs.results.cases import case_results, with_data
+from runs.results.rules import Rules, Values
+from runs.results.tally import tidy, tidy_interval
+from runs.results.trials import CaseResult
+from runs.statistics.scores import Moments
+
+MOST_GROUPS = 50
+_LONGEST_LABEL = 120
+_ROWS_AT_A_TIME = 1000
+
+
+def breakdown(run: Run, target: int, field: str) -> dict[str, Any]:
+    """The largest groups, lowest score first. A case counts once for each item of a list."""
+    names = [each.name for each in run.frozen.fields]
+    if field not in names:
+        raise NotFound(f"The run's cases have no field '{field}'.{suggest(field, names)}")
+    return remembered([run], ["breakdown", target, field], lambda: _work_out(run, target, field))
+
+
+def positions_with(run: Run, target: int, field: str, label: str) -> set[int]:
+    return {case.position for case, labels in _labelled(run, target, field) if label in labels}
+
+
+def _labelled(run: Run, target: int, field: str) -> Iterator[tuple[CaseResult, set[str]]]:
+    for result, case in with_data(case_results(run, target)):
+        values = [turn.get(field) for turn in case.turn_data()]
+        items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+        labels = {as_text(item).strip()[:_LONGEST_LABEL] for item in items if item is not None}
+        yield result, labels - {""} or {""}
+
+
+def _work_out(run: Run, target: int, field: str) -> dict[str, Any]:
+    rules = Rules(run.frozen)
+    sizes = Counter(label for _, labels in _labelled(run, target, field) for label in labels)
+    moments = {label: Moments(len(rules.keys)) for label, _ in sizes.most_common(MOST_GROUPS)}
+    waiting: dict[str, list[Values]] = defaultdict(list)
+    failing: Counter[str] = Counter()
+    for case, labels in _labelled(run, target, field):
+        for label in labels & moments.keys():
+            failing[label] += case.failing
+            waiting[label].append(case.values)
+            if len(waiting[label]) == _ROWS_AT_A_TIME:
+                moments[label].add(waiting.pop(label))
+    for label, rows in waiting.items():
+        moments[label].add(rows)
+    groups: list[dict[str, Any]] = [
+        {
+            "value": label,
+            "cases": sizes[label],
+            "failing": failing[label],
+            "score": tidy(each.score(rules.weights)),
+            "interval": tidy_interval(each.interval(rules.weights)),
+        }
+        for label, each in moments.items()
+    ]
+    groups.sort(key=lambda group: (group["score"] is None, group["score"] or 0, group["value"]))
+    return {"field": field, "values": len(sizes), "groups": groups}

@@ -1,0 +1,1 @@
+"""The pages of results: a run, a case, a comparison and a suite's trends."""

@@ -1,0 +1,97 @@
+"""One case of a run: its conversation, scores and reasons, and each whole request and reply."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from evalsite.accounts.scope import Scope
+from evalsite.errors import NotFound
+from evalsite.web.pages import PageRequest, page
+from runs.models import Run, Score, Step, Trial
+from runs.results.exports.steps import records_of
+from runs.results.listing import target_index
+from runs.results.pages.conversation import exchanges, shortened
+from runs.results.rules import Rules
+from runs.results.trials import standing
+
+
+def repeats_of(run: Run, position: int, target: int) -> list[dict[str, Any]]:
+    """Each stored trial of a case, with its score and its result in a word."""
+    rules, repeats = Rules(run.frozen), []
+    first = run.trial_number(min(position, run.cases_selected), target, 0)
+    trials = Trial.objects.filter(run=run, number__range=(first, first + run.repeats - 1))
+    for trial in trials.order_by("number"):
+        score, result = standing(trial, rules)
+        repeats.append({"trial": trial, "score": score, "result": result})
+    return repeats
+
+
+@page
+def run_case(request: PageRequest, scope: Scope, pk: Any, position: int) -> HttpResponse:
+    run = scope.get(Run, pk)
+    target = target_index(run, request.GET.get("target"))
+    if not (repeats := repeats_of(run, position, target)):
+        raise NotFound("This case has no result in this run yet.")
+    asked = [each for each in repeats if str(each["trial"].repeat) == request.GET.get("repeat")]
+    # People open a case to see what went wrong.
+    shown = (asked or [each for each in repeats if each["result"] != "passed"] or repeats)[0]
+    records = list(records_of(run, [shown["trial"]], payloads=True))
+    rules = Rules(run.frozen)
+    context = {
+        **shown,
+        "run": run,
+        "repeats": repeats,
+        "target_name": run.frozen.targets[target].name,
+        "fields": {k: shortened(v, 1000) for r in records[:1] for k, v in r.case.data.items()},
+        "exchanges": [
+            each | {"scores": [_score(score, rules) for score in each["scores"]]}
+            for each in exchanges(run, records)
+        ],
+        "neighbours": list(_neighbours(scope, run, position, target)),
+    }
+    return render(request, "results/case.html", context)
+
+
+def _neighbours(scope: Scope, run: Run, position: int, target: int) -> Iterator[dict[str, str]]:
+    query = urlencode({"target": run.frozen.targets[target].name})
+    for label, icon, at in (
+        ("Previous case", "chevron-up", position - 1),
+        ("Next case", "chevron-down", position + 1),
+    ):
+        if at >= 0 and run.trials.filter(number=run.trial_number(at, target, 0)).exists():
+            yield {
+                "label": label,
+                "icon": icon,
+                "url": f"{scope.url('run-case', run.pk, at)}?{query}",
+            }
+
+
+def _score(score: Score, rules: Rules) -> dict[str, Any]:
+    values = []
+    for name, value in score.outputs.items():
+        output = rules.outputs.get(f"{score.metric}::{name}")
+        result = None
+        if output and output.bounded:
+            result = rules.result(1 - value if output.lower_is_better else value)
+        values.append({"name": name, "value": value, "result": result})
+    details = dict(score.details)
+    return {
+        "metric": score.metric,
+        "values": values,
+        "error": shortened(score.error),
+        "reason": shortened(details.pop("reason", None) or ""),
+        "details": {name: shortened(value, 1000) for name, value in details.items()},
+    }
+
+
+@page
+def run_step(request: PageRequest, scope: Scope, pk: Any, number: int, index: int) -> HttpResponse:
+    """A whole request and reply, loaded only when someone asks for them."""
+    run = scope.get(Run, pk)
+    steps = Step.objects.filter(trial__run=run, trial__number=number, index=index)
+    if (step := steps.first()) is None:
+        raise NotFound("This run has no such step.")
+    return render(request, "results/_payloads.html", {"step": step})

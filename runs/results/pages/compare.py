@@ -1,0 +1,174 @@
+"""The compare page. Its run is the candidate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from datasets.services import load_cases
+from evalsite.accounts.scope import Scope
+from evalsite.errors import InvalidInput
+from evalsite.web.pages import PageRequest, page
+from runs.models import Run, Step
+from runs.results.baselines import pinned_run, resolve_baseline
+from runs.results.comparisons import LISTS, compare_sides, snapshot_changes
+from runs.results.listing import target_index
+from runs.results.pages.case import repeats_of
+from runs.results.pages.case_grid import case_input
+from runs.results.pages.run import run_context
+from runs.results.pages.textdiff import side_by_side
+from runs.results.sides import RunSide
+from runs.results.wording import figure
+
+RUNS_OFFERED = 30
+CASES_A_PAGE = 10
+
+
+@page
+def run_compare(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    context = run_context(request, scope, pk)
+    run = context["run"]
+    pinned = pinned_run(run.suite)
+    base, candidate = _sides(request, scope, run, pinned)
+    context |= {
+        "base": base,
+        "candidate": candidate,
+        "choices": list(_choices(run, base, pinned)),
+        "margin_text": request.GET.get("margin", "" if run.margin is None else f"{run.margin:g}"),
+    }
+    if base:
+        try:
+            comparison = compare_sides(base, candidate, _margin(context["margin_text"]))
+        except InvalidInput as error:
+            comparison, context["margin_error"] = compare_sides(base, candidate), str(error)
+        context |= _results(request, base, candidate, comparison)
+    return render(request, "results/compare.html", context)
+
+
+@page
+def run_against_baseline(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    """The run page's line about the pinned baseline, which the page does not wait for."""
+    run = scope.get(Run, pk)
+    if (pinned := pinned_run(run.suite)) is None:
+        return HttpResponse()
+    candidate = RunSide(run, target_index(run, request.GET.get("target")))
+    context = {"run": run, "comparison": compare_sides(_partner(pinned, candidate), candidate)}
+    return render(request, "results/_against_baseline.html", context)
+
+
+def _margin(text: str) -> float | None:
+    try:
+        return float(text.replace(",", ".")) if text.strip() else None
+    except ValueError:
+        raise InvalidInput("A margin is a number: 0.02 is 2 points.") from None
+
+
+def _sides(
+    request: PageRequest, scope: Scope, run: Run, pinned: Run | None
+) -> tuple[RunSide | None, RunSide]:
+    """As asked for, or else the baseline, the run's first target, or the run before."""
+    candidate = RunSide(run, target_index(run, request.GET.get("target")))
+    if reference := request.GET.get("base"):
+        baseline = resolve_baseline(scope.project, reference, suite=run.suite)
+        other, name = baseline.run, baseline.target
+    else:
+        other, name = run.baseline or (pinned if pinned != run else None), None
+    if other is None and len(run.frozen.targets) > 1:
+        index = candidate.index if request.GET.get("target") else 1
+        return RunSide(run, 0 if index else 1), RunSide(run, index)
+    if other is None:
+        earlier = _completed(run).filter(created_at__lt=run.created_at)
+        other = earlier.first() or _completed(run).exclude(pk=run.pk).last()
+    if other is None:
+        return None, candidate
+    return (
+        RunSide(other, target_index(other, name)) if name else _partner(other, candidate)
+    ), candidate
+
+
+def _partner(run: Run, candidate: RunSide) -> RunSide:
+    """The run's target of the same name, or else its first."""
+    names = [target.name for target in run.frozen.targets]
+    return RunSide(run, names.index(candidate.target) if candidate.target in names else 0)
+
+
+def _completed(run: Run) -> Any:
+    return Run.objects.filter(suite=run.suite, status=Run.Status.COMPLETED, summary__isnull=False)
+
+
+def _choices(run: Run, base: RunSide | None, pinned: Run | None) -> Iterator[dict[str, Any]]:
+    recent = _completed(run).only("id", "created_at", "summary")[:RUNS_OFFERED]
+    offered = {each for each in (*recent, pinned, base and base.run) if each and each.summary}
+    for each in sorted(offered, key=lambda each: each.created_at, reverse=True):
+        when = timezone.localtime(each.created_at)
+        notes = " · this run" * (each == run) + " · baseline" * (each == pinned)
+        for target in each.summary["targets"]:
+            name, score = target["name"], figure(target["score"])
+            yield {
+                "value": f"{each.pk}:{name}",
+                "label": f"{when.day} {when:%b %H:%M} · {each.short_id} · {name} · {score}{notes}",
+                "selected": base and base.run == each and base.target == name,
+            }
+
+
+def _results(
+    request: PageRequest, base: RunSide, candidate: RunSide, comparison: dict[str, Any]
+) -> dict[str, Any]:
+    kind = request.GET.get("cases")
+    if kind not in LISTS:
+        kind = "fixed" if comparison["fixed"] and not comparison["broken"] else "broken"
+    moved = Paginator(comparison[kind], CASES_A_PAGE).get_page(request.GET.get("page"))
+    bounded = [each for each in comparison["outputs"].values() if each["bounded"]]
+    return {
+        "comparison": comparison,
+        "margin": comparison.get("margin"),
+        "reach": 1.1 * max((abs(end) for each in bounded for end in each["interval"]), default=1),
+        "changes": [
+            (change, *side_by_side(change.before, change.after))
+            for change in snapshot_changes(base, candidate)
+        ],
+        "kind": kind,
+        "moved_total": comparison["cases"]["worse" if kind == "broken" else "better"],
+        "moved_page": moved,
+        "moved": [_moved_case(case, base, candidate, kind == "broken") for case in moved],
+    }
+
+
+def _moved_case(
+    case: dict[str, Any], base: RunSide, candidate: RunSide, broke: bool
+) -> dict[str, Any]:
+    """Of several repeats, the two that differ most in the way that the case moved."""
+    before = _answer(base, case["base"]["position"], best=broke)
+    after = _answer(candidate, case["candidate"]["position"], best=not broke)
+    marked = side_by_side(before["answer"], after["answer"])
+    sides = [
+        case[role]
+        | shown
+        | {
+            "text": text,
+            "side": side,
+            "role": role,
+            "result": side.rules.result(case[role]["score"]),
+        }
+        for role, side, shown, text in zip(
+            ("base", "candidate"), (base, candidate), (before, after), marked, strict=True
+        )
+    ]
+    (data,) = load_cases([after["case_id"]])
+    return {"name": case["name"], "input": case_input(candidate.run, data), "sides": sides}
+
+
+def _answer(side: RunSide, position: int, *, best: bool) -> dict[str, Any]:
+    repeats = repeats_of(side.run, position, side.index)
+    shown = (max if best else min)(repeats, key=lambda each: each["score"] or 0)
+    trial = shown["trial"]
+    steps = Step.objects.filter(trial=trial).order_by("-index")
+    columns = steps.values_list("columns", flat=True).first() or {}
+    return {
+        "answer": columns.get("answer") or columns.get("tool_calls") or trial.error,
+        "repeat": trial.repeat,
+        "case_id": trial.case_id,
+    }

@@ -1,0 +1,110 @@
+"""The run page and its tabs, a case's drill-down, exports and pinning."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+
+from evalsite.accounts.scope import Scope
+from evalsite.web.pages import PageRequest, action, back, page
+from runs.models import Run
+from runs.results.baselines import pin_baseline, unpin_baseline
+from runs.results.breakdowns import breakdown
+from runs.results.exports import FORMATS, export_run, file_name
+from runs.results.exports.spreadsheets import PAYLOADS, available_columns
+from runs.results.listing import CaseListing, target_index
+from runs.results.models import PinnedBaseline
+from runs.results.pages.case_grid import CaseGrid
+from runs.results.summaries import summary_of
+from suites.models import Suite
+
+
+def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
+    """What `results/run_base.html` needs, for any tab of the run page."""
+    run = scope.get(Run.objects.select_related("suite"), pk)
+    summary = summary_of(run)
+    index = target_index(run, request.GET.get("target"))
+    pinned_id = PinnedBaseline.objects.filter(suite=run.suite).values_list("run", flat=True).first()
+    return {
+        "run": run,
+        "summary": summary,
+        "target_index": index,
+        "target": summary["targets"][index],
+        "is_pinned": pinned_id == run.pk,
+        "pinned_id": pinned_id,
+        "can_pin": run.status == Run.Status.COMPLETED
+        and run.score is not None
+        and not run.early_stop,
+    }
+
+
+@page
+def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    context = run_context(request, scope, pk)
+    asked = request.GET
+    listing = CaseListing(
+        context["run"],
+        context["target_index"],
+        kind=asked.get("kind") or "all",
+        group=(asked["field"], asked.get("value", "")) if asked.get("field") else None,
+    )
+    grid = CaseGrid(request, listing, context["target"]["cases"])
+    return render(request, "results/run.html", {**context, "grid": grid})
+
+
+@page
+def run_fields(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    context = run_context(request, scope, pk)
+    snapshot = context["run"].frozen
+    # A field that the suite does not read is likelier to be a topic or a tag.
+    fields = sorted((each.name for each in snapshot.fields), key=snapshot.fields_read.__contains__)
+    field = request.GET.get("field") or next(iter(fields), None)
+    groups = breakdown(context["run"], context["target_index"], field) if field else None
+    return render(
+        request, "results/fields.html", {**context, "fields": fields, "breakdown": groups}
+    )
+
+
+@page
+def run_setup(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    return render(request, "results/setup.html", run_context(request, scope, pk))
+
+
+@page
+def run_export(request: PageRequest, scope: Scope, pk: Any) -> HttpResponseBase:
+    """The dialog, and with `format` the file that it asks for."""
+    run = scope.get(Run, pk)
+    if format_name := request.GET.get("format"):
+        has_columns = format_name in FORMATS and FORMATS[format_name].has_columns
+        return download(run, format_name, request.GET.getlist("column") if has_columns else [])
+    columns = {name: name not in PAYLOADS for name in available_columns(run)}
+    context = {"run": run, "formats": FORMATS, "columns": columns}
+    return render(request, "results/export.html", context)
+
+
+def download(run: Run, format_name: str, columns: list[str]) -> StreamingHttpResponse:
+    chunks = export_run(run, format_name, columns)
+    response = StreamingHttpResponse(chunks, content_type=FORMATS[format_name].content_type)
+    response["Content-Disposition"] = (
+        content_disposition_header(True, file_name(run, format_name)) or ""
+    )
+    return response
+
+
+@action
+def run_pin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    run = scope.get(Run, pk)
+    pin_baseline(run, actor=scope.actor)
+    messages.success(request, f"This run is now the baseline of {run.suite}.")
+    return back(request, scope.url("run-detail", run.pk))
+
+
+@action
+def suite_unpin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    unpin_baseline(suite, actor=scope.actor)
+    messages.success(request, f"{suite} has no baseline now.")
+    return back(request, scope.url("suite-trends", suite.pk))

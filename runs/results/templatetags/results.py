@@ -1,0 +1,116 @@
+"""Charts and wording for the templates of results: `{% load results %}`."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import template
+
+from evalsite.web.templatetags.figures import milliseconds
+from metrics.spec import SEPARATOR
+from runs.models import Step
+from runs.results import wording
+from runs.results.pages import bars
+from runs.results.pages.lines import SERIES_COLOURS
+from runs.statistics.scores import reaches
+
+register = template.Library()
+
+for chart in (
+    bars.interval_bar,
+    bars.score_scale,
+    bars.difference_bar,
+    bars.difference_scale,
+    bars.histogram,
+):
+    register.simple_tag(chart)
+for words in (
+    wording.figure,
+    wording.span,
+    wording.points,
+    wording.count,
+    wording.output_change,
+    wording.verdict_reason,
+    wording.comparison_sentence,
+    wording.comparison_notes,
+):
+    register.filter(words.__name__, words)
+
+_TONES = {
+    **dict.fromkeys(("pass", "passed", "better"), "good"),
+    **dict.fromkeys(("fail", "failed", "worse", "error"), "bad"),
+    "incomplete": "warn",
+    "undecided": "neutral",
+}
+
+
+@register.filter
+def tone(word: str | None) -> str:
+    return _TONES.get(word or "", "accent")
+
+
+@register.filter
+def below(score: float | None, threshold: float | None) -> bool:
+    return score is not None and threshold is not None and not reaches(score, threshold)
+
+
+@register.filter
+def relative(change: float | None) -> str:
+    """A ratio's change, such as a cost's."""
+    if change is None:
+        return wording.NO_VALUE
+    return f"{change:+.0%}" if abs(change) >= 0.005 else "Same"
+
+
+@register.filter
+def metric_of(key: str) -> str:
+    return key.rpartition(SEPARATOR)[0]
+
+
+@register.filter
+def output_of(key: str) -> str:
+    return key.rpartition(SEPARATOR)[2]
+
+
+@register.filter
+def seconds(length: Any) -> str:
+    """A number of seconds, or a timedelta."""
+    amount = length.total_seconds() if isinstance(length, timedelta) else length
+    return milliseconds(None if amount is None else amount * 1000)
+
+
+@register.filter
+def result_icon(result: str) -> str:
+    return {"passed": "check", "failed": "x", "error": "triangle-alert"}.get(result, "minus")
+
+
+@register.filter
+def series(index: int) -> int:
+    return index % SERIES_COLOURS + 1
+
+
+@register.filter
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+@register.filter
+def per_thousand(amount: float | None) -> float | None:
+    return None if amount is None else amount * 1000
+
+
+@register.filter
+def trial_notes(target: dict[str, Any]) -> str:
+    return ", ".join(wording.trial_notes(target)) or "No errors"
+
+
+@register.filter
+def step_facts(step: Step) -> str:
+    facts = [f"HTTP {step.status}"] * bool(step.status)
+    if step.latency_ms is not None:
+        facts.append(milliseconds(step.latency_ms))
+    if step.first_token_ms is not None:
+        facts.append(f"first token {milliseconds(step.first_token_ms)}")
+    if step.input_tokens is not None and step.output_tokens is not None:
+        facts.append(f"{step.input_tokens:,} tokens in, {step.output_tokens:,} out")
+    facts += [f"{step.attempts} attempts"] * (step.attempts > 1)
+    return "".join(f" · {fact}" for fact in facts)

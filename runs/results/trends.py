@@ -1,0 +1,76 @@
+"""How a suite's results have moved from run to run."""
+
+from itertools import pairwise
+from typing import Any
+
+from runs.models import Run
+from runs.results.changes import changes_between, kinds_of
+from runs.statistics.scores import reaches
+from suites.models import Suite
+
+USUAL_WINDOW = 30
+WIDEST_WINDOW = 200
+
+
+def recent_runs(suite: Suite, window: int = USUAL_WINDOW) -> list[Run]:
+    """The latest completed runs, oldest first."""
+    runs = Run.objects.filter(suite=suite, status=Run.Status.COMPLETED, summary__isnull=False)
+    return list(runs.order_by("-created_at")[:window])[::-1]
+
+
+def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
+    """Runs are held against today's threshold, so that the figure agrees with the chart's line."""
+    threshold = suite.spec.score.threshold
+    changes = [[], *(_changes(*pair) for pair in pairwise(runs))]
+    points = [_point(run, changed) for run, changed in zip(runs, changes, strict=False)]
+    whole = [run for run in runs if not run.early_stop]
+    seconds = [run.duration.total_seconds() for run in whole if run.duration is not None]
+    scores = [each["score"] for run in whole for each in _targets(run) if each["score"] is not None]
+    passed = None if threshold is None else sum(_meets(run, threshold) for run in whole)
+    return {
+        "threshold": threshold,
+        "average_seconds": sum(seconds) / len(seconds) if seconds else None,
+        "score_range": [min(scores), max(scores)] if scores else None,
+        "latest_score": whole[-1].score if whole else None,
+        "whole_runs": len(whole),
+        "passed_runs": passed,
+        "passed_share": passed / len(whole) if whole and passed is not None else None,
+        "runs": points,
+    }
+
+
+def _targets(run: Run) -> list[dict[str, Any]]:
+    return run.summary["targets"]
+
+
+def _meets(run: Run, threshold: float) -> bool:
+    return run.verdict != "incomplete" and run.score is not None and reaches(run.score, threshold)
+
+
+def _changes(before: Run, after: Run) -> list[str]:
+    old, new = ([target["name"] for target in _targets(run)] for run in (before, after))
+    pairs = [(old.index(name), at) for at, name in enumerate(new) if name in old] or [(0, 0)]
+    return kinds_of(
+        [each for pair in pairs for each in changes_between(before.snapshot, after.snapshot, pair)]
+    )
+
+
+def _point(run: Run, changes: list[str]) -> dict[str, Any]:
+    return {
+        "id": str(run.id),
+        "name": run.name,
+        "created_at": run.created_at,
+        "verdict": run.verdict or None,
+        "partial": bool(run.early_stop),
+        "changes": changes,
+        "targets": [
+            {
+                **{key: target[key] for key in ("name", "score", "interval", "verdict")},
+                "outputs": {
+                    name: {key: output[key] for key in ("mean", "interval", "lower_is_better")}
+                    for name, output in target["outputs"].items()
+                },
+            }
+            for target in _targets(run)
+        ],
+    }

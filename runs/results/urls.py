@@ -1,0 +1,21 @@
+from django.urls import path
+
+from runs.results.pages import case, compare, run, trends
+
+urlpatterns = [
+    path("runs/<uuid:pk>/", run.run_detail, name="run-detail"),
+    path("runs/<uuid:pk>/fields/", run.run_fields, name="run-fields"),
+    path("runs/<uuid:pk>/setup/", run.run_setup, name="run-setup"),
+    path("runs/<uuid:pk>/export/", run.run_export, name="run-export"),
+    path("runs/<uuid:pk>/pin/", run.run_pin, name="run-pin"),
+    path("runs/<uuid:pk>/cases/<int:position>/", case.run_case, name="run-case"),
+    path("runs/<uuid:pk>/trials/<int:number>/steps/<int:index>/", case.run_step, name="run-step"),
+    path("runs/<uuid:pk>/compare/", compare.run_compare, name="run-compare"),
+    path(
+        "runs/<uuid:pk>/compare/baseline/",
+        compare.run_against_baseline,
+        name="run-against-baseline",
+    ),
+    path("suites/<uuid:pk>/trends/", trends.suite_trends, name="suite-trends"),
+    path("suites/<uuid:pk>/unpin/", run.suite_unpin, name="suite-unpin"),
+]
