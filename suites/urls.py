@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from suites.views import cases, catalogue, conditions, detail, method, trying, wizard
+from suites.views import cases, catalogue, chain, conditions, detail, method, trying, wizard
 
 _of_a_suite = [
     path("", detail.properties, name="suite-detail"),
@@ -19,8 +19,9 @@ _of_a_suite = [
     path("method/", method.method, name="suite-method"),
     path("method/review/", method.review, name="suite-method-review"),
     path("method/column/", method.column_value, name="suite-column-value"),
-    path("method/add/", method.add_request, name="suite-request-add"),
-    path("method/remove/", method.remove_request, name="suite-request-remove"),
+    path("method/add/", chain.add_request, name="suite-request-add"),
+    path("method/rename/", chain.rename_request, name="suite-request-rename"),
+    path("method/remove/", chain.remove_request, name="suite-request-remove"),
     path("try/", trying.try_panel, name="suite-try"),
 ]
 

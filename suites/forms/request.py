@@ -10,7 +10,7 @@ from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
 from suites.documents.shape import convert_document
 from suites.forms.rows import binding_from, column_rows, pair_rows, posted_columns, posted_pairs
-from suites.spec import MAX_NAME_LENGTH, METHODS, RequestSpec
+from suites.spec import METHODS, RequestSpec
 from suites.starters import PROMPT, starter_body
 
 KINDS = {
@@ -47,7 +47,6 @@ class Template(JSONField):
 
 
 class RequestForm(Form):
-    name = forms.CharField(label="Request name", required=False, max_length=MAX_NAME_LENGTH)
     method = forms.ChoiceField(choices=[(each, each) for each in METHODS], required=False)
     path = forms.CharField(required=False, max_length=2000)
     kind = forms.ChoiceField(required=False, widget=forms.RadioSelect)
@@ -95,12 +94,12 @@ class RequestForm(Form):
         self.is_valid()
         values = self.cleaned_data
         kind = "arguments" if self.saved.tool is not None else values.get("kind") or "none"
-        shown = ("name", "method", "path", "kind", "system", kind)
+        shown = ("method", "path", "kind", "system", kind)
         problems = [Problem(self.errors[key][0], (key,)) for key in shown if key in self.errors]
         if problems or (problems := self._repeated_keys(kind)):
             raise InvalidInput(*problems)
         document = {
-            "name": values["name"],
+            "name": self.saved.name,
             "columns": self._columns(),
             "bindings": self._bindings(),
         }
@@ -164,7 +163,6 @@ def _initial(saved: RequestSpec, protocol: str) -> dict[str, Any]:
     example = starter_body(protocol, saved.prompt or PROMPT, saved.system)
     body = example if saved.body is None else saved.body
     return {
-        "name": saved.name,
         "method": (saved.method or "POST").upper(),
         "path": saved.path,
         "kind": next(iter(saved.body_kinds), "none"),

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
-from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
+from evalsite.errors import InvalidInput, NotFound, Problem
 from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.web.pages import PageRequest, action, page
 from suites.checks.fit import check_fit
@@ -23,8 +23,7 @@ from suites.models import Suite
 from suites.requests import compile_chain
 from suites.services import update_suite
 from suites.services.catalogue import lock
-from suites.spec import MAX_REQUESTS, ColumnSpec, RequestSpec
-from suites.starters import PROMPT, http_request
+from suites.spec import MAX_REQUESTS, ColumnSpec
 from suites.values import TYPES, preview
 from suites.views.detail import request_label, suite_context
 
@@ -98,7 +97,7 @@ def _line_of(problem: Problem) -> int:
     return int(found[1]) if found else 1
 
 
-def _tab(scope: Scope, suite: Suite, index: int) -> HttpResponse:
+def method_tab(scope: Scope, suite: Suite, index: int) -> HttpResponse:
     return redirect(f"{scope.url('suite-method', suite.pk)}?request={index}")
 
 
@@ -113,7 +112,7 @@ def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
                 editing.take_draft()
                 update_suite(suite, actor=scope.actor, requests=editing.requests)
             messages.success(request, "Saved.")
-            return _tab(scope, suite, editing.index)
+            return method_tab(scope, suite, editing.index)
         except InvalidInput as error:
             refused = editing.own(error.problems) or error.problems
     else:
@@ -158,29 +157,3 @@ def column_value(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         value, warning = column.read({name: reply.get(name) for name in VARIABLES})
         context = {"warning": warning and warning.partition(": ")[2], "value": preview(value, 500)}
     return render(request, "suites/method/column_value.html", context)
-
-
-@action
-@transaction.atomic
-def add_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
-    suite = scope.get(Suite, pk)
-    lock(suite)
-    if suite.type == "MCP_TOOL":
-        raise Conflict("Multi-request chains are not supported for MCP tool suites.")
-    requests = suite.spec.requests
-    added = http_request("GET", "")
-    if not any(target.protocol == "http" for target in suite.targets):
-        added = RequestSpec(path=requests[0].path, prompt=PROMPT)
-    update_suite(suite, actor=scope.actor, requests=[*requests, added])
-    return _tab(scope, suite, len(requests))
-
-
-@action
-@transaction.atomic
-def remove_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
-    suite = scope.get(Suite, pk)
-    lock(suite)
-    requests = suite.spec.requests
-    del requests[index := chosen_index(request, len(requests))]
-    update_suite(suite, actor=scope.actor, requests=requests)
-    return _tab(scope, suite, max(index - 1, 0))

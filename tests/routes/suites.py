@@ -18,7 +18,7 @@ def rules(project):
         Rule("suite-condition-remove", query=f"chip={chip_key(Condition(**chip))}", pk=suite.pk),
         Rule(
             "suite-create suite-upload suite-retarget suite-duplicate suite-attach suite-detach "
-            "suite-attach-preview suite-publish suite-condition suite-try",
+            "suite-attach-preview suite-publish suite-condition suite-try suite-request-rename",
             read=EDITOR,
             pk=suite.pk,
         ),
