@@ -1,0 +1,125 @@
+"""Follows a run in its random order, and stops it when every comparison is settled.
+
+Each process has its own watcher. All read the same cases in the same order, so all reach the same
+decision at the same case, whichever replies came first.
+"""
+
+from itertools import groupby
+from operator import attrgetter
+
+from datasets.services import load_cases
+from evalsite.errors import EvalsiteError
+from runs.engine.lifecycle import request_stop
+from runs.models import Run, Slice, Trial
+from runs.results.comparisons import pair_sides, pick
+from runs.results.rules import Rules
+from runs.results.sides import Side, fingerprint, run_sides
+from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
+from runs.results.wording import count
+from runs.sequential.contest import Contest
+
+# How far playing may run ahead of the test: enough to keep the lanes busy, and no more.
+LEAD_CASES = 24
+LEAD_WAVES = 4
+LEAD_SHARE = 0.2
+
+_COLUMNS = ("position", "case_id", "case_name", "fingerprint", "status", "outputs")
+
+
+class Watcher:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._folder = CaseFolder(Rules(run.frozen))
+        self._read = 0  # cases
+        self._has_stopped = False
+        self._fields: list[str] | None = None
+        self._contests = self._pair_targets()
+
+    def look(self) -> bool:
+        """Read the cases that have finished with none missing before them. True once settled."""
+        while self._contests and not self._is_settled and (trials := self._next_finished()):
+            self._add(trials)
+        if self._is_settled and not self._has_stopped:
+            self._stop()
+            self._has_stopped = True
+        return self._is_settled
+
+    def is_far_ahead(self) -> bool:
+        """Whether new cases should wait. Behind a slow judge or one slow reply, the rest of the
+        run would otherwise be paid for before the test had seen its beginning."""
+        run = self._run
+        if not self._contests:
+            return False
+        if self.look():
+            return True
+        free = Slice.objects.filter(run_id=run.id, stage=Slice.Stage.PLAY, lease_id=None)
+        first = free.order_by("first").values_list("first", flat=True).first() or 0
+        waves = LEAD_WAVES * run.frozen.run.concurrency / run.trials_per_case
+        return first > self._read + max(LEAD_CASES, waves, LEAD_SHARE * self._read)
+
+    @property
+    def _is_settled(self) -> bool:
+        contests = self._contests.values()
+        return bool(contests) and all(contest.decided_after for contest in contests)
+
+    def _pair_targets(self) -> dict[int, Contest]:
+        run = self._run
+        if run.baseline is None:  # it was deleted
+            return {}
+        sides = run_sides(run)
+        try:
+            bases = pick(run_sides(run.baseline), run.baseline_target)
+            pairs = pair_sides(bases, sides, picked=bool(run.baseline_target))
+        except EvalsiteError:  # the summary will say that no target has a partner
+            return {}
+        return {sides.index(side): self._contest(base, side) for base, side in pairs}
+
+    def _contest(self, base: Side, side: Side) -> Contest:
+        fields = side.fields_read or set()
+        if base.fields_read != fields:
+            # Their fingerprints would differ even for the very same case.
+            fields = (fields | (base.fields_read or set())) & base.fields & side.fields
+            self._fields = sorted(fields)
+        cases, margin = base.cases(self._fields), self._run.margin
+        return Contest(cases, base.rules, side.rules, margin, pair_by_content=bool(fields))
+
+    def _next_finished(self) -> list[TrialRow]:
+        per_case = self._run.trials_per_case
+        start = self._read * per_case
+        numbers = (start, start + max(per_case, TRIALS_IN_A_STRETCH) - 1)
+        rows = Trial.objects.filter(run_id=self._run.id, number__range=numbers).order_by("number")
+        trials: list[TrialRow] = []
+        for number, target, *columns in rows.values_list("number", "target", *_COLUMNS):
+            trial = TrialRow(*columns, target=target)  # type: ignore[misc]
+            if number != start + len(trials) or trial.status == PLAYED:
+                break
+            trials.append(trial)
+        return trials[: len(trials) - len(trials) % per_case]
+
+    def _add(self, trials: list[TrialRow]) -> None:
+        self._read = trials[-1].position + 1
+        if self._fields is not None:
+            trials = _refingerprinted(trials, self._fields)
+        for target, contest in self._contests.items():
+            for case in self._folder.fold([each for each in trials if each.target == target]):
+                contest.add(case)
+
+    def _stop(self) -> None:
+        run, contests = self._run, self._contests
+        cases = max(contest.decided_after or 0 for contest in contests.values())
+        early_stop = {
+            "baseline": str(run.baseline_id),
+            "decided_after": cases,
+            "targets": {run.frozen.targets[at].name: contests[at].result() for at in contests},
+        }
+        question = "comparison" if run.margin is None else "margin question"
+        message = (
+            f"The {question} was settled after {cases:,} of {count(run.cases_selected, 'case')}."
+        )
+        request_stop(run.id, Run.StopReason.DECIDED, message, early_stop=early_stop)
+
+
+def _refingerprinted(trials: list[TrialRow], fields: list[str]) -> list[TrialRow]:
+    ids = [case_id for case_id, _ in groupby(trials, attrgetter("case_id"))]
+    marks = {case.id: fingerprint(case.turn_data(), fields) for case in load_cases(ids)}
+    return [trial._replace(fingerprint=marks[trial.case_id]) for trial in trials]
