@@ -6,7 +6,7 @@ import math
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalsite.errors import EvalsiteError
 from runs.engine import jobs, leases, lifecycle
@@ -19,10 +19,14 @@ from runs.engine.writer import Writer
 from runs.models import Run
 from runs.plans import cases_per_slice
 
+if TYPE_CHECKING:
+    from runs.sequential.watcher import Watcher
+
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_S = 0.5
 QUICK_HEARTBEAT_S = 0.1
+CATCH_UP_S = 0.02
 # For these, the calls under way are paid for and worth waiting for.
 GENTLE_STOPS = (Run.StopReason.BUDGET, Run.StopReason.DECIDED)
 
@@ -51,7 +55,7 @@ class Engine:
         self._playing = Lanes(lanes, self._claim_to_play, self._trials.play)
         self._scoring = Lanes(lanes, self._claim_to_score, self._trials.score)
         self._stop_request: tuple[Run.StopReason, str] | None = None
-        self._look: Callable[[], bool] | None = None
+        self._watcher: Watcher | None = None
 
     def stop(self, reason: Run.StopReason, message: str) -> None:
         """End the run, here and in every other process."""
@@ -96,13 +100,14 @@ class Engine:
         lifecycle.mark_running(self.run.id)
         self._trials.prepare()
         if self.run.until_decided:
-            from runs.sequential import Watcher
+            from runs.sequential.watcher import Watcher
 
-            self._look = Watcher(self.run).look
+            self._watcher = Watcher(self.run)
 
     async def _both_stages(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._scoring.run())
+            self._playing.expect_no_more()
             await self._playing.run()
             self._trials.finish_playing()
             await self._writer.flush()
@@ -110,6 +115,11 @@ class Engine:
 
     async def _claim_to_play(self, trials: int) -> list[jobs.PlayJob] | None:
         later, most = self._trials.scores_later, self._slices_for(trials)
+        if self._watcher:
+            if await self._database.call(self._watcher.is_far_ahead):
+                await asyncio.sleep(CATCH_UP_S)
+                return []
+            most = 1
         claiming = self._database.call(jobs.claim_to_play, self.run, self._lease_id, later, most)
         return await self._jobs_from(claiming)
 
@@ -137,7 +147,7 @@ class Engine:
             return
         self._on_progress(progress)
         self._mind_budget(progress.spent)
-        if self._look and await self._database.call(self._look):
+        if self._watcher and await self._database.call(self._watcher.look):
             self.leave(abandon=False)
 
     async def _keep_beating(self) -> None:

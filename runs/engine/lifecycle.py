@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
@@ -22,7 +23,10 @@ STATUS_AFTER: dict[str, Run.Status] = {
 
 def mark_running(run_id: UUID) -> None:
     Run.objects.filter(id=run_id, status=Run.Status.PENDING).update(
-        status=Run.Status.RUNNING, started_at=Coalesce("started_at", Now())
+        status=Run.Status.RUNNING,
+        started_at=Coalesce("started_at", Now()),
+        going_since=Now(),
+        trials_before=F("trials_finished"),
     )
 
 

@@ -159,6 +159,16 @@ class Migration(migrations.Migration):
                 ),
                 ("stop_message", models.TextField(blank=True)),
                 ("started_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "going_since",
+                    models.DateTimeField(
+                        blank=True, help_text="The last start or resume.", null=True
+                    ),
+                ),
+                (
+                    "trials_before",
+                    models.PositiveIntegerField(default=0, help_text="Finished by then."),
+                ),
                 ("finished_at", models.DateTimeField(blank=True, null=True)),
                 ("cases_selected", models.PositiveIntegerField(default=0)),
                 ("cases_invalid", models.PositiveIntegerField(default=0)),

@@ -79,6 +79,8 @@ class Run(ProjectOwned):
     stop_reason = models.CharField(max_length=16, choices=StopReason, blank=True)
     stop_message = models.TextField(blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
+    going_since = models.DateTimeField(null=True, blank=True, help_text="The last start or resume.")
+    trials_before = models.PositiveIntegerField(default=0, help_text="Finished by then.")
     finished_at = models.DateTimeField(null=True, blank=True)
 
     cases_selected = models.PositiveIntegerField(default=0)

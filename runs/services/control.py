@@ -109,8 +109,8 @@ def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool
     if run.budget is not None and run.spent >= run.budget:
         message = f"The run has spent ${run.spent:.4g} of ${run.budget:g}: give a larger budget."
         raise InvalidInput(Problem(message, ("budget",)))
-    if run.early_stop:  # the question is answered, so now all cases are wanted
-        run.until_decided, run.early_stop = False, None
+    if run.early_stop:  # a retry asks the question again; a resume wants all the cases
+        run.until_decided, run.early_stop = action == "retry", None
     revoke_leases(run.leases.all())
     _recount(run)
     run.status, run.local = Run.Status.PENDING, local
