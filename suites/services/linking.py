@@ -161,8 +161,8 @@ class Linker:
         except NotFound as error:
             if is_file_name(name):
                 raise InvalidInput(
-                    "Only the local command line reads a dataset from a file. Name a stored dataset, "
-                    "list the `cases`, or upload the file along with the suite."
+                    "Only the local command line reads a dataset from a file. Name a stored "
+                    "dataset, list the `cases`, or upload the file along with the suite."
                 ) from None
             if self._folder and "." in name:
                 raise NotFound(f"{error} A file's name ends in {', '.join(EXTENSIONS)}.") from None

@@ -136,7 +136,7 @@ class DetachForm(Form):
         choices=[("keep", "Keep current test cases"), ("empty", "Start with empty table")],
         widget=ChoiceCards(
             {
-                "keep": "They become private to this suite, and you can edit them and their schema.",
+                "keep": "They become private to this suite. You can edit them and their schema.",
                 "empty": "The suite keeps the schema, and has no cases.",
             }
         ),

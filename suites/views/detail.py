@@ -62,6 +62,8 @@ def _warning(scope: Scope, suite: Suite, spec: Definition, problem: Problem) -> 
             remedy, ending = "Bind it to a field or a constant", f"{ending}#variables"
     elif section == "metrics" and isinstance(index, int):
         place = spec.metrics[index].name
+    elif section == "target":
+        ending = "target/"
     elif section == "dataset":
         message = "No dataset linked."
     return SuiteWarning(

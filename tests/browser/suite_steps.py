@@ -2,16 +2,9 @@
 
 import json
 
-import msgspec
 from playwright.sync_api import expect
 
-from evalsite.targets.services import save_target
-from evalsite.targets.spec import TargetSpec
 from runs.models import Run
-
-
-def add_target(project, document):
-    return save_target(project, msgspec.convert(document, TargetSpec), actor="tests")
 
 
 def press(within, name):
@@ -40,7 +33,7 @@ def start_wizard(page, name, target):
 
 def fill_cell(page, field, text):
     """Types in the first row of the case grid."""
-    page.locator(f'button.cell[aria-label*="{field}"]').first.click()
+    page.locator(f'button.cell[title*="{field}"]').first.click()
     editor = page.locator(".cell-editor").get_by_label(field)
     editor.fill(text)
     with page.expect_response(lambda reply: reply.url == page.url):  # the grid, reloaded

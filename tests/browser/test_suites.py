@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from tests.browser.suite_steps import (
     add_column,
-    add_target,
     fill_cell,
     open_tab,
     press,
@@ -16,6 +15,7 @@ from tests.browser.suite_steps import (
     try_out,
 )
 from tests.fixtures.browser import fill_editor
+from tests.fixtures.suites import add_target
 
 pytestmark = pytest.mark.browser
 
