@@ -277,6 +277,29 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200)),
                 ("description", models.TextField(blank=True)),
                 (
+                    "repeats",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="Empty: as many as the suite says.", null=True
+                    ),
+                ),
+                (
+                    "budget",
+                    models.FloatField(blank=True, help_text="US dollars, for each run.", null=True),
+                ),
+                (
+                    "schedule",
+                    models.CharField(blank=True, help_text="A cron expression.", max_length=100),
+                ),
+                ("last_due_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                (
+                    "schedule_error",
+                    models.TextField(
+                        blank=True,
+                        editable=False,
+                        help_text="Why no run was started when one was last due.",
+                    ),
+                ),
+                (
                     "evaluators",
                     models.ManyToManyField(blank=True, related_name="+", to="metrics.evaluator"),
                 ),
@@ -299,7 +322,13 @@ class Migration(migrations.Migration):
                 ("targets", models.ManyToManyField(related_name="+", to="targets.target")),
             ],
             options={
-                "abstract": False,
+                "verbose_name": "run configuration",
+                "ordering": ["name", "id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("suite", "name"), name="one_run_config_per_name"
+                    )
+                ],
             },
         ),
         migrations.AddField(

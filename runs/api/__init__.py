@@ -1,0 +1,1 @@
+"""The REST routes of runs, estimates and run configurations."""

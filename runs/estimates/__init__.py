@@ -1,0 +1,1 @@
+"""What a run would take in calls, money and time, before it is started."""

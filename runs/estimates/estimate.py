@@ -1,0 +1,184 @@
+"""Multiplies a run's calls by the rates that past runs or a sample showed."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets.calls import Usage
+from evalsite.targets.prices import cost_of, has_price
+from evalsite.targets.spec import FrozenTarget
+from metrics.spec import FrozenMetric
+from runs.estimates.calls import evaluations_a_trial, spread_cases, steps_a_trial
+from runs.estimates.history import past_rates
+from runs.estimates.rates import Rate, Rates
+from runs.estimates.sample import add_sample
+from runs.results.tally import known_sum
+from runs.services.creating import RunOptions, freeze_for, select_for
+from suites.models import Suite
+from suites.snapshot import Snapshot
+
+CASES_COUNTED = 1000
+USUAL_SAMPLE = 3
+LARGEST_SAMPLE = 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """A target, or a judged metric. `basis` is None where nothing was measured."""
+
+    name: str
+    calls: int
+    cost: float | None
+    priced: bool
+    basis: str | None
+
+
+@dataclass(frozen=True)
+class CaseCounts:
+    selected: int
+    invalid: int
+    filtered: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Whatever is unknown is None, and so is every sum of it."""
+
+    suite: str
+    cases: CaseCounts
+    repeats: int
+    trials: int
+    calls: int
+    cost: float | None
+    seconds: float | None
+    targets: list[Part]
+    judges: list[Part]
+    notes: list[str]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.targets, *self.judges]
+
+    @property
+    def is_measured(self) -> bool:
+        return all(part.basis for part in self.parts)
+
+
+def estimate_run(suite: Suite, options: RunOptions | None = None, *, sample: int = 0) -> Estimate:
+    """With `sample`, that many cases are played on each target and judged, which is paid for."""
+    if not 0 <= sample <= LARGEST_SAMPLE:
+        raise InvalidInput(Problem(f"A sample has up to {LARGEST_SAMPLE} cases.", ("sample",)))
+    options = options or RunOptions()
+    snapshot = freeze_for(suite, options)
+    selection = select_for(suite, snapshot)
+    rates = past_rates(suite, snapshot)
+    if sample:
+        add_sample(rates, snapshot, spread_cases(selection.ids, sample))
+    cases = spread_cases(selection.ids, CASES_COUNTED)
+    trials_each = len(selection.ids) * snapshot.run.repeats
+    steps = [steps_a_trial(snapshot, target, cases) for target in snapshot.targets]
+    targets = [
+        _target_part(target, trials_each * sum(sent), rates.targets.get(target.name))
+        for target, sent in zip(snapshot.targets, steps, strict=True)
+    ]
+    judges = [
+        _judge_part(snapshot, metric, trials_each, steps, rates.metrics.get(metric.name))
+        for metric in snapshot.metrics
+        if metric.judged
+    ]
+    cost = known_sum(part.cost for part in (*targets, *judges))
+    return Estimate(
+        suite=suite.name,
+        cases=CaseCounts(len(selection.ids), selection.invalid, selection.filtered),
+        repeats=snapshot.run.repeats,
+        trials=trials_each * len(targets),
+        calls=sum(part.calls for part in (*targets, *judges)),
+        cost=cost,
+        seconds=_seconds(snapshot, trials_each, targets, judges, rates),
+        targets=targets,
+        judges=judges,
+        notes=rates.notes + _notes(options, cost),
+    )
+
+
+def _cost(count: float, rate: Rate | None, models: list[FrozenTarget]) -> float | None:
+    if rate:
+        return None if rate.cost is None else count * rate.cost
+    is_free = models and all(cost_of(each.spec, Usage(1, 1)) == 0 for each in models)
+    return 0.0 if is_free else None
+
+
+def _target_part(target: FrozenTarget, calls: float, rate: Rate | None) -> Part:
+    cost = _cost(calls, rate, [target])
+    return Part(target.name, round(calls), cost, has_price(target.spec), rate and rate.basis)
+
+
+def _judge_part(
+    snapshot: Snapshot,
+    metric: FrozenMetric,
+    trials_each: int,
+    steps: list[list[float]],
+    rate: Rate | None,
+) -> Part:
+    if metric.condition and rate and rate.evaluations_a_step:
+        evaluations = trials_each * sum(map(sum, steps)) * rate.evaluations_a_step
+    else:
+        evaluations = trials_each * sum(evaluations_a_trial(snapshot, metric, s) for s in steps)
+    models = [each for each in (metric.judge, metric.embeddings) if each]
+    return Part(
+        metric.name,
+        round(evaluations * max(1, metric.judge_calls)),
+        _cost(evaluations, rate, models),
+        all(has_price(each.spec) for each in models),
+        rate and rate.basis,
+    )
+
+
+def _seconds(
+    snapshot: Snapshot, trials_each: int, targets: list[Part], judges: list[Part], rates: Rates
+) -> float | None:
+    """As long as the tightest limit needs, on workers that have nothing else to do."""
+    judging = rates.judging_seconds if judges else 0
+    if judging is None or any(part.name not in rates.targets for part in targets):
+        return None
+    a_trial = [
+        (rates.targets[each.name].seconds or 0) * each.calls / trials_each for each in targets
+    ]
+    playing = sum(a_trial) / len(a_trial)
+    waves = math.ceil(trials_each * len(targets) / snapshot.run.concurrency)
+    bounds = [waves * playing, waves * judging, max(a_trial)]
+    for target, part, seconds in zip(snapshot.targets, targets, a_trial, strict=True):
+        bounds.append(_time_under_limits(target, part.calls, trials_each * seconds))
+    return max(
+        bounds + _judges_bounds(snapshot, judges, trials_each * len(targets) * judging)
+    ) + min(playing, judging)
+
+
+def _judges_bounds(snapshot: Snapshot, judges: list[Part], busy_seconds: float) -> list[float]:
+    models = {metric.name: metric.judge for metric in snapshot.metrics if metric.judge}
+    calls: Counter[str] = Counter()
+    for part in judges:
+        if part.name in models:
+            calls[models[part.name].id] += part.calls
+    return [_time_under_limits(each, calls[each.id], busy_seconds) for each in models.values()]
+
+
+def _time_under_limits(target: FrozenTarget, calls: int, busy_seconds: float) -> float:
+    limits = target.spec.limits
+    return max(
+        busy_seconds / (limits.concurrency or math.inf),
+        60 * calls / (limits.requests_per_minute or math.inf),
+    )
+
+
+def _notes(options: RunOptions, cost: float | None) -> list[str]:
+    notes = []
+    if options.use_cache:
+        notes.append("Replies that the cache holds take no call, so the run may need less.")
+    if options.until_decided:
+        notes.append("The run stops once the comparison is decided, so it may need less.")
+    if options.budget is not None and cost and cost > options.budget:
+        share = options.budget / cost
+        notes.append(f"The budget will stop the run after about {share:.0%} of its trials.")
+    return notes

@@ -1,0 +1,104 @@
+"""Rates from the stored trials of a suite's latest runs."""
+
+import math
+
+from evalsite.targets.spec import FrozenTarget
+from metrics.spec import FrozenMetric
+from runs.estimates.rates import Rate, Rates, known_mean, mean_cost
+from runs.models import Run, Score, Step, Trial
+from suites.models import Suite
+from suites.snapshot import Snapshot
+
+RUNS_SEARCHED = 30
+TRIALS_READ = 200
+
+
+def past_rates(suite: Suite, snapshot: Snapshot) -> Rates:
+    runs = list(suite.runs.filter(trials_played__gt=0).defer("summary")[:RUNS_SEARCHED])
+    rates = Rates()
+    for target in snapshot.targets:
+        for run in runs:
+            if rate := _target_rate(run, target):
+                rates.targets[target.name] = rate
+                if run.frozen.requests != snapshot.requests:
+                    rates.notes.append(f"The requests have changed since {target.name} last ran.")
+                break
+    judged = [metric for metric in snapshot.metrics if metric.judged]
+    for metric in judged:
+        if rate := next(filter(None, (_metric_rate(run, metric) for run in runs)), None):
+            rates.metrics[metric.name] = rate
+    judged_alike = (run for run in runs if all(_twin(run, metric) for metric in judged))
+    if judged and (timed := next(filter(_ran_unbroken, judged_alike), None)):
+        rates.judging_seconds = _judging_seconds(timed)
+    return rates
+
+
+def _same_model(one: FrozenTarget | None, other: FrozenTarget | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return (one.name, one.spec.url, one.spec.model) == (
+        other.name,
+        other.spec.url,
+        other.spec.model,
+    )
+
+
+def _some_trials(run: Run, **narrowing: object) -> list[int]:
+    trials = run.trials.filter(**narrowing).order_by("number")
+    return list(trials.values_list("id", flat=True)[:TRIALS_READ])
+
+
+def _target_rate(run: Run, target: FrozenTarget) -> Rate | None:
+    for index, then in enumerate(run.frozen.targets):
+        if run.origin == Run.Origin.PLAYED and _same_model(then, target):
+            # A reply from the cache says nothing of what a call takes.
+            made = Step.objects.filter(trial__in=_some_trials(run, target=index), attempts__gt=0)
+            steps = list(made.filter(error_cause="").defer("sent", "body", "columns"))
+            if (latency := known_mean(step.latency_ms for step in steps)) is not None:
+                cost = mean_cost(steps, target, then)
+                return Rate(basis="past runs", cost=cost, seconds=latency / 1000)
+    return None
+
+
+def _twin(run: Run, metric: FrozenMetric) -> FrozenMetric | None:
+    for then in run.frozen.metrics:
+        alike = (then.name, then.type, then.condition) == (
+            metric.name,
+            metric.type,
+            metric.condition,
+        )
+        if alike and _same_model(then.judge, metric.judge):
+            return then
+    return None
+
+
+def _metric_rate(run: Run, metric: FrozenMetric) -> Rate | None:
+    if (then := _twin(run, metric)) is None:
+        return None
+    trials = _some_trials(run, status=Trial.Status.SCORED)
+    scores = list(Score.objects.filter(trial__in=trials, metric=metric.name).defer("details"))
+    if not scores:
+        return None
+    return Rate(
+        basis="past runs",
+        cost=mean_cost(scores, metric.judge, then.judge),
+        evaluations_a_step=len(scores) / Step.objects.filter(trial__in=trials).count(),
+    )
+
+
+def _ran_unbroken(run: Run) -> bool:
+    began_once = run.started_at is not None and run.going_since == run.started_at
+    return run.status == Run.Status.COMPLETED and began_once
+
+
+def _judging_seconds(run: Run) -> float:
+    """A judge's latency is not stored, so it is what the run's duration leaves unexplained."""
+    assert run.duration is not None
+    latencies = run.trials.order_by("number").values_list("latency_ms", flat=True)[:TRIALS_READ]
+    was_played = run.origin == Run.Origin.PLAYED and not run.use_cache
+    playing = (known_mean(latencies) or 0) / 1000 if was_played else 0
+    waves = math.ceil(run.trials_played / run.frozen.run.concurrency)
+    duration = run.duration.total_seconds()
+    # The stages overlap: the slower takes all its waves, and the faster adds one.
+    if_slower = (duration - playing) / waves
+    return if_slower if if_slower >= playing else max(0, duration - waves * playing)

@@ -1,0 +1,86 @@
+"""Rates from a few cases, played and judged now. They are paid for, and not stored."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from datasets.services import read_file
+from datasets.values import CaseValue
+from evalsite.errors import InvalidInput
+from evalsite.targets.client import open_client
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.services import open_endpoint
+from runs.estimates.rates import Rate, Rates, known_mean
+from suites.grading import Graded, Grader
+from suites.playing import Player
+from suites.services.trying import LONGEST_TRY_S
+from suites.snapshot import Snapshot
+from suites.steps import PlayedStep
+
+
+@dataclass(frozen=True)
+class _Tried:
+    steps: list[PlayedStep]
+    scores: list[Graded]
+    judging_seconds: float
+
+
+def add_sample(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
+    """What the sample shows replaces what past runs did."""
+    endpoints = [open_endpoint(target) for target in snapshot.targets]
+    work = _try_all(snapshot, Player(snapshot, read_file), Grader(snapshot), endpoints, cases)
+    try:
+        by_target = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
+    except TimeoutError:
+        raise InvalidInput(f"The sample was stopped after {LONGEST_TRY_S} s.") from None
+    rates.notes.clear()
+    for target, trials in zip(snapshot.targets, by_target, strict=True):
+        _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
+    if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:
+        rates.judging_seconds = known_mean(trial.judging_seconds for trial in answered)
+        for metric in snapshot.metrics:
+            if metric.judged:
+                _add_metric(rates, metric.name, answered)
+
+
+def _add_target(rates: Rates, name: str, steps: list[PlayedStep]) -> None:
+    if error := next((step.error for step in steps if step.error), None):
+        rates.notes.append(f"A sample call to {name} failed. {error.message}")
+    answered = [step for step in steps if not step.error]
+    if (latency := known_mean(step.latency_ms for step in answered)) is not None:
+        cost = known_mean(step.cost for step in answered)
+        rates.targets[name] = Rate(basis="sample", cost=cost, seconds=latency / 1000)
+
+
+def _add_metric(rates: Rates, name: str, trials: list[_Tried]) -> None:
+    outcomes = [each.outcome for trial in trials for each in trial.scores if each.metric == name]
+    if error := next((each.error for each in outcomes if each.error), None):
+        rates.notes.append(f"A sample evaluation by {name} failed. {error}")
+    if scored := [each for each in outcomes if not each.error]:
+        rates.metrics[name] = Rate(
+            basis="sample",
+            cost=known_mean(each.cost for each in scored),
+            evaluations_a_step=len(outcomes) / sum(len(trial.steps) for trial in trials),
+        )
+
+
+async def _try_all(
+    snapshot: Snapshot,
+    player: Player,
+    grader: Grader,
+    endpoints: list[Endpoint],
+    cases: list[CaseValue],
+) -> list[list[_Tried]]:
+    async def try_target(endpoint: Endpoint) -> list[_Tried]:
+        # One trial at a time, so that no target's limit is passed and none is timed in a queue.
+        trials = []
+        async with open_client(endpoint, timeout=snapshot.run.timeout, retries=0) as client:
+            for case in cases:
+                steps = await player.play(case, client)
+                began = time.monotonic()
+                scores = await grader.grade_slow(case, steps)
+                trials.append(_Tried(steps, scores, time.monotonic() - began))
+        return trials
+
+    async with grader:
+        return await asyncio.gather(*map(try_target, endpoints))

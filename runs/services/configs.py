@@ -1,0 +1,105 @@
+"""Saves, finds and deletes run configurations."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.jsontext import storable
+from evalsite.targets.models import Target
+from evalsite.targets.services import find_target
+from metrics.models import Evaluator
+from runs.models import RunConfig
+from runs.services.creating import freeze_for
+from runs.services.options import options_of
+from runs.services.schedules import checked_schedule, keep_schedule
+from suites.models import Suite
+from suites.services import check_suite
+from suites.services.freezing import repeated_targets
+
+
+@transaction.atomic
+def save_config(config: RunConfig, *, actor: str, **values: Any) -> RunConfig:
+    """Create a `RunConfig(suite=…)`, or change the fields given of a stored one."""
+    is_new = config._state.adding
+    links = {name: values.pop(name) for name in ("targets", "evaluators") if name in values}
+    if is_new or "targets" in links:
+        _check_agents(config.suite, links.get("targets", ()))
+    if is_new:
+        config.project, config.created_by = config.suite.project, actor
+    if "schedule" in values:
+        values["schedule"] = checked_schedule(values["schedule"])
+    for name, value in values.items():
+        setattr(config, name, value)
+    config.schedule_error = ""
+    try:
+        config.save()
+    except IntegrityError:
+        raise Conflict(f"The suite already has a run configuration named '{config}'.") from None
+    for name, chosen in links.items():
+        getattr(config, name).set(chosen)
+    # A suite may be configured before it is finished, and is then checked when it is run.
+    if not check_suite(config.suite):
+        freeze_for(config.suite, options_of(config))
+    keep_schedule(config.pk, config.schedule)
+    audit.record(actor, "create" if is_new else "update", config)
+    return config
+
+
+@transaction.atomic
+def delete_config(config: RunConfig, *, actor: str) -> None:
+    """Its runs are kept, and can no longer be rerun."""
+    audit.record(actor, "delete", config)
+    keep_schedule(config.pk, "")
+    config.delete()
+
+
+def find_config(project: Project, name_or_id: str, *, suite: Suite | None = None) -> RunConfig:
+    configs = RunConfig.objects.filter(project=project)
+    configs = configs.filter(suite=suite) if suite else configs
+    found = _named(configs, name_or_id)
+    if len(found) > 1:
+        raise InvalidInput(f"Several suites have a run configuration '{name_or_id}': name one.")
+    return found[0]
+
+
+def find_evaluator(project: Project, name_or_id: str) -> Evaluator:
+    return _named(Evaluator.objects.filter(project=project), name_or_id)[0]
+
+
+def find_agent(suite: Suite, name_or_id: str) -> Target:
+    """One of the suite's own targets, or a shared one of the project."""
+    own = (target for target in suite.targets if name_or_id in (target.name, str(target.pk)))
+    target = next(own, None) or find_target(suite.project, name_or_id)
+    _check_agents(suite, [target])
+    return target
+
+
+def _named(rows: Any, name_or_id: str) -> list[Any]:
+    text = storable(name_or_id)
+    found = list(rows.filter(name=text)[:2])
+    with suppress(ValueError):
+        found = found or list(rows.filter(pk=UUID(text)))
+    if not found:
+        known = rows.values_list("name", flat=True)
+        kind = rows.model._meta.verbose_name
+        raise NotFound(f"There is no {kind} '{text}'.{suggest(text, known)}")
+    return found
+
+
+def _check_agents(suite: Suite, targets: Sequence[Target]) -> None:
+    if not targets:
+        raise InvalidInput(Problem("Choose at least one agent.", ("targets",)))
+    for target in targets:
+        if target.private and target not in suite.targets:
+            message = (
+                f"'{target}' is written inline in another suite, and only that one can use it."
+            )
+            raise InvalidInput(Problem(message, ("targets",)))
+    if problems := repeated_targets(list(targets)):
+        raise InvalidInput(*problems)
