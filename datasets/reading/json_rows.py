@@ -8,6 +8,7 @@ from typing import IO, Any
 from datasets import config
 from datasets.cells import JSON_DECODER, TooDeep, parse_json
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource, encoding_problem, open_text
+from datasets.reading.tables import FENCE
 from evalsite.errors import InvalidInput, TooLarge
 
 # The keys under which files wrap their list of cases.
@@ -40,7 +41,7 @@ class JsonSource(RowSource):
             number += 1
             if len(line) > config.MAX_ROW_CHARACTERS:
                 raise self.too_large(number)
-            if line.isspace():
+            if line.isspace() or line.startswith(FENCE):
                 self.empty_rows += 1
                 continue
             try:

@@ -13,6 +13,9 @@ from evalsite.errors import InvalidInput, TooLarge
 Record = tuple[int, list[str]]
 SAMPLE_ROWS = 60
 MAX_TITLE_ROWS = 10
+# Chat assistants put a table between two lines of these.
+FENCE = "```"
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def filled(cells: list[str]) -> int:
@@ -42,12 +45,24 @@ def _is_title(
     if 2 * sum(len(row) >= filled(body[0]) for row in body) <= len(body):
         return False
     first = cells[0].strip()
+    if count > 1 and not table and _groups_columns(cells, body[0]):
+        return True
     if count > 1:
         labelled = first.endswith(":") or first.startswith("#") or ": " in first
         return labelled or (set_apart and (follows_title or 2 * count <= filled(body[0])))
     if not first and len(cells) == 2 and not set_apart:
         return False  # one column beside an unnamed index, as pandas writes it
-    return len(cells) > 1 or set_apart or follows_title or len(first.split()) > 1
+    is_phrase = len(first.split()) > 1 or first.startswith(FENCE)
+    return len(cells) > 1 or set_apart or follows_title or is_phrase
+
+
+def _groups_columns(cells: list[str], header: list[str]) -> bool:
+    """Whether these are merged cells above a header, each of which spans several of its names."""
+    places = [at for at, cell in enumerate(cells) if cell.strip()]
+    has_gap = places[-1] - places[0] >= len(places)
+    names = {name.strip() for name in header}
+    are_names = len(names) == len(header) and all(name[:1].isalpha() for name in names)
+    return has_gap and are_names and 2 * len(places) <= len(header)
 
 
 class TableSource(RowSource):
@@ -67,6 +82,11 @@ class TableSource(RowSource):
         line, self._header = sample[index]
         if any(filled(cells) for _, cells in sample[:index]):
             self.note(f"The header is on line {line}. The text above it was taken for a title.")
+        self._is_fenced = any(cells and cells[0].startswith(FENCE) for _, cells in sample[:index])
+        if len(self._header) > 1 and all(cell.startswith(" ") for cell in self._header[1:]):
+            self.note(
+                "A space follows each separator. It stays in the cells, which makes them text."
+            )
         names = [cell.strip() for cell in self._header]
         self._escaped = self.escapes_formulas and NAME_COLUMN in names
         if self._escaped:
@@ -79,6 +99,9 @@ class TableSource(RowSource):
             raise TooLarge(self.problem(message, line))
         self.columns = [name for name in names if name]
         self._names = [name or self._spare_name(at) for at, name in enumerate(names, start=1)]
+        for at in (at for at, name in enumerate(names) if not name):
+            if any(filled(cells[at : at + 1]) for _, cells in sample[self._skip :]):
+                self.note(f"Column {at + 1} has no header, so it is named '{self._names[at]}'.")
 
     def _spare_name(self, number: int) -> str:
         name = f"column_{number}"
@@ -90,8 +113,10 @@ class TableSource(RowSource):
         self.empty_rows = 0
         names, width = self._names, len(self._names)
         header = self._header if len(self.columns) > 1 else None
+        closing_fence = [FENCE] if self._is_fenced else None
+        last: Record = (0, [""])
         for line, cells in islice(self.records(), self._skip, None):
-            if not any(map(str.strip, cells)):
+            if not any(map(str.strip, cells)) or cells == closing_fence:
                 self.empty_rows += 1
                 continue
             if cells == header:
@@ -102,6 +127,9 @@ class TableSource(RowSource):
             values = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
             too_wide = len(cells) > width and filled(cells[width:])
             yield Row(line, values, _width_fault(cells, width) if too_wide else None)
+            last = line, cells
+        if last[1][0].strip(" :").casefold() in _TOTALS and filled(last[1]) < width:
+            self.note(f"Line {last[0]} looks like a row of totals, but is read as a case.")
 
 
 def _width_fault(cells: list[str], width: int) -> str:

@@ -1,6 +1,13 @@
 """A dataset's content as plain values, for comparing."""
 
+import io
+import json
+import zipfile
+
+import xlsxwriter
+
 from datasets.revisions import scan
+from datasets.services import export_dataset
 
 
 def cases_of(dataset, version=None):
@@ -17,3 +24,34 @@ def content_of(dataset, version=None):
 
 def types_of(dataset):
     return {field.name: field.type for field in dataset.fields}
+
+
+def names_of(dataset):
+    return [case.name for case in cases_of(dataset)]
+
+
+def exactly(value):
+    """Python holds 1, 1.0 and True equal, and ignores the order of keys. JSON text does not."""
+    return json.dumps(value)
+
+
+def exported(dataset, format, **options):
+    return b"".join(export_dataset(dataset, format, **options).chunks)
+
+
+def zipped(entries):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return buffer.getvalue()

@@ -1,0 +1,72 @@
+import msgspec
+import pytest
+
+from datasets import services
+from datasets.filters import Condition, Filter, check_filter, compile_filter
+from datasets.listing import CaseListing
+from datasets.values import CaseValue, Field
+
+FIELDS = [Field("q", per_turn=True), Field("n", "integer"), Field("ok", "boolean")]
+FIELDS += [Field("tags", "array")]
+CASES = [
+    CaseValue(0, "a", {"q": "Straße", "n": 1, "ok": True, "tags": ["geo", "sea"]}),
+    CaseValue(0, "b", {"q": "4", "n": 10, "ok": False, "tags": ["geology"]}),
+    CaseValue(0, "c", {"tags": []}, [{"q": "Straße"}, {"q": "Weg"}]),
+]
+
+
+def where(field, op, value=None):
+    return {"field": field, "op": op, "value": value}
+
+
+@pytest.mark.parametrize(
+    ("condition", "names"),
+    [
+        (where("q", "contains", "STRASSE"), "a"),
+        (where("q", "eq", 4), "b"),
+        (where("q", "in", ["Straße", "Weg"]), "ac"),
+        (where("n", "gt", "2"), "b"),
+        (where("n", "le", 1.5), "a"),
+        (where("n", "ne", 1), "bc"),
+        (where("n", "empty"), "c"),
+        (where("ok", "eq", "FALSE"), "b"),
+        (where("ok", "not_empty"), "ab"),
+        (where("tags", "contains", "geo"), "a"),
+        (where("testCaseName", "not_in", ["a"]), "bc"),
+        ([where("n", "ge", 1), where("ok", "eq", True)], "a"),
+        ({"any": [where("n", "eq", 10), where("tags", "empty")]}, "bc"),
+    ],
+)
+def test_a_case_matches_if_all_its_turns_do(condition, names):
+    parsed = msgspec.convert(condition, Filter)
+    assert check_filter(parsed, FIELDS) == []
+    matches = compile_filter(parsed, FIELDS)
+    assert "".join(case.name for case in CASES if matches(case)) == names
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        (where("tag", "empty"), "Did you mean 'tags'?"),
+        (where("q", "gt", 1), "does not suit"),
+        (where("n", "eq", "many"), "only with a number"),
+        (where("n", "in", 1), "needs a list"),
+        (where("n", "eq"), "needs a value"),
+        ({"all": []}, "at least one"),
+        ([where("n", "empty")] * 201, "at most 200"),
+    ],
+)
+def test_a_bad_condition_says_why(condition, message):
+    (problem,) = check_filter(msgspec.convert(condition, Filter), FIELDS)
+    assert message in problem.message
+
+
+def test_selecting_searching_and_sorting(make_dataset):
+    cases = [{"name": "a", "n": 10}, {"name": "b"}, {"name": "c", "n": 9}, {"name": "d", "n": "É"}]
+    dataset = make_dataset(cases, fields=FIELDS)
+    selection = services.select_cases(dataset, filter=Condition(field="n", op="gt", value=9))
+    assert (len(selection.ids), selection.filtered, selection.invalid) == (1, 2, 1)
+    listing = CaseListing(dataset)
+    assert [each.name for each in listing.sorted_by("n", descending=False)] == list("cadb")
+    assert [each.name for each in listing.containing(["é"])] == ["d"]
+    assert [each.name for each in listing.with_validity(True)[1:3]] == ["b", "c"]
