@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django_htmx.http import HttpResponseClientRedirect
 
 from datasets.models import Dataset
 from evalsite.accounts.scope import Scope
@@ -34,7 +35,9 @@ def asked_version(request: PageRequest) -> int | None:
 def done(request: PageRequest, dataset: Dataset) -> HttpResponse:
     """Back to the page under the dialog, which may be a suite's."""
     own_page = request.scope.url("dataset-detail", dataset.pk)
-    return back(request, own_page) if request.htmx else redirect(own_page)
+    if request.htmx:
+        return HttpResponseClientRedirect(back(request, own_page)["Location"])
+    return redirect(own_page)
 
 
 def rearrange(items: list[T], verb: str, position: str) -> None:

@@ -1,0 +1,85 @@
+"""What the browser journeys leave out: refusals, races, and values that a form might alter."""
+
+import html
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from datasets import services
+from datasets.pages.cells import field_key
+from tests.datasets.content import content_of, data_of, exactly, names_of
+
+BY = {"actor": "tests"}
+Q = field_key("q")
+
+
+@pytest.fixture
+def dataset(make_dataset):
+    return make_dataset([{"name": "a", "q": "<script>x</script>", "n": 1}, {"name": "b", "n": 2}])
+
+
+def at(dataset, path=""):
+    return f"/p/default/datasets/{dataset.pk}/{path}"
+
+
+def hidden_inputs(response):
+    found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', response.text)
+    return {name: html.unescape(value) for name, value in found}
+
+
+def test_text_stays_text_and_viewers_get_no_editor(dataset, web, web_as):
+    viewer = web_as("viewer")
+    for path in ("", "cases/1/", "history/1/"):
+        for client in (web, viewer):
+            page = client.get(at(dataset, path)).text
+            assert "&lt;script&gt;x" in page
+            assert "<script>x" not in page
+    assert "Edit q" in web.get(at(dataset)).text
+    assert "Edit q" not in viewer.get(at(dataset)).text
+
+
+def test_saving_a_case_keeps_untouched_values_exactly(make_dataset, web):
+    data = {"q": "a\r\nb\x00", "blank": "", "none": None, "x": 1.0, "o": {"b": 1, "a": 2}}
+    dataset = make_dataset([{"name": "a", **data}])
+    keys = [f"data-{field_key(name)}" for name in data]
+    typed = dict(
+        zip(keys, ["a\r\nb\ufffd", "", "", "1.0", '{\r\n  "b": 1,\r\n  "a": 2\r\n}'], strict=True)
+    )
+    web.post(at(dataset, "cases/1/"), {"name": "renamed", "shown": keys, **typed})
+    assert exactly(content_of(dataset)) == exactly([("renamed", data, None)])
+
+
+def test_a_form_does_not_overwrite_a_newer_edit_or_lose_what_was_typed(dataset, web):
+    revision = hidden_inputs(web.get(at(dataset, "cases/1/")))["revision"]
+    services.set_case_field(dataset, "a", "q", "theirs", **BY)
+    typed = {"revision": revision, "name": "a", "shown": f"data-{Q}", f"data-{Q}": "all mine"}
+    page = web.post(at(dataset, "cases/1/"), typed).text
+    assert "Someone has changed" in page
+    assert "all mine" in page
+    assert data_of(dataset)[0]["q"] == "theirs"
+
+
+def test_only_what_was_previewed_is_imported(dataset, web):
+    url, file = at(dataset, "import/"), SimpleUploadedFile("more.csv", b"\xef\xbb\xbfq\nnew")
+    previewed = hidden_inputs(web.post(url, {"file": file, "mode": "append"}))
+    again = web.post(url, {**previewed, "mode": "replace", "go": ""})
+    assert "2 to remove" in again.text
+    assert names_of(dataset) == ["a", "b"]
+    web.post(url, {**hidden_inputs(again), "mode": "replace", "go": ""})
+    assert data_of(dataset) == [{"q": "new"}]
+
+
+def test_deleting_all_means_the_rows_that_the_filter_showed(dataset, web):
+    url = at(dataset, "cases/delete/?field=n&op=gt&value=1&seen=")
+    web.post(f"{url}0", {"select_all": "1"})
+    assert names_of(dataset) == ["a", "b"]
+    web.post(f"{url}1", {"select_all": "1"})
+    assert names_of(dataset) == ["a"]
+
+
+def test_an_earlier_version_is_shown_as_it_was(dataset, web):
+    services.set_case_field(dataset, "a", "q", "Edited since", **BY)
+    assert "Edited since" in web.get(at(dataset)).text
+    assert "Edited since" not in web.get(at(dataset, "?version=1")).text
+    assert web.get(at(dataset, "?version=3")).status_code == 404
