@@ -26,7 +26,7 @@ from metrics.spec import FrozenMetric, Outcome
 # After this many failures in a row to reach a judge, the next trials don't wait for it.
 FAILURES_TO_GIVE_UP = 5
 GIVE_UP_FOR_S = 10
-HOPELESS_CAUSES = ("connection", "auth", "quota", "service")
+HOPELESS_CAUSES = ("unreachable", "connection", "auth", "quota", "service")
 # For the service to start, import a library, and wait its turn under a rate limit.
 SERVICE_ALLOWANCE_S = 600
 EMBEDDING_CALLS = 2

@@ -100,17 +100,21 @@ class TargetClient:
             raise self._timed_out() from None
         except httpx.TransportError as error:
             raise self._connection_failure(error) from None
+        finally:
+            if self._pacer:
+                self._pacer.after_attempt()
 
     def _timed_out(self) -> CallError:
         return CallError("timeout", f"No whole reply within {self._timeout:g} s.", retryable=True)
 
     def _connection_failure(self, error: Exception) -> CallError:
+        """`unreachable` if no connection was made, and `connection` if one broke."""
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             hopeless = isinstance(error, Unreachable) or (
                 isinstance(error, httpx.ConnectTimeout) and not self.reached
             )
             message = f"Could not connect to {self.spec.url}: {error}."
-            return CallError("connection", message, retryable=not hopeless)
+            return CallError("unreachable", message, retryable=not hopeless)
         message = f"The connection to {self.spec.url} failed: {error}."
         return CallError("connection", message, retryable=True)
 
@@ -118,7 +122,7 @@ class TargetClient:
         if error.retry_after is not None:
             # Never sooner than asked, and spread out so that the lanes don't return together.
             return error.retry_after + min(error.retry_after, 10) * random.uniform(0, 0.1)
-        if error.cause == "connection" and not self.reached:
+        if error.cause in ("unreachable", "connection") and not self.reached:
             return UNREACHED_WAIT_S
         wait = min(FIRST_WAIT_S * 2 ** min(error.attempts - 1, 10), LONGEST_WAIT_S)
         return wait * random.uniform(0.75, 1)

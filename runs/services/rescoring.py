@@ -48,9 +48,7 @@ def rescore_run(
     if not pairs:
         raise Conflict(f"Run {source.short_id} answered none of the cases of '{suite.name}'.")
     left_out = len(selection.ids) - len(pairs)
-    selection = msgspec.structs.replace(
-        selection, ids=list(pairs), filtered=selection.filtered + left_out
-    )
+    selection = replace(selection, ids=list(pairs), filtered=selection.filtered + left_out)
     run = new_run(
         suite, snapshot, selection, options, actor=actor, local=True, origin=Run.Origin.RESCORED
     )

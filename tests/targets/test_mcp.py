@@ -117,7 +117,7 @@ def test_an_unreachable_server_says_so(refusing_url):
 
     error, reached = with_client({"protocol": "mcp", "url": refusing_url}, action, retries=1)
 
-    assert (error.cause, error.attempts, reached) == ("connection", 2, False)
+    assert (error.cause, error.attempts, reached) == ("unreachable", 2, False)
     assert "connection refused" in error.message
 
 

@@ -31,6 +31,9 @@ class Pacer:
     async def before_attempt(self):
         self.events.append("attempt")
 
+    def after_attempt(self):
+        self.events.append("over")
+
     def throttled(self, wait_s):
         self.events.append(round(wait_s))
 
@@ -65,7 +68,7 @@ def test_retry_after_is_honoured_and_told_to_the_pacer(model_server, waits):
     ask(model_server.target(), retries=1, pacer=pacer)
 
     assert 3 <= waits[0] <= 3.3
-    assert pacer.events == ["attempt", 3, "attempt", "succeeded"]
+    assert pacer.events == ["attempt", "over", 3, "attempt", "over", "succeeded"]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +206,7 @@ def test_a_target_that_never_answered_is_given_up_quickly(refusing_url, waits):
 
     error, reached = with_client({"url": refusing_url}, action, retries=3)
 
-    assert (error.cause, reached, sum(waits) < 0.5) == ("connection", False, True)
+    assert (error.cause, reached, sum(waits) < 0.5) == ("unreachable", False, True)
     assert error.message == f"Could not connect to {refusing_url}: connection refused."
 
 

@@ -31,6 +31,7 @@ def command(
         project = open_project(project_name)
         from runs.results.references import resolve_run
         from runs.services import RunOptions, rescore_run
+        from runs.services.configs import evaluators_of
         from suites.services import find_suite
 
     source, suite = resolve_run(project, reference), None
@@ -38,7 +39,8 @@ def command(
         suite = playing.load_suite(project, Path(suite_reference), overwrite=overwrite)
     elif suite_reference:
         suite = find_suite(project, suite_reference)
-    run = rescore_run(source, suite, RunOptions(budget=budget), actor=local_actor(), local=True)
+    options = RunOptions(budget=budget, evaluators=evaluators_of(source))
+    run = rescore_run(source, suite, options, actor=local_actor(), local=True)
     playing.report([playing.play(run)], **reports)
 
 

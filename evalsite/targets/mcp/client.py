@@ -111,7 +111,7 @@ class McpClient(TargetClient):
             )
             said = excerpt(self.endpoint.masked(str(reason)))
             message = f"The command `{shlex.join(self.spec.command)}` gave no MCP server: {said}"
-            return CallError("connection", message, fatal=not self.reached)
+            return CallError("unreachable", message, fatal=not self.reached)
         if (failure := session.handshake.failure) is not None:
             return self._own_copy(failure)
         if session.handshake.status is None:
