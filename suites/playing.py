@@ -59,7 +59,7 @@ class Player:
         for index, request in enumerate(self._requests):
             protocol = protocol_for(client.endpoint.spec, request.spec.path)
             reply = None
-            for turn, data in enumerate(_turns(case, request, protocol.name)):
+            for turn, data in enumerate(turns_of(case, request, protocol.name)):
                 try:
                     call = await self._build(index, data, columns, protocol.name)
                     if reply and request.spec.history:
@@ -125,7 +125,7 @@ def reply_of_step(step: PlayedStep, protocol: str) -> Reply:
         return Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
 
 
-def _turns(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
+def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
     """A request that reads nothing that changes from turn to turn is sent once."""
     if case.turns:
         read = request.fields_read(protocol)

@@ -75,7 +75,9 @@ def retargeted(
         return [msgspec.structs.replace(request, **changes) for request in requests], reset
     if later:
         reset.insert(0, f"The {len(later)} further request{'s' * (len(later) > 1)} of the chain")
-    if first != RequestSpec():
+    if first.tool is not None:
+        reset.insert(0, f"The tool {first.tool}, its arguments and their dynamic configuration")
+    elif first != RequestSpec():
         reset.insert(0, "The request: its path, query, headers, body and dynamic configuration")
     return [starter], reset
 

@@ -1,12 +1,13 @@
-"""Gives a value the type that a column or a placeholder asks for."""
+"""Converts, shortens and fingerprints JSON values."""
 
+import hashlib
 import math
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from evalsite.jsontext import as_text
+from evalsite.jsontext import as_text, to_json
 
 TYPES = ("string", "integer", "number", "boolean", "object", "array")
 
@@ -14,6 +15,11 @@ TYPES = ("string", "integer", "number", "boolean", "object", "array")
 def preview(value: Any, length: int = 60) -> str:
     text = repr(value) if isinstance(value, str) else as_text(value)
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def fingerprint(value: Any) -> str:
+    """Short, and different for a different value: how a page names what it was showing."""
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:12]
 
 
 def convert(value: Any, kind: str) -> Any:

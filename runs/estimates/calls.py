@@ -7,7 +7,7 @@ from datasets.values import CaseValue
 from evalsite.targets.protocols import protocol_for
 from evalsite.targets.spec import FrozenTarget
 from metrics.spec import FrozenMetric
-from suites.playing import _turns
+from suites.playing import turns_of
 from suites.requests import compile_chain
 from suites.snapshot import Snapshot
 from suites.spec import column_origins
@@ -25,7 +25,7 @@ def steps_a_trial(snapshot: Snapshot, target: FrozenTarget, cases: list[CaseValu
     chain = compile_chain(snapshot.requests, [field.name for field in snapshot.fields])
     for request in chain:
         protocol = protocol_for(target.spec, request.spec.path).name
-        sent.append(sum(len(_turns(case, request, protocol)) for case in cases) / len(cases))
+        sent.append(sum(len(turns_of(case, request, protocol)) for case in cases) / len(cases))
     return sent
 
 

@@ -114,6 +114,18 @@ def _columns(request: RequestSpec) -> Iterator[Problem]:
             yield Problem(message, ("columns", name), "UNRESOLVED_REFERENCE")
 
 
+def shadowed_columns(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
+    """Warnings about a name that is both a field and an earlier column, as `answer` often is."""
+    origins = column_origins(requests)
+    return [
+        f"In request {index + 1}, ${{{{{name}}}}} is the case's field, not the earlier column. "
+        f"To say which you mean, write `bindings: {{{name}: {{response: {name}}}}}`, or `data`."
+        for index, request in enumerate(compile_chain(requests, fields))
+        for name in request.variables
+        if name in fields and origins.get(name, index) < index and name not in request.spec.bindings
+    ]
+
+
 def lookalikes(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
     """Warnings about other tools' placeholders, which would be sent as they stand."""
     matches = _LOOKALIKE.finditer(to_json(requests))

@@ -1,6 +1,5 @@
 """The Method tab's lists: pairs, response columns, and the bindings of variables."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec import UNSET
 from evalsite.jsontext import as_text, storable
 from suites.requests import CompiledRequest, compile_chain
 from suites.spec import RequestSpec, column_origins
+from suites.values import fingerprint
 
 
 def pair_rows(mapping: dict[str, Any] | None) -> list[tuple[str, str]]:
@@ -61,6 +61,12 @@ def binding_from(source: str, constant: str) -> dict[str, Any] | None:
     return {kind: name} if kind in ("data", "response") else None
 
 
+def posted_new_fields(data: Any) -> set[str]:
+    """The variables for which the user asked for a field to be added."""
+    rows = zip(data.getlist("variable_name"), data.getlist("variable_source"), strict=False)
+    return {name for name, source in rows if source == "new"}
+
+
 @dataclass(frozen=True)
 class Variable:
     """A row of the dynamic configuration."""
@@ -73,10 +79,14 @@ class Variable:
 
     @property
     def html_id(self) -> str:
-        return f"variable-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
+        return f"variable-{fingerprint(self.name)}"
 
 
-def variable_rows(requests: list[RequestSpec], index: int, fields: list[str]) -> list[Variable]:
+def variable_rows(
+    requests: list[RequestSpec], index: int, fields: list[str] | None
+) -> list[Variable]:
+    """`fields` is None while the suite has no dataset."""
+    has_dataset, fields = fields is not None, fields or []
     compiled = compile_chain(requests, fields)[index]
     earlier = [name for name, origin in column_origins(requests).items() if origin < index]
     first_use = {each.name: each for _, each in reversed(compiled.placeholders)}
@@ -91,6 +101,8 @@ def variable_rows(requests: list[RequestSpec], index: int, fields: list[str]) ->
         if ":" in source and not any(source in group for group in choices.values()):
             choices["Missing"] = {source: source.partition(":")[2]}
         fallback = _fallback(name, placeholder and placeholder.default_text, fields, earlier)
+        if not has_dataset:
+            fallback = fallback or f"The field {name}, once there are cases"
         rows.append(Variable(name, source, constant, fallback, choices))
     return rows
 

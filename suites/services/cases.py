@@ -1,11 +1,12 @@
 """Where a suite's cases come from: its own, or a dataset of the project."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
 
 from datasets.models import Dataset
-from datasets.services import add_case, copy_dataset, create_dataset, publish_dataset
+from datasets.services import add_case, change_schema, copy_dataset, create_dataset, publish_dataset
 from datasets.values import Field
 from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, Problem
@@ -25,7 +26,7 @@ def start_cases(suite: Suite, *, actor: str, with_case: bool = False) -> Dataset
     fields = needed_fields(suite, suite.spec.requests) if with_case else None
     dataset = create_dataset(suite.project, suite.name, actor=actor, fields=fields, private=True)
     if with_case:
-        add_case(dataset, {}, actor=actor)
+        add_case(dataset, {}, name="case-1", actor=actor)
     _link(suite, dataset, "start_cases", actor)
     return dataset
 
@@ -40,6 +41,14 @@ def needed_fields(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
         for name in (*request.fields_in_placeholders, *sorted(request.fields_read(protocol))):
             needed.setdefault(name, known.get(name) or Field(name, hints.get(name) or "string"))
     return list(needed.values())
+
+
+def add_fields(suite: Suite, names: Collection[str], *, actor: str) -> None:
+    """Gives the private cases those of the requests' fields that they lack."""
+    if suite.dataset and suite.dataset.private:
+        needed = needed_fields(suite, suite.spec.requests)
+        if added := [each for each in needed if each.name in names and each not in suite.fields]:
+            change_schema(suite.dataset, [*suite.fields, *added], actor=actor)
 
 
 @transaction.atomic

@@ -13,7 +13,7 @@ from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
 from suites.checks.paths import in_short_form
-from suites.checks.references import lookalikes
+from suites.checks.references import lookalikes, shadowed_columns
 from suites.documents.parsing import Parsed, parse_suite
 from suites.documents.source import Source, read_source
 from suites.models import Suite
@@ -63,8 +63,7 @@ def load_suite_file(
             )
         suite.source_file, suite.file_state = storable(path.name), after
         Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
-    names = [field.name for field in suite.fields]
-    return suite, linker.warnings + lookalikes(parsed.spec.chain, names)
+    return suite, linker.warnings + _doubts(suite)
 
 
 @contextmanager
@@ -105,7 +104,13 @@ def save_source(
     suite = existing or Suite(project=project, created_by=actor)
     linker = Linker(suite, actor=actor, dataset_file=dataset_file)
     _apply(suite, source, parsed, linker, actor=actor, refuses=_cannot_be_mended)
-    return suite, linker.warnings
+    return suite, linker.warnings + _doubts(suite)
+
+
+def _doubts(suite: Suite) -> list[str]:
+    """What is valid, but may not be what was meant."""
+    requests, names = suite.spec.requests, [field.name for field in suite.fields]
+    return lookalikes(requests, names) + shadowed_columns(requests, names)
 
 
 def _cannot_be_mended(problem: Problem) -> bool:

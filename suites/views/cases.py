@@ -1,6 +1,5 @@
 """The Test cases tab, and moving between private cases and a public dataset."""
 
-import hashlib
 from typing import Any, cast
 
 from django import forms
@@ -8,12 +7,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from datasets.filters import Condition, check_filter, conditions_of, describe
+from datasets.filters import check_filter, conditions_of, describe
 from datasets.models import Dataset
 from datasets.pages.grid import CaseGrid
 from datasets.services import public_datasets, select_cases
 from evalsite.accounts.scope import Scope
-from evalsite.jsontext import as_text, to_json
+from evalsite.jsontext import as_text
 from evalsite.web.actions import Action
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
@@ -21,14 +20,11 @@ from suites.checks.references import check_references
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases, start_cases
+from suites.values import fingerprint
 from suites.views.detail import suite_context
 
 PREVIEW_CASES = 10
 PREVIEW_FIELDS = 6
-
-
-def chip_key(chip: Condition) -> str:
-    return hashlib.sha256(to_json(chip).encode()).hexdigest()[:12]
 
 
 def return_to_cases(request: PageRequest, suite: Suite) -> HttpResponse:
@@ -58,7 +54,7 @@ def cases(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     context |= {
         "dataset": dataset,
         "grid": grid,
-        "chips": [(chip_key(chip), describe(chip)) for chip in chips],
+        "chips": [(fingerprint(chip), describe(chip)) for chip in chips],
         "included": len(select_cases(dataset, None, chips).ids) if is_sound else 0,
         "only_included": only_included,
         "warnings": [each for each in context["suite_warnings"] if each.tab != "suite-metrics"],

@@ -12,12 +12,13 @@ from suites.forms.condition import ChipEditor
 from suites.models import Suite
 from suites.services import update_suite
 from suites.services.catalogue import lock
-from suites.views.cases import chip_key, return_to_cases
+from suites.values import fingerprint
+from suites.views.cases import return_to_cases
 
 
 def _position(chips: list[Condition], request: PageRequest) -> int:
     """A chip is named by its content, so that another user's edit can't shift which is meant."""
-    keys = [chip_key(chip) for chip in chips]
+    keys = [fingerprint(chip) for chip in chips]
     if (key := request.GET.get("chip")) not in keys:
         raise Conflict("That filter has been changed or removed. Reload the page.")
     return keys.index(key)

@@ -18,16 +18,18 @@ from suites.checks.syntax import check_syntax
 from suites.columns import VARIABLES, Column
 from suites.documents.shape import convert_document
 from suites.forms.request import RequestForm
-from suites.forms.rows import bindings_in_use, read_value, variable_rows
+from suites.forms.rows import bindings_in_use, posted_new_fields, read_value, variable_rows
 from suites.models import Suite
 from suites.requests import compile_chain
 from suites.services import update_suite
+from suites.services.cases import add_fields
 from suites.services.catalogue import lock
 from suites.spec import MAX_REQUESTS, ColumnSpec
-from suites.values import TYPES, preview
+from suites.values import TYPES, fingerprint, preview
 from suites.views.detail import request_label, suite_context
 
 MAX_REPLY_BYTES = 20 * 2**20
+OVERTAKEN = "Someone has changed this request since you opened it. Saving again replaces theirs."
 
 
 class Editing:
@@ -37,6 +39,7 @@ class Editing:
         self.suite = suite
         self.requests = suite.spec.requests
         self.fields = [field.name for field in suite.fields]
+        self.dataset_fields = self.fields if suite.dataset else None
         self.index = chosen_index(request, len(self.requests))
         saved = self.requests[self.index]
         targets = suite.targets
@@ -61,9 +64,7 @@ class Editing:
         if self.suite.dataset:
             problems += check_references(self.requests, self.suite.fields)
         for target in self.suite.targets:
-            problems += check_fit(
-                self.requests, target.spec, self.fields if self.suite.dataset else None
-            )
+            problems += check_fit(self.requests, target.spec, self.dataset_fields)
         return self.own(problems)
 
     def own(self, problems: list[Problem]) -> list[Problem]:
@@ -80,7 +81,7 @@ class Editing:
         return {
             "suite": self.suite,
             "index": self.index,
-            "variables": variable_rows(self.requests, self.index, self.fields),
+            "variables": variable_rows(self.requests, self.index, self.dataset_fields),
             "problems": [{"problem": each, "line": _line_of(each)} for each in problems],
         }
 
@@ -110,7 +111,10 @@ def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
                 lock(suite)
                 editing = Editing(request, suite)
                 editing.take_draft()
+                if request.POST.get("opened") not in (None, fingerprint(editing.form.saved)):
+                    raise InvalidInput(OVERTAKEN)
                 update_suite(suite, actor=scope.actor, requests=editing.requests)
+                add_fields(suite, posted_new_fields(request.POST), actor=scope.actor)
             messages.success(request, "Saved.")
             return method_tab(scope, suite, editing.index)
         except InvalidInput as error:
@@ -124,6 +128,7 @@ def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         "chain": [request_label(suite.spec, index) for index in range(len(editing.requests))],
         "can_add": len(editing.requests) < MAX_REQUESTS,
         "refused": bool(refused),
+        "opened": fingerprint(editing.form.saved),
         "types": TYPES,
         "warnings": [each for each in context["suite_warnings"] if each.tab == "suite-method"],
     }
@@ -136,7 +141,8 @@ def review(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     editing = Editing(request, scope.get(Suite, pk))
     context = editing.context(editing.review())
     # While the text can't be read, the variables stay as they are.
-    is_readable = editing.requests[editing.index] is not editing.form.saved
+    compiled = compile_chain(editing.requests, editing.fields)[editing.index]
+    is_readable = compiled.spec is not editing.form.saved and not compiled.problems
     return render(request, "suites/method/review.html", context | {"is_readable": is_readable})
 
 

@@ -16,6 +16,7 @@ from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, to_json
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
+from metrics.inputs import content_text, messages_in
 from suites.columns import column_bindings
 from suites.documents.shape import convert_document
 from suites.forms.rows import read_value
@@ -90,6 +91,7 @@ class TryForm(Form):
 class ShownStep:
     step: PlayedStep
     title: str
+    asked: str
     columns: list[tuple[str, str]]
     scores: list[dict[str, Any]]
     kept_reply: str
@@ -142,7 +144,7 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
         if sum(each.request == step.request for each in result.steps) > 1:
             title += f", turn {step.turn + 1}"
         if step.error:
-            yield ShownStep(step, title, [], [], "")
+            yield ShownStep(step, title, _asked(step), [], [], "")
             continue
         reply = reply_of_step(step, protocol)
         built_in = ["answer", "tool_calls"] if reply.tool_calls else ["answer"]
@@ -152,10 +154,22 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
         yield ShownStep(
             step,
             title,
+            _asked(step),
             [(name, as_text(step.columns[name])) for name in names],
             [_score(graded) for graded in result.scores if graded.step == index],
             to_json(column_bindings(step.sent, step.body, reply.text, reply.tool_calls)),
         )
+
+
+def _asked(step: PlayedStep) -> str:
+    """The request in a line: its last message, its tool or its address."""
+    sent = step.sent or {}
+    body = sent["body"] if isinstance(sent.get("body"), dict) else {}
+    if messages := messages_in(body.get("messages") or body.get("input")):
+        return content_text(messages[-1].get("content"))
+    if "tool" in sent:
+        return f"{sent['tool']} {as_text(sent.get('arguments'))}"
+    return f"{sent['method']} {sent['url']}" if sent else ""
 
 
 def _score(graded: Graded) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
+from evalsite.jsontext import as_text
 from runs.models import Run
 
 
@@ -44,7 +45,7 @@ def add_column(page, name, expression):
     press(page, "Add column")
     row = page.locator("[data-column]").last
     row.get_by_label("Name of the column").fill(name)
-    row.locator(".ace_content").click()
+    row.locator(".editor").click()
     page.keyboard.insert_text(expression)
     return row
 
@@ -84,10 +85,7 @@ def run_download(page, cli, shown):
     lines = [json.loads(line) for line in cli("export", "latest").stdout.splitlines()]
     for line, columns in zip(lines, shown, strict=True):
         stored = {name: line["columns"][name] for name in columns}
-        assert columns == {
-            name: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-            for name, value in stored.items()
-        }
+        assert columns == {name: as_text(value) for name, value in stored.items()}
 
 
 def start_run(page):

@@ -70,7 +70,7 @@ def test_a_three_turn_conversation(page, project, model_server, cli):
     add_target(project, model_server.target(other_protocols=["messages"]))
     model_server.respond = lambda request: f"{len(request.messages)}: {request.prompt}"
     dialog = start_wizard(page, "A trip", "scripted")
-    dialog.get_by_text("Anthropic Messages").click()
+    dialog.get_by_text("POST /messages").click()
     press(dialog, "Create")
 
     press(page, "Add")
@@ -90,7 +90,8 @@ def test_a_three_turn_conversation(page, project, model_server, cli):
     with page.expect_navigation():
         press(panel, "Save")
 
-    press(page.locator("tbody"), "Run")
+    page.locator("tbody .actions button").first.click()
+    page.locator("tbody").get_by_text("Run", exact=True).click()
     shown = try_out(page, opener=None)
     assert shown == [{"answer": "1: A"}, {"answer": "3: B"}, {"answer": "5: C"}]
     assert model_server.requests[-1].path == "/v1/messages"
@@ -148,6 +149,7 @@ def test_an_mcp_suite_and_a_change_of_its_tool(page, project, mcp_server, cli):
     press(page, "Add")
     fill_cell(page, "city", "Lima")
     shown = try_out(page)
-    assert (shown[0]["result"], shown[0]["is_error"]) == ('{"city":"Lima","celsius":21.5}', "false")
+    assert shown[0]["result"] == '{"city": "Lima", "celsius": 21.5}'
+    assert shown[0]["is_error"] == "false"
     run_download(page, cli, shown)
     start_run(page)

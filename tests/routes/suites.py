@@ -1,6 +1,6 @@
 from datasets.filters import Condition
 from suites.services import save_suite_document
-from suites.views.cases import chip_key
+from suites.values import fingerprint
 from tests.routes.rule import EDITOR, Rule
 
 
@@ -15,7 +15,7 @@ def rules(project):
             "suite-request-add suite-request-remove",
             pk=suite.pk,
         ),
-        Rule("suite-condition-remove", query=f"chip={chip_key(Condition(**chip))}", pk=suite.pk),
+        Rule("suite-condition-remove", query=f"chip={fingerprint(Condition(**chip))}", pk=suite.pk),
         Rule(
             "suite-create suite-upload suite-retarget suite-duplicate suite-attach suite-detach "
             "suite-attach-preview suite-publish suite-condition suite-try suite-request-rename",

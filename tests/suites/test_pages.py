@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets.models import Dataset
+from datasets.values import Field
 from evalsite.targets.models import Target
 from runs.models import Run
 from runs.services import RunOptions, create_run
@@ -144,6 +145,29 @@ def test_a_request_with_a_mistake_is_kept_on_screen_and_not_saved(web, make_suit
 
     assert cause in saving.text and cause in typing.text and "Still here" in saving.text
     assert Suite.objects.get().definition == suite.definition
+
+
+def test_a_request_that_someone_else_changed_is_not_replaced_unawares(web, make_suite):
+    url = of(make_suite(), "method/")
+    typed = {"kind": "prompt", "opened": web.get(url).context["opened"]}
+    web.post(url, typed | {"prompt": "Theirs"})
+
+    refused = web.post(url, typed | {"prompt": "Mine"})
+    assert "Someone has changed" in refused.text
+    assert Suite.objects.get().spec.requests[0].prompt == "Theirs"
+
+    web.post(url, typed | {"prompt": "Mine", "opened": refused.context["opened"]})
+    assert Suite.objects.get().spec.requests[0].prompt == "Mine"
+
+
+def test_a_variable_can_become_a_field_of_the_private_cases(web, make_suite):
+    typed = {"kind": "prompt", "prompt": "${{year|integer}}", "variable_name": "year"}
+
+    web.post(
+        of(make_suite(), "method/"), typed | {"variable_source": "new", "variable_constant": ""}
+    )
+
+    assert Suite.objects.get().fields[2:] == [Field("year", "integer")]
 
 
 def test_a_chain_holds_one_to_eleven_requests(web, make_suite):

@@ -238,3 +238,13 @@ def test_another_tools_placeholder_gets_a_warning(load):
     assert warnings == [
         "{{ country }} is sent as it stands. For the field's value, write ${{country}}."
     ]
+
+
+def test_a_name_that_is_a_field_and_an_earlier_column_gets_a_warning(load):
+    text = "name: a\ntarget: {url: 'http://127.0.0.1:9'}\ncases: [{answer: a}]\nrequests:\n"
+    text += "  - prompt: Why?\n  - prompt: Is ${{answer}} right?\n"
+
+    (warning,) = load(text)[1]
+
+    assert warning.startswith("In request 2, ${{answer}} is the case's field")
+    assert load(text + "    bindings: {answer: {response: answer}}\n")[1] == []
