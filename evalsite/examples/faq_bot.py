@@ -1,6 +1,8 @@
-"""A shop's FAQ bot in two versions, behind the Chat Completions protocol on loopback.
+"""A shop's FAQ bot in several versions, behind the Chat Completions protocol on loopback.
 
 `faq-v1` answers for the first keyword that it finds. `faq-v2` counts the word stems of each topic.
+`faq-short` reads only a question's start, and `faq-bold` guesses where `faq-v1` gives up.
+`faq-judge` stands in for a judge model. All are rules about words; none knows the expected answers.
 """
 
 import json
@@ -67,11 +69,46 @@ def most_stems(question: str) -> str:
     return ANSWERS[best] if hits[best] else NO_ANSWER
 
 
+def first_words(question: str) -> str:
+    return first_keyword(" ".join(question.split()[:3]))
+
+
+def never_sorry(question: str) -> str:
+    if (answer := first_keyword(question)) != NO_ANSWER:
+        return answer
+    return max(ANSWERS.values(), key=lambda each: len(_shared_words(question, each)))
+
+
+def judge(rubric: str, material: str) -> str:
+    """Checks the topic only if the rubric speaks of it. Otherwise a likeness is enough."""
+    question, answer = (material.split(f"{tag}>")[1][:-2] for tag in ("conversation", "answer"))
+    question = question.strip().removeprefix("user:")
+    if most_stems(question) == answer.strip():
+        passed, reason = True, "It is about the topic of the question."
+    elif "topic" in rubric.lower():
+        passed, reason = False, "It does not seem to be about the topic of the question."
+    elif shared := _shared_words(question, answer) - {"the", "a", "is", "to"}:
+        passed, reason = True, f"It sounds relevant: both say '{min(shared)}'."
+    else:
+        passed, reason = False, "It has nothing in common with the question."
+    return json.dumps({"reason": reason, "passed": passed})
+
+
+def _shared_words(one: str, other: str) -> set[str]:
+    return set(_words(one)) & set(_words(other))
+
+
 def _words(text: str) -> list[str]:
     return re.findall("[a-z]+", text.lower())
 
 
-MODELS: dict[str, Callable[[str], str]] = {"faq-v1": first_keyword, "faq-v2": most_stems}
+MODELS: dict[str, Callable[[str], str]] = {
+    "faq-v1": first_keyword,
+    "faq-v2": most_stems,
+    "faq-short": first_words,
+    "faq-bold": never_sorry,
+}
+JUDGE = "faq-judge"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -79,13 +116,16 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        self._send(200, {"data": [{"id": name} for name in MODELS]})
+        self._send(200, {"data": [{"id": name} for name in (*MODELS, JUDGE)]})
 
     def do_POST(self) -> None:
         try:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             question = request["messages"][-1]["content"]
-            answer = MODELS[request["model"]](question)
+            if request["model"] == JUDGE:
+                answer = judge(request["messages"][0]["content"], question)
+            else:
+                answer = MODELS[request["model"]](question)
         except (AttributeError, LookupError, TypeError, ValueError):
             message = f"Send text `messages`, and one of these models: {', '.join(MODELS)}."
             self._send(400, {"error": {"message": message}})

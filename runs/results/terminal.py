@@ -8,6 +8,9 @@ import click
 from runs.models import Run, Trial
 from runs.results import wording
 from runs.results.wording import count, figure, one_line, span
+from runs.review.models import ReviewQueue
+from runs.review.wording import correction_note, estimate
+from runs.sequential.savings import savings_sentence
 
 LISTED_CASES = 5
 _COLOURS = {
@@ -21,9 +24,11 @@ _COLOURS = {
 
 
 def print_summary(run: Run, summary: dict[str, Any]) -> None:
-    lines = list(_heading(summary))
+    lines, corrected = list(_heading(summary)), _corrected_scores(run)
     for index, target in enumerate(summary["targets"]):
-        lines += ["", *_target(target, summary["threshold"]), *_worst_cases(run, index, target)]
+        own = [each for each in corrected if each["target"] == target["name"]]
+        lines += ["", *_target(target, summary["threshold"], own)]
+        lines += _worst_cases(run, index, target)
         if "comparison" in target:
             lines += ["", *(f"  {line}" for line in _comparison(target["comparison"]))]
         if target["name"] in summary.get("unpaired_targets", ()):
@@ -35,15 +40,23 @@ def print_comparisons(comparisons: list[dict[str, Any]]) -> None:
     click.echo("\n\n".join("\n".join((*_comparison(c), *_moved(c))) for c in comparisons))
 
 
+def _corrected_scores(run: Run) -> list[dict[str, Any]]:
+    if not ReviewQueue.objects.filter(project=run.project_id).exists():
+        return []
+    from runs.review.corrected import corrected_scores  # most runs never need it
+
+    return [each for each in corrected_scores(run) if each["corrected"]]
+
+
 def _verdict(verdict: str | None) -> str:
     return click.style((verdict or "no verdict").upper(), fg=_COLOURS.get(verdict or ""), bold=True)
 
 
-def _dim(text: str) -> str:
+def dim(text: str) -> str:
     return click.style(text, dim=True)
 
 
-def _table(rows: list[list[str]], indent: str = "    ") -> Iterator[str]:
+def table(rows: list[list[str]], indent: str = "    ") -> Iterator[str]:
     widths = [max(len(click.unstyle(cell)) for cell in each) for each in zip(*rows, strict=True)]
     for row in rows:
         cells = (
@@ -61,42 +74,49 @@ def _heading(summary: dict[str, Any]) -> Iterator[str]:
     facts += [f"{cases[why]:,} {why}" for why in ("invalid", "filtered") if cases[why]]
     facts.append(f"cost {wording.money(summary['cost'])}")
     name = click.style(one_line(summary["suite"]), bold=True)
-    yield f"{name}  run {summary['id'][:8]}  {summary['status']}  {_dim(', '.join(facts))}"
+    yield f"{name}  run {summary['id'][:8]}  {summary['status']}  {dim(', '.join(facts))}"
     if summary["stop_message"]:
         yield click.style(one_line(summary["stop_message"], 500), fg="yellow")
+    if saved := summary.get("saved"):
+        yield f"{savings_sentence(saved)} `evalsite resume {summary['id'][:8]}` plays the rest."
 
 
-def _target(target: dict[str, Any], threshold: float | None) -> Iterator[str]:
+def _target(
+    target: dict[str, Any], threshold: float | None, corrected: list[dict[str, Any]]
+) -> Iterator[str]:
     score = click.style(figure(target["score"]), bold=True)
     interval = f" (95% interval {span(target['interval'])})" if target["interval"] else ""
     yield f"  {click.style(one_line(target['name']), bold=True)}  score {score}{interval}"
     yield f"  {_verdict(target['verdict'])}  {wording.verdict_reason(target, threshold)}"
     yield ""
     if target["outputs"]:
-        yield from _table([_output(key, output) for key, output in target["outputs"].items()])
+        yield from table([_output(key, output) for key, output in target["outputs"].items()])
+        for each in corrected:
+            yield f"    {one_line(each['output'])}  {estimate(each['corrected'])} once corrected"
+            yield dim(f"    {correction_note(each)}")
         yield ""
-    yield from _table(list(_facts(target)))
+    yield from table(list(_facts(target)))
 
 
 def _output(key: str, output: dict[str, Any]) -> list[str]:
     notes = [count(output["cases"], "case")]
     notes += ["lower is better"] * output["lower_is_better"]
     notes += ["not in the score"] * (not output["in_score"])
-    return [one_line(key), figure(output["mean"]), span(output["interval"]), _dim(", ".join(notes))]
+    return [one_line(key), figure(output["mean"]), span(output["interval"]), dim(", ".join(notes))]
 
 
 def _facts(target: dict[str, Any]) -> Iterator[list[str]]:
-    yield [_dim("Trials"), wording.trials_line(target)]
+    yield [dim("Trials"), wording.trials_line(target)]
     for rate in target["pass_rates"][-1:]:
         k, flaky = rate["k"], count(target["cases"]["flaky"], "flaky case")
         rates = f"pass@{k} {figure(rate['pass_at_k'])}, pass^{k} {figure(rate['pass_all_k'])}"
-        yield [_dim("Repeats"), f"{rates}, {flaky}"]
+        yield [dim("Repeats"), f"{rates}, {flaky}"]
     if latency := target["latency_ms"]:
         shown = (f"{name} {wording.milliseconds(latency[name])}" for name in ("p50", "p95", "p99"))
-        yield [_dim("Latency"), ", ".join(shown)]
+        yield [dim("Latency"), ", ".join(shown)]
     tokens = target["tokens"]
     if tokens["input"] and tokens["output"] is not None:
-        yield [_dim("Tokens"), f"{tokens['input']:,} in, {tokens['output']:,} out"]
+        yield [dim("Tokens"), f"{tokens['input']:,} in, {tokens['output']:,} out"]
     for error in target["errors"]:
         cause = f"{error['count']:,} × {one_line(error['cause'], 40)}"
         label = click.style(f"{error['kind'].capitalize()} error", fg="red")
@@ -110,12 +130,12 @@ def _worst_cases(run: Run, index: int, target: dict[str, Any]) -> Iterator[str]:
     trials = Trial.objects.filter(run=run, number__in=worst)
     previews = dict(trials.values_list("number", "preview"))
     rows = [
-        [figure(case["score"]), one_line(case["name"], 40), _dim(one_line(previews.get(n, ""), 60))]
+        [figure(case["score"]), one_line(case["name"], 40), dim(one_line(previews.get(n, ""), 60))]
         for n, case in worst.items()
     ]
     yield ""
     yield f"    Worst of {count(target['cases']['failing'], 'failing case')}"
-    yield from _table(rows, indent="      ")
+    yield from table(rows, indent="      ")
 
 
 def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
@@ -127,10 +147,10 @@ def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
     yield f"{_verdict(comparison['verdict'])}  {wording.comparison_sentence(comparison)}"
     yield from (one_line(note, 400) for note in wording.comparison_notes(comparison))
     if comparison["changes"]:
-        yield _dim("Changed: " + one_line(", ".join(comparison["changes"]), 400))
+        yield dim("Changed: " + one_line(", ".join(comparison["changes"]), 400))
     if comparison["outputs"]:
         yield ""
-        yield from _table([_output_change(*each) for each in comparison["outputs"].items()], "  ")
+        yield from table([_output_change(*each) for each in comparison["outputs"].items()], "  ")
 
 
 def _output_change(key: str, output: dict[str, Any]) -> list[str]:
@@ -150,5 +170,5 @@ def _moved(comparison: dict[str, Any]) -> Iterator[str]:
         ]
         if rows:
             rest = comparison["cases"][way] - len(rows)
-            yield from ("", f"  {kind.capitalize()}", *_table(rows))
-            yield from [_dim(f"    and {rest:,} more")] * bool(rest)
+            yield from ("", f"  {kind.capitalize()}", *table(rows))
+            yield from [dim(f"    and {rest:,} more")] * bool(rest)

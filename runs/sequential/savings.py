@@ -3,6 +3,7 @@
 from typing import Any
 
 from runs.models import Run
+from runs.results.wording import count, money
 
 
 def savings(run: Run, targets: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -19,3 +20,8 @@ def savings(run: Run, targets: list[dict[str, Any]]) -> dict[str, Any] | None:
         else:
             cost = round(cost + sum(parts) * (run.trials_total - made) / made, 12)
     return {"cases": skipped // run.trials_per_case, "cost": cost}
+
+
+def savings_sentence(saved: dict[str, Any]) -> str:
+    dollars = f" and about {money(saved['cost'])}" if saved["cost"] else ""
+    return f"Stopping there saved {count(saved['cases'], 'case')}{dollars}."

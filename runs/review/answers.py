@@ -1,0 +1,109 @@
+"""A run's answers, and the identity that they keep from run to run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import msgspec
+from django.db.models import QuerySet
+
+from datasets.values import CaseValue
+from evalsite.errors import Conflict, NotFound, suggest
+from evalsite.jsontext import as_text, cleaned, storable
+from runs.engine.records import fingerprint
+from runs.models import Run, Step, Trial
+from runs.results.exports.steps import StepRecord, records_of
+
+Item = TypeVar("Item")
+
+AT_A_TIME = 500
+
+
+@dataclass
+class Answer:
+    """All that a target said in one trial."""
+
+    run: Run
+    records: list[StepRecord]
+
+    @property
+    def trial(self) -> Trial:
+        return self.records[0].trial
+
+    @property
+    def case(self) -> CaseValue:
+        return self.records[0].case
+
+    @cached_property
+    def id(self) -> str:
+        """The same for the same reply to the same question, however either is scored."""
+        fields = self.run.frozen.request_fields
+        asked = fingerprint(self.case, fields) if fields else self.case.name
+        content = cleaned([asked, [_said(record.step) for record in self.records]])
+        return blake2b(msgspec.json.encode(content, order="sorted"), digest_size=16).hexdigest()
+
+    @property
+    def question(self) -> str:
+        fields = self.run.frozen.request_fields
+        turns = [{k: turn[k] for k in fields if k in turn} for turn in self.case.turn_data()]
+        return "\n".join(
+            f"{name}: {as_text(value)}" if len(fields) > 1 else as_text(value)
+            for turn in turns
+            for name, value in turn.items()
+        )
+
+    @property
+    def text(self) -> str:
+        return "\n".join(as_text(part) for each in self.records for part in _said(each.step))
+
+
+def _said(step: Step) -> list[Any]:
+    parts = [step.columns.get(name) for name in ("answer", "tool_calls")]
+    if parts[0] is None and not parts[1]:  # a service whose replies have no built-in columns
+        return [step.body]
+    return parts if parts[1] else parts[:1]
+
+
+def batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + AT_A_TIME] for start in range(0, len(items), AT_A_TIME))
+
+
+def answered_trials(run: Run) -> QuerySet[Trial]:
+    return run.trials.exclude(status=Trial.Status.TARGET_ERROR)
+
+
+def answers_of(run: Run, trials: Iterable[Trial], *, payloads: bool = False) -> Iterator[Answer]:
+    for batch in batches(list(trials)):
+        records = records_of(run, list(batch), payloads=payloads)
+        for _, steps in groupby(records, attrgetter("trial.id")):
+            yield Answer(run, list(steps))
+
+
+def answers_by_number(run: Run, numbers: Sequence[int]) -> dict[int, Answer]:
+    trials = (each for batch in batches(numbers) for each in run.trials.filter(number__in=batch))
+    return {answer.trial.number: answer for answer in answers_of(run, trials)}
+
+
+def find_answer(run: Run, number: int) -> Answer:
+    """By its trial's number, with all that was sent and received."""
+    trial = run.trials.filter(number=min(number, run.trials_total)).first()
+    if trial is None:
+        raise NotFound(f"Run {run.short_id} has no trial {number}.")
+    if trial.status == Trial.Status.TARGET_ERROR:
+        raise Conflict(f"The case '{trial.case_name}' ended in an error, so it has no answer.")
+    return next(answers_of(run, [trial], payloads=True))
+
+
+def answer_to_case(run: Run, case: str, target: int = 0, repeat: int = 0) -> Answer:
+    trials = run.trials.filter(target=target, case_name=storable(case))
+    numbers = list(trials.order_by("number").values_list("number", flat=True))
+    if not numbers:
+        names = run.trials.values_list("case_name", flat=True)[:2000]
+        raise NotFound(f"Run {run.short_id} has no case '{case}'.{suggest(case, names)}")
+    if repeat >= len(numbers):
+        raise NotFound(f"The case '{case}' has no repeat {repeat}: they are counted from 0.")
+    return find_answer(run, numbers[repeat])

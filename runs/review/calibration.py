@@ -1,0 +1,154 @@
+"""How far each version of a judge agrees with the labels, and the reviewers with each other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from runs.results.tally import tidy, tidy_interval
+from runs.review.agreement import agreement
+from runs.review.answers import Answer
+from runs.review.corrected import corrected
+from runs.review.judges import Judge, answers_in, same_replies
+from runs.review.labels import opinions_of, progress
+from runs.review.models import Label, ReviewItem, ReviewQueue
+from runs.statistics.paired import paired_difference
+from runs.statistics.scores import reaches
+
+MOST_VERSIONS = 6
+MOST_PAIRS = 15
+LONGEST_TEXT = 2000
+_RUBRIC_SETTINGS = ("prompt", "criteria", "evaluation_steps")
+
+
+def calibrate(queue: ReviewQueue, *, reveal: bool = False) -> dict[str, Any]:
+    """Disagreements on held-out answers are listed only if asked for with `reveal`."""
+    evidence = _Evidence(queue)
+    versions, before = [], None
+    for number, judge in list(enumerate(_versions(queue), start=1))[-MOST_VERSIONS:]:
+        hearing = _Hearing(evidence, judge)
+        versions.append({"number": number, **hearing.report(before, reveal)})
+        before = hearing
+    opinions = [evidence.opinions[item.answer_id] for item in evidence.labelled]
+    return {
+        "queue": str(queue.id),
+        "target": queue.target_name,
+        "output": queue.output,
+        "pass_mark": queue.pass_mark,
+        **progress(queue),
+        "undecided": sum(each.passes is None for each in opinions),
+        "not_random": sum(item.rank is None for item in evidence.labelled),
+        "versions": versions,
+        "between_reviewers": list(evidence.between_reviewers()),
+    }
+
+
+def _versions(queue: ReviewQueue) -> list[Judge]:
+    """In the order in which they first ran, each by its latest run that ended best."""
+    judges: dict[str, Judge] = {}
+    for run in same_replies(queue.run):
+        if not run.is_active and (judge := Judge.of(run, queue.output)):
+            known = judges.setdefault(judge.metric.version, judge)
+            if run.status == run.Status.COMPLETED or known.run.status != run.Status.COMPLETED:
+                judges[judge.metric.version] = judge
+    return list(judges.values())
+
+
+class _Evidence:
+    def __init__(self, queue: ReviewQueue) -> None:
+        self.queue = queue
+        self.items = list(queue.items.all())
+        self.opinions = opinions_of(queue)
+        self.labelled = [item for item in self.items if self.opinions[item.answer_id].labels]
+
+    def between_reviewers(self) -> Iterator[dict[str, Any]]:
+        """The pairs that share the most answers."""
+        shared = defaultdict(list)
+        for opinion in self.opinions.values():
+            sure = [each for each in opinion.labels if each.verdict != Label.Verdict.UNSURE]
+            for pair in combinations(sure, 2):
+                one, other = (each.verdict == Label.Verdict.PASS for each in pair)
+                shared[pair[0].reviewer, pair[1].reviewer].append((one, other))
+        for names in sorted(shared, key=lambda names: (-len(shared[names]), names))[:MOST_PAIRS]:
+            found = agreement(shared[names])
+            kept = {key: found[key] for key in ("answers", "kappa", "agreement")}
+            yield {"reviewers": list(names), **kept}
+
+
+class _Hearing:
+    """One version of the judge against the labels."""
+
+    def __init__(self, evidence: _Evidence, judge: Judge) -> None:
+        self._evidence, self._judge = evidence, judge
+        self._answers = answers_in(judge.run, evidence.queue, evidence.labelled)
+        # Each item that both have a verdict on: (the labels pass it, the judge passes it).
+        self.verdicts: dict[ReviewItem, tuple[bool, bool]] = {}
+        for item in evidence.labelled:
+            passes, answer = (
+                evidence.opinions[item.answer_id].passes,
+                self._answers.get(item.number),
+            )
+            score = judge.score(answer.trial) if answer else None
+            if passes is not None and score is not None:
+                self.verdicts[item] = passes, reaches(score, evidence.queue.pass_mark)
+
+    def report(self, before: "_Hearing | None", reveal: bool) -> dict[str, Any]:
+        evidence, judge, verdicts = self._evidence, self._judge, self.verdicts
+        config = judge.metric.config
+        rubric = next((config[name] for name in _RUBRIC_SETTINGS if config.get(name)), "")
+        wrong = [item for item, (label, judged) in verdicts.items() if label != judged]
+        return {
+            "version": judge.metric.version,
+            "run": str(judge.run.id),
+            "run_name": judge.run.name,
+            "judge": judge.metric.judge and judge.metric.judge.name,
+            "rubric": "\n".join(map(str, rubric)) if isinstance(rubric, list) else str(rubric),
+            "held_out": agreement(each for item, each in verdicts.items() if item.held_out),
+            "tuning": agreement(each for item, each in verdicts.items() if not item.held_out),
+            "all": agreement(verdicts.values()),
+            "against_previous": before and self._against(before),
+            "score": corrected(
+                evidence.queue, judge, evidence.items, evidence.opinions, self._answers
+            ),
+            "disagreements": [
+                self._disagreement(item, self._answers[item.number])
+                for item in wrong
+                if reveal or not item.held_out
+            ],
+            "hidden_disagreements": 0 if reveal else sum(item.held_out for item in wrong),
+        }
+
+    def _against(self, before: "_Hearing") -> dict[str, Any] | None:
+        """Does it agree with the held-out labels more often? The paired test of any comparison."""
+        pairs = Counter(
+            ((float(before.verdicts[item][1] == label),), (float(judged == label),))
+            for item, (label, judged) in self.verdicts.items()
+            if item.held_out and item in before.verdicts
+        )
+        if not (difference := paired_difference(pairs, {0: 1.0}) if pairs else None):
+            return None
+        return {
+            "verdict": difference.verdict,
+            "difference": tidy(difference.value),
+            "interval": tidy_interval(difference.interval),
+            "p_value": difference.p_value,
+        }
+
+    def _disagreement(self, item: ReviewItem, answer: Answer) -> dict[str, Any]:
+        passes, _ = self.verdicts[item]
+        return {
+            "item": item.number,
+            "case": answer.trial.case_name,
+            "position": answer.trial.position,
+            "repeat": answer.trial.repeat,
+            "held_out": item.held_out,
+            "kind": "false_alarm" if passes else "missed_failure",
+            "question": answer.question[:LONGEST_TEXT],
+            "answer": answer.text[:LONGEST_TEXT],
+            "judge_score": answer.trial.outputs[self._judge.key],
+            "judge_reason": self._judge.reason(answer)[:LONGEST_TEXT],
+            "labels": [
+                {name: getattr(each, name) for name in ("reviewer", "verdict", "comment", "source")}
+                for each in self._evidence.opinions[item.answer_id].labels
+            ],
+        }

@@ -1,0 +1,105 @@
+"""A judge's score over a whole run, corrected by the labels on a random sample."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from runs.models import Run
+from runs.results.summaries import summary_of
+from runs.results.tally import tidy, tidy_interval
+from runs.review.answers import Answer
+from runs.review.judges import Judge, answers_in
+from runs.review.labels import Opinion, opinions_of
+from runs.review.models import ReviewItem, ReviewQueue
+from runs.review.prediction import corrected_mean
+from runs.review.queues import queues_for
+from runs.statistics.scores import Interval, mean_interval
+
+FEWEST_LABELS = 20
+# Labels on only the answers that somebody chose are no random sample.
+MOST_GAPS = 0.1
+
+
+def corrected_scores(run: Run) -> list[dict[str, Any]]:
+    """One for each target and output that has a queue."""
+    found: dict[tuple[int, str], dict[str, Any]] = {}
+    for queue in [] if run.is_active else queues_for(run):
+        if (queue.target, queue.output) not in found and (judge := Judge.of(run, queue.output)):
+            opinions = opinions_of(queue)
+            items = list(queue.items.all())
+            labelled = [item for item in items if opinions[item.answer_id].labels]
+            answers = answers_in(run, queue, labelled)
+            found[queue.target, queue.output] = corrected(queue, judge, items, opinions, answers)
+    return list(found.values())
+
+
+def corrected(
+    queue: ReviewQueue,
+    judge: Judge,
+    items: Sequence[ReviewItem],
+    opinions: dict[str, Opinion],
+    answers: dict[int, Answer],
+) -> dict[str, Any]:
+    """`answers` are the labelled items', in the judge's run."""
+    used = _labelled_start(items, opinions)
+    # A judge that was tuned on some labels agrees with those better than with the rest.
+    tuned_on = (
+        label for item in used if not item.held_out for label in opinions[item.answer_id].labels
+    )
+    held_out_only = any(label.judge_version != judge.metric.version for label in tuned_on)
+    sample, model_labelled = [], 0
+    for item in used:
+        opinion, answer = opinions[item.answer_id], answers.get(item.number)
+        score = judge.score(answer.trial) if answer else None
+        if (item.held_out or not held_out_only) and opinion.share is not None and score is not None:
+            sample.append((opinion.share, score))
+            model_labelled += opinion.is_model_labelled
+    target = summary_of(judge.run)["targets"][queue.target]
+    raw = target["outputs"][judge.key]
+    result = {
+        "queue": str(queue.id),
+        "target": queue.target_name,
+        "output": judge.key,
+        "raw": {"value": raw["mean"], "interval": raw["interval"]},
+        "corrected": None,
+        "labels_alone": None,
+        "labels": len(sample),
+        "labels_needed": max(0, FEWEST_LABELS - len(sample)),
+        "model_labelled": model_labelled,
+        "held_out_only": held_out_only,
+    }
+    if len(sample) >= FEWEST_LABELS:
+        answered = _answered_share(judge.run, target["trials"])
+        estimate = corrected_mean(sample, judge.turned(raw["mean"]) / answered, raw["cases"])
+        labels = [label for label, _ in sample]
+        alone = fmean(labels), mean_interval(labels) or (0, 1)
+        result["corrected"] = _shown(judge, answered, estimate.value, estimate.interval)
+        result["labels_alone"] = _shown(judge, answered, *alone)
+    return result
+
+
+def _answered_share(run: Run, trials: dict[str, int]) -> float:
+    """Under `on_error: zero` the raw score holds zeros that no reviewer ever sees."""
+    zeros = trials["target_errors"] if run.frozen.score.on_error == "zero" else 0
+    answered = trials["scored"] + trials["metric_errors"]
+    return answered / (answered + zeros)
+
+
+def _labelled_start(items: Sequence[ReviewItem], opinions: dict[str, Opinion]) -> list[ReviewItem]:
+    """The labelled items of the longest start of the draw that has few gaps."""
+    drawn = sorted(
+        (item for item in items if item.rank is not None), key=lambda item: item.rank or 0
+    )
+    labelled: list[ReviewItem] = []
+    usable = 0
+    for length, item in enumerate(drawn, start=1):
+        if opinions[item.answer_id].labels:
+            labelled.append(item)
+            if length - len(labelled) <= MOST_GAPS * length:
+                usable = len(labelled)
+    return labelled[:usable]
+
+
+def _shown(judge: Judge, scale: float, value: float, interval: Interval) -> dict[str, Any]:
+    low, high = sorted(judge.turned(scale * end) for end in interval)
+    return {"value": tidy(judge.turned(scale * value)), "interval": tidy_interval((low, high))}

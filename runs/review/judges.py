@@ -1,0 +1,109 @@
+"""One output of a metric, as each run of the same replies has it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from evalsite.errors import Conflict, InvalidInput, Problem, suggest
+from evalsite.jsontext import as_text
+from metrics.spec import FrozenMetric, Output
+from runs.models import Run, Trial
+from runs.results.exports.steps import StepRecord
+from runs.review.answers import Answer, answers_by_number, answers_of, batches
+from runs.review.models import ReviewItem, ReviewQueue
+
+# Of a rescored run's trials that might hold a sampled answer.
+_MOST_TRIED = 20_000
+
+
+@dataclass(frozen=True)
+class Judge:
+    run: Run
+    metric: FrozenMetric
+    output: Output
+
+    @classmethod
+    def of(cls, run: Run, key: str) -> Self | None:
+        return next((each for each in cls.all(run) if each.key == key), None)
+
+    @classmethod
+    def all(cls, run: Run) -> list[Self]:
+        """The outputs that can pass or fail an answer, those of judged metrics first."""
+        metrics = sorted(run.frozen.metrics, key=lambda metric: not metric.judged)
+        return [cls(run, m, output) for m in metrics for output in m.outputs if output.bounded]
+
+    @property
+    def key(self) -> str:
+        return self.metric.key(self.output.name)
+
+    def turned(self, value: float) -> float:
+        """Between the output's own direction and "higher is better", either way."""
+        return 1 - value if self.output.lower_is_better else value
+
+    def score(self, trial: Trial) -> float | None:
+        value = trial.outputs.get(self.key)
+        return None if value is None else self.turned(value)
+
+    def references(self, record: StepRecord) -> dict[str, str]:
+        """What the judge is given of the case beside the question. A reviewer needs it too."""
+        asked = self.run.frozen.request_fields
+        names = (name for name in self.metric.bound_fields if name not in asked)
+        return {name: as_text(record.data[name]) for name in names if name in record.data}
+
+    def reason(self, answer: Answer) -> str:
+        scores = (record.scores.get(self.metric.name) for record in answer.records)
+        reasons = (score.details.get("reason") for score in scores if score)
+        return "\n".join(each for each in reasons if isinstance(each, str))
+
+
+def choose_judge(run: Run, name: str = "") -> Judge:
+    """By `metric::output` or a metric's name. The default is the first judged metric."""
+    judges = Judge.all(run)
+    if not judges:
+        raise Conflict(f"Run {run.short_id} has no metric with a score to hold labels against.")
+    if found := [each for each in judges if name in ("", each.key, each.metric.name)]:
+        return found[0]
+    keys = [each.key for each in judges]
+    hint = suggest(name, [*keys, *(each.metric.name for each in judges)])
+    message = f"The run has no metric '{name}', only {', '.join(keys)}.{hint}"
+    raise InvalidInput(Problem(message, ("output",)))
+
+
+def judge_of(queue: ReviewQueue) -> Judge:
+    """As it was when the sample was drawn."""
+    return choose_judge(queue.run, queue.output)
+
+
+def same_replies(run: Run) -> list[Run]:
+    """The run that got these replies and all its rescores, oldest first."""
+    while run.origin == Run.Origin.RESCORED and run.source:
+        run = run.source
+    runs = newest = [run]
+    while newest := list(Run.objects.filter(origin=Run.Origin.RESCORED, source__in=newest)):
+        runs = [*runs, *newest]
+    return sorted(runs, key=lambda each: each.created_at)
+
+
+def answers_in(run: Run, queue: ReviewQueue, items: Sequence[ReviewItem]) -> dict[int, Answer]:
+    """The items' answers, by the items' numbers, in the queue's run or another with its replies."""
+    own = answers_by_number(queue.run, [item.trial_number for item in items])
+    wanted = {item.number: own[item.trial_number] for item in items if item.trial_number in own}
+    if run.id == queue.run_id:
+        return wanted
+    found: dict[int, Answer] = {}
+    # A case that is named by its content gets a new name when its expected value is corrected.
+    for column in ("case_name", "preview"):
+        missing = {number: each for number, each in wanted.items() if number not in found}
+        values = sorted({getattr(each.trial, column) for each in missing.values()})
+        trials = run.trials.filter(target=queue.target).exclude(status=Trial.Status.TARGET_ERROR)
+        for batch in batches(values):
+            found |= _matches(run, trials.filter(**{f"{column}__in": batch})[:_MOST_TRIED], missing)
+    return found
+
+
+def _matches(run: Run, trials: Iterable[Trial], missing: dict[int, Answer]) -> dict[int, Answer]:
+    repeats = {each.trial.repeat for each in missing.values()}
+    tried = answers_of(run, (trial for trial in trials if trial.repeat in repeats))
+    by_id = {(answer.id, answer.trial.repeat): answer for answer in tried}
+    keys = {number: (each.id, each.trial.repeat) for number, each in missing.items()}
+    return {number: by_id[key] for number, key in keys.items() if key in by_id}

@@ -1,0 +1,58 @@
+"""A queue as a file: its labels, and empty rows for the answers that have none yet.
+
+It holds no judge's score, so it can be filled in blind and imported again.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from datasets.values import NAME_COLUMN
+from datasets.writing.formulas import escape
+from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import storable, to_json
+from runs.review.answers import answers_by_number, batches
+from runs.review.labels import opinions_of
+from runs.review.models import ReviewQueue
+
+CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+LABEL_COLUMNS = ("verdict", "comment", "reviewer", "source")
+COLUMNS = (NAME_COLUMN, "repeat", "question", "answer", *LABEL_COLUMNS, "answer_id")
+# A spreadsheet's cell holds 32,767 characters. The answer's id says which answer it is.
+LONGEST_CELL = 30_000
+
+
+def export_labels(queue: ReviewQueue, file_format: str, *, blank: bool = False) -> Iterator[bytes]:
+    """`blank` leaves all labels out, for a further reviewer."""
+    if file_format not in CONTENT_TYPES:
+        raise InvalidInput(Problem("Labels are exported as csv or jsonl.", ("format",)))
+    rows = _rows(queue, blank)
+    if file_format == "jsonl":
+        return (f"{to_json(row)}\n".encode() for row in rows)
+    return _csv(rows)
+
+
+def _rows(queue: ReviewQueue, blank: bool) -> Iterator[dict[str, Any]]:
+    opinions = opinions_of(queue)
+    for items in batches(list(queue.items.all())):
+        answers = answers_by_number(queue.run, [item.trial_number for item in items])
+        for item in items:
+            answer = answers[item.trial_number]
+            asked = (item.case_name, answer.trial.repeat, answer.question, answer.text)
+            labels = [] if blank else opinions[item.answer_id].labels
+            given = [[getattr(label, name) for name in LABEL_COLUMNS] for label in labels]
+            for label in given or [[""] * len(LABEL_COLUMNS)]:
+                yield dict(zip(COLUMNS, (*asked, *label, item.answer_id), strict=True))
+
+
+def _csv(rows: Iterator[dict[str, Any]]) -> Iterator[bytes]:
+    yield "\ufeff".encode() + _line(COLUMNS)  # the mark tells Excel that it is UTF-8
+    for row in rows:
+        yield _line([escape(storable(str(value)[:LONGEST_CELL])) for value in row.values()])
+
+
+def _line(cells: Any) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
+    return line.getvalue().encode()

@@ -1,0 +1,134 @@
+"""Giving labels, and what several of them say together about one answer."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import QuerySet
+
+from evalsite.errors import InvalidInput, NotFound, Problem
+from evalsite.jsontext import storable
+from runs.review.judges import judge_of
+from runs.review.models import Label, ReviewItem, ReviewQueue
+from runs.review.queues import LONGEST_TEXT, MOST_ANSWERS
+
+LONGEST_NAME = 255
+
+
+@dataclass
+class Opinion:
+    """All the labels of one answer. A model's count only where no person is sure."""
+
+    labels: list[Label] = field(default_factory=list)
+
+    @property
+    def counted(self) -> list[Label]:
+        sure = [each for each in self.labels if each.verdict != Label.Verdict.UNSURE]
+        return [each for each in sure if each.source == Label.Source.HUMAN] or sure
+
+    @property
+    def share(self) -> float | None:
+        """Of the reviewers who pass it."""
+        votes = [each.verdict == Label.Verdict.PASS for each in self.counted]
+        return sum(votes) / len(votes) if votes else None
+
+    @property
+    def passes(self) -> bool | None:
+        """By the majority. None for a tie."""
+        share = self.share
+        return None if share is None or share == 0.5 else share > 0.5
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return any(each.source == Label.Source.MODEL for each in self.counted)
+
+
+def opinions_of(queue: ReviewQueue) -> dict[str, Opinion]:
+    """By the answer's id. One with no labels has an empty opinion."""
+    opinions: dict[str, Opinion] = defaultdict(Opinion)
+    for label in queue.labels.order_by("reviewer"):
+        opinions[label.answer_id].labels.append(label)
+    return opinions
+
+
+def find_item(queue: ReviewQueue, number: int) -> ReviewItem:
+    if item := queue.items.filter(number=min(number, MOST_ANSWERS + 1)).first():
+        return item
+    raise NotFound(f"The queue has no answer {number}.")
+
+
+def waiting_for(queue: ReviewQueue, reviewer: str) -> QuerySet[ReviewItem]:
+    done = queue.labels.filter(reviewer=reviewer).values("answer_id")
+    return queue.items.exclude(answer_id__in=done)
+
+
+def progress(queue: ReviewQueue) -> dict[str, Any]:
+    labels = queue.labels
+    return {
+        "answers": queue.items.count(),
+        "labelled": queue.items.filter(answer_id__in=labels.values("answer_id")).count(),
+        "reviewers": sorted(labels.values_list("reviewer", flat=True).distinct()),
+        "model_labels": labels.filter(source=Label.Source.MODEL).count(),
+    }
+
+
+def new_label(
+    item: ReviewItem,
+    verdict: str,
+    *,
+    actor: str,
+    reviewer: str = "",
+    comment: str = "",
+    source: str = Label.Source.HUMAN,
+) -> Label:
+    """Checked, but not saved."""
+    if verdict not in Label.Verdict.values:
+        raise InvalidInput(Problem("A verdict is pass, fail or unsure.", ("verdict",)))
+    for name, text, most in (
+        ("comment", comment, LONGEST_TEXT),
+        ("reviewer", reviewer, LONGEST_NAME),
+    ):
+        if len(text) > most:
+            raise InvalidInput(Problem(f"Use at most {most:,} characters.", (name,)))
+    queue = item.queue
+    return Label(
+        project_id=queue.project_id,
+        created_by=actor,
+        answer_id=item.answer_id,
+        output=queue.output,
+        reviewer=storable(reviewer.strip() or actor),
+        verdict=verdict,
+        comment=storable(comment.strip()),
+        source=source,
+        case_name=item.case_name,
+        judge_version=judge_of(queue).metric.version,
+    )
+
+
+def store_labels(labels: Iterable[Label]) -> None:
+    """Each replaces what its reviewer said of that answer before."""
+    Label.objects.bulk_create(
+        labels,
+        batch_size=500,
+        update_conflicts=True,
+        unique_fields=["project", "answer_id", "output", "reviewer"],
+        update_fields=["verdict", "comment", "source", "created_by", "updated_at"],
+    )
+
+
+def give_label(item: ReviewItem, verdict: str, *, actor: str, **details: str) -> Label:
+    label = new_label(item, verdict, actor=actor, **details)
+    store_labels([label])
+    return labels_of(item).get(reviewer=label.reviewer)
+
+
+def withdraw_label(item: ReviewItem, reviewer: str) -> None:
+    labels_of(item).filter(reviewer=reviewer).delete()
+
+
+def labels_of(item: ReviewItem) -> QuerySet[Label]:
+    queue = item.queue
+    return Label.objects.filter(
+        project=queue.project_id, output=queue.output, answer_id=item.answer_id
+    )
