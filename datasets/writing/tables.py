@@ -10,10 +10,9 @@ from datasets.writing.spreadsheets import XLSX_MAX_TEXT
 from evalsite.errors import TooLarge
 from evalsite.jsontext import as_text
 
-_ADVICE = "JSON Lines and ZIP keep everything."
 _LOSSES = {
     "empty": "Empty text and null are written as empty cells, which import as absent values",
-    "file": "Files are not included, only their names",
+    "file": "Files are not included, only their names (a ZIP export has them)",
     "type": "Some values will import as another type, though with the same text",
     "scope": "A turn's own value hides the one that the turns share",
     "header": "Spaces around a field's name are dropped on import",
@@ -45,7 +44,7 @@ class Table:
 
     def warnings(self) -> list[str]:
         return [
-            f"{_LOSSES[kind]}: {', '.join(map(repr, names))}. {_ADVICE}"
+            f"{_LOSSES[kind]}: {', '.join(map(repr, names))}."
             for kind, names in self._losses.items()
             if names
         ]

@@ -10,6 +10,7 @@ import sqlite3
 import statistics
 import sys
 import time
+import zlib
 from pathlib import Path
 
 from tests.benchmarks.harness import measure, scratch_home
@@ -23,7 +24,9 @@ def write_cases(path, count, size):
         rows.writerow(["question", "answer", "level", "context"])
         context = FILLER[: max(size - 60, 1)]
         for number in range(count):
-            rows.writerow([f"What is asked in case {number}?", f"Answer {number}", number, context])
+            # Names come from the question, and in real files they are in no order.
+            question = f"Topic {zlib.crc32(b'%d' % number):08x}: What is asked?"
+            rows.writerow([question, f"Answer {number}", number, context])
     return path
 
 

@@ -20,7 +20,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def imported(project, write):
-    """Imports content as a new dataset, or `into` one, and checks that the preview told the truth."""
+    """Imports as a new dataset, or `into` one, and checks that the preview told the truth."""
     names = itertools.count()
 
     def run(content, filename="cases.csv", *, into=None, mode="append", **options):
