@@ -1,6 +1,7 @@
 """The `evalsite` command. Each module of `commands` holds one subcommand, named `command`."""
 
 import pkgutil
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,7 @@ from evalsite.cli import commands
 from evalsite.errors import EvalsiteError
 
 BAD_INPUT = 2
+COULD_NOT_TELL = 3
 
 
 class LazyCommands(click.Group):
@@ -31,6 +33,15 @@ class LazyCommands(click.Group):
             for line in str(error).splitlines():
                 click.echo(f"Error: {line}", err=True)
             ctx.exit(BAD_INPUT)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        # Python and click would exit with 1, which a pipeline reads as a failed evaluation.
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(COULD_NOT_TELL)
+        except Exception:
+            traceback.print_exc()
+            ctx.exit(COULD_NOT_TELL)
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})

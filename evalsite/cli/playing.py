@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
+from evalsite.cli import COULD_NOT_TELL
 from evalsite.cli.common import json_option, local_actor, print_json, project_option
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 # From the mildest: an open question is graver than a pass, and a failure than an open question.
 GRAVITY = (0, 3, 1)
-COULD_NOT_TELL = 3
 
 
 class _OutputFile(click.Path):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -57,13 +58,21 @@ def test_a_small_run_does_not_wait_for_a_large_one(cli, model_server):
 
 
 def test_a_case_that_always_kills_its_worker_ends_as_an_error(cli, model_server):
-    def kill_the_caller(request):
-        if request.prompt == "q4":
-            for process in psutil.Process(worker.pid).children(recursive=True):
+    def callers():
+        with suppress(psutil.Error):  # the last one's cluster may be ending
+            return [
+                process.pid
+                for process in psutil.Process(worker.pid).children(recursive=True)
                 if any(
                     c.raddr[1:] == (model_server.server_port,) for c in process.net_connections()
-                ):
-                    os.kill(process.pid, signal.SIGKILL)
+                )
+            ]
+
+    def kill_the_caller(request):
+        if request.prompt == "q4":
+            os.kill(wait_until(callers)[0], signal.SIGKILL)
+            return Answer(drop=True)
+        return None
 
     model_server.respond = kill_the_caller
     worker = cli.start("worker", "--processes", 1)

@@ -31,7 +31,7 @@ def command(
         project = open_project(project_name)
         from runs.results.references import resolve_run
         from runs.services import RunOptions, rescore_run
-        from runs.services.configs import evaluators_of
+        from runs.services.options import evaluators_of
         from suites.services import find_suite
 
     source, suite = resolve_run(project, reference), None
