@@ -61,8 +61,13 @@ class Estimate:
         return [*self.targets, *self.judges]
 
     @property
-    def is_measured(self) -> bool:
-        return all(part.basis for part in self.parts)
+    def basis_note(self) -> str:
+        bases = {part.basis for part in self.parts}
+        if None in bases:
+            names = ", ".join(part.name for part in self.parts if not part.basis)
+            return f"No past run shows the cost or time of {names}. A sample can measure them."
+        sources = {"past runs": "this suite's past runs", "sample": "a sample, measured just now"}
+        return f"From {' and '.join(text for key, text in sources.items() if key in bases)}."
 
 
 def estimate_run(suite: Suite, options: RunOptions | None = None, *, sample: int = 0) -> Estimate:

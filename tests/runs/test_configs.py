@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 from django_q.models import Schedule
+from django_q.scheduler import scheduler
 
 from metrics.evaluators import delete_evaluator
 from runs.models import Run, RunConfig
@@ -108,6 +109,7 @@ def scheduled(run_config):
 
 def test_a_worker_starts_the_run_that_is_due(scheduled, worker):
     Schedule.objects.update(next_run=timezone.now() - timedelta(days=800))
+    scheduler()  # the worker's own turn comes only every 30 s
 
     run = ended(wait_until(Run.objects.first, 120).pk)
 

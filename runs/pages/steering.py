@@ -1,0 +1,83 @@
+"""Cancelling, resuming, retrying, rescoring and deleting one run."""
+
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from evalsite.accounts.scope import Scope
+from evalsite.web.forms import Form
+from evalsite.web.pages import PageRequest, action, back, edit_page
+from metrics.models import Evaluator
+from runs import services
+from runs.models import Run
+from runs.pages.choices import evaluators_field
+from runs.pages.starting import budget_field
+from runs.services.options import evaluators_of
+
+
+class BudgetForm(Form):
+    budget = budget_field(help_text="For the whole run, with what it has spent so far.")
+
+
+class RescoreForm(Form):
+    budget = budget_field(help_text="Only judges are paid.")
+
+    def prepare(self) -> None:
+        if self.request.scope.all(Evaluator).exists():
+            self.fields = {"evaluators": evaluators_field(), **self.fields}
+
+
+@action
+def cancel(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    run = services.cancel_run(scope.get(Run, pk), actor=scope.actor)
+    messages.success(request, f"Run {run.short_id} is cancelled. Its finished trials are kept.")
+    return back(request, scope.url("run-detail", run.pk))
+
+
+@edit_page
+def resume(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    return _go_on(request, scope.get(Run, pk), services.resume_run, "Resume")
+
+
+@edit_page
+def retry(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    return _go_on(request, scope.get(Run, pk), services.retry_run, "Retry")
+
+
+def _go_on(request: PageRequest, run: Run, service: Callable[..., Run], verb: str) -> HttpResponse:
+    form = BudgetForm(request, initial={"budget": run.budget})
+    if run.budget is not None:
+        form.fields["budget"].widget.attrs["placeholder"] = f"{run.budget:g}"
+    if form.is_valid():
+        with form.catching():
+            service(run, **form.cleaned_data, actor=request.scope.actor)
+            return redirect(request.scope.url("run-detail", run.pk))
+    # At the cost of a trial so far.
+    whole = run.spent * run.trials_total / run.trials_finished if run.trials_finished else None
+    context = {"title": f"{verb} run {run.short_id}", "submit": verb, "whole_cost": whole}
+    return render(request, "runs/go_on.html", {"run": run, "form": form, **context})
+
+
+@edit_page
+def rescore(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    source = scope.get(Run, pk)
+    form = RescoreForm(request, initial={"evaluators": evaluators_of(source)})
+    if form.is_valid():
+        with form.catching():
+            options = services.RunOptions(**form.cleaned_data)
+            run = services.rescore_run(source, options=options, actor=scope.actor)
+            return redirect(scope.url("run-detail", run.pk))
+    return render(request, "runs/rescore.html", {"run": source, "form": form})
+
+
+@action
+def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    run = scope.get(Run, pk)
+    done = f"Deleted run {run.short_id}."
+    suite_runs = scope.url("suite-runs", run.suite_id)
+    services.delete_run(run, actor=scope.actor)
+    messages.success(request, done)
+    on_its_page = str(pk) in request.headers.get("Referer", "")
+    return redirect(suite_runs) if on_its_page else back(request, suite_runs)

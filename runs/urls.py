@@ -1,0 +1,23 @@
+from django.urls import path
+
+from runs.pages import configs, lists, starting, steering
+
+urlpatterns = [
+    path("runs/", lists.run_list, name="run-list"),
+    path("runs/compare/", lists.compare_selected, name="run-bulk-compare"),
+    path("runs/delete/", lists.delete_selected, name="run-bulk-delete"),
+    path("runs/<uuid:pk>/cancel/", steering.cancel, name="run-cancel"),
+    path("runs/<uuid:pk>/resume/", steering.resume, name="run-resume"),
+    path("runs/<uuid:pk>/retry/", steering.retry, name="run-retry"),
+    path("runs/<uuid:pk>/rescore/", steering.rescore, name="run-rescore"),
+    path("runs/<uuid:pk>/rerun/", starting.rerun, name="run-rerun"),
+    path("runs/<uuid:pk>/delete/", steering.delete, name="run-delete"),
+    path("suites/<uuid:pk>/run/", starting.suite_run, name="suite-run"),
+    path("suites/<uuid:pk>/runs/", lists.suite_runs, name="suite-runs"),
+    path("run-configs/", configs.config_list, name="run-config-list"),
+    path("run-configs/new/", configs.config_create, name="run-config-create"),
+    path("run-configs/<uuid:pk>/", configs.config_detail, name="run-config-detail"),
+    path("run-configs/<uuid:pk>/edit/", configs.config_edit, name="run-config-edit"),
+    path("run-configs/<uuid:pk>/run/", starting.config_run, name="run-config-run"),
+    path("run-configs/<uuid:pk>/delete/", configs.config_delete, name="run-config-delete"),
+]
