@@ -23,3 +23,5 @@ else:
     _database["CONN_MAX_AGE"] = 0
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise each test client would first list every static file.
+WHITENOISE_AUTOREFRESH = True

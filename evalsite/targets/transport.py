@@ -34,28 +34,35 @@ class Transport(httpx.AsyncBaseTransport):
             url.lower().startswith("https:") for url in (address, self._proxy or "")
         )
         self._connections = connections
-        self._session: aiohttp.ClientSession | None = None
+        # aiohttp pools a connection that we asked to close, unless the reply says so too.
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
-    def _open(self) -> aiohttp.ClientSession:
+    def _session(self, *, closing: bool) -> aiohttp.ClientSession:
+        if closing not in self._sessions:
+            self._sessions[closing] = self._open(closing=closing)
+        return self._sessions[closing]
+
+    def _open(self, *, closing: bool) -> aiohttp.ClientSession:
         connector = aiohttp.TCPConnector(
             limit=self._connections,
+            force_close=closing,
             resolver=_GuardedResolver(),
             ssl=_ssl_context() if self._uses_tls else True,
         )
-        self._session = aiohttp.ClientSession(
+        return aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, ceil_threshold=60),
             proxy=self._proxy,
             max_field_size=65_536,
         )
-        return self._session
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if _origin(request.url) != self._origin:
             raise Unreachable(f"{request.url.host} is not the target's host")
         try:
-            response = await (self._session or self._open()).request(
+            session = self._session(closing=request.headers.get("connection") == "close")
+            response = await session.request(
                 request.method,
                 _as_yarl(request.url),
                 headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
@@ -70,8 +77,8 @@ class Transport(httpx.AsyncBaseTransport):
         return httpx.Response(response.status, headers=headers, stream=_Body(response))
 
     async def aclose(self) -> None:
-        if self._session is not None:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
 
 class _Body(httpx.AsyncByteStream):

@@ -17,7 +17,7 @@ def rules(project):
     suite = save_suite_document(project, document, actor="tests")
     return [
         Rule("metric-list metric-detail", query="type=exact_match"),
-        Rule("api:metric-list api:metric-detail", pk="exact_match"),
+        Rule("api:metric-list api:metric-detail", pk="exact_match", shared=True),
         Rule("evaluator-list evaluator-detail evaluator-delete", pk=evaluator.pk),
         Rule("evaluator-create evaluator-edit", read=EDITOR, pk=evaluator.pk),
         Rule("api:evaluator-list api:evaluator-detail api:evaluator-ready", pk=evaluator.pk),

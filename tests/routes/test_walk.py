@@ -123,7 +123,7 @@ def walk(name, rule, parameters, view, visitors, project, other_project):
     query = f"?{rule.query}" if rule.query else ""
     url = address(name, parameters, rule, project) + query
     ours = {"pk", "project", *(each for each in parameters if each.endswith("_id"))}
-    names_nothing = not ours & set(parameters)
+    names_nothing = not (ours - {"pk"} if rule.shared else ours) & set(parameters)
     for method in methods_of(view):
         for visitor in visitors:
             if "key" in visitor.label and not name.startswith("api:"):

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 
 from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Caller, Scope
-from evalsite.errors import InvalidInput
+from evalsite.errors import Forbidden, InvalidInput
 from evalsite.web.api.errors import Stale
 from evalsite.web.api.serializers import Serializer
 
@@ -107,8 +107,12 @@ class ScopedViewSet(viewsets.GenericViewSet):
         reads = self.request.method in SAFE_METHODS
         role = self.roles.get(self.action, Role.VIEWER if reads else Role.EDITOR)
         spans_projects = self.parent_model is None and not self._addresses_object
-        if not (reads and spans_projects and role == Role.VIEWER):
-            self.scope.require(role)
+        if reads and spans_projects and role == Role.VIEWER:
+            return
+        if spans_projects and not any(self.caller.holds(role, p) for p in self.caller.projects):
+            # Before the body, which may be a large upload, is read for the project that it names.
+            raise Forbidden(f"This needs the {role} role, which you hold in no project.")
+        self.scope.require(role)
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if response.status_code == 200 and self._addresses_object and "ETag" not in response:
