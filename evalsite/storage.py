@@ -1,7 +1,7 @@
 """What the apps' models share: an order-keeping JSON field, and fast inserts."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django import forms
@@ -9,8 +9,8 @@ from django.db import connection, models
 
 from evalsite.jsontext import to_json
 
-# Below the limits of SQLite (32,766) and PostgreSQL (65,535).
-MAX_PARAMETERS = 30_000
+# Few sizes, because SQLite's driver keeps each distinct statement prepared, with its last values.
+ROWS_A_STATEMENT = (256, 32, 4, 1)
 
 
 class OrderedJSONField(models.Field):
@@ -47,13 +47,19 @@ def insert_rows(
     quote = connection.ops.quote_name
     head = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, columns))}) VALUES "
     one_row = f"({','.join(['%s'] * len(columns))})"
-    size = MAX_PARAMETERS // len(columns)
     returned: list[tuple[Any, ...]] = []
     with connection.cursor() as cursor:
-        for start in range(0, len(rows), size):
-            batch = rows[start : start + size]
+        for batch in _batches(rows):
             values = [value for row in batch for value in row]
             cursor.execute(f"{head}{','.join([one_row] * len(batch))} {suffix}", values)
             if cursor.description:
                 returned += cursor.fetchall()
     return returned
+
+
+def _batches(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
+    start = 0
+    for size in ROWS_A_STATEMENT:
+        while len(rows) - start >= size:
+            yield rows[start : start + size]
+            start += size
