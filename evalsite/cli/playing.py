@@ -135,5 +135,15 @@ def report(
 def print_readable(run: "Run", summary: dict[str, Any]) -> None:
     from runs.results.terminal import print_summary
 
-    print_summary(run, summary)
+    print_summary(summary, _corrected_scores(run))
     click.echo()
+
+
+def _corrected_scores(run: "Run") -> list[dict[str, Any]]:
+    from runs.review.models import ReviewQueue
+
+    if not ReviewQueue.objects.filter(project=run.project_id).exists():
+        return []
+    from runs.review.corrected import corrected_scores  # most runs never need it
+
+    return [each for each in corrected_scores(run) if each["corrected"]]

@@ -21,7 +21,7 @@ from runs.results.models import PinnedBaseline
 from runs.results.references import resolve_run, split_reference
 from runs.results.rules import Rules
 from runs.results.sides import Side, run_sides
-from runs.results.summaries import Summary, summary_of
+from runs.results.summaries import Summary, exit_code, summary_of
 from suites.models import Suite
 
 
@@ -72,10 +72,13 @@ def compare_with(
     baseline: Baseline, run: Run, *, target: str | None = None, margin: float | None = None
 ) -> list[Comparison]:
     """A comparison for each pair of targets, with the cases that moved most."""
+    return [compare_sides(*pair, margin) for pair in paired_sides(baseline, run, target)]
+
+
+def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple[Side, Side]]:
     candidates = pick(run_sides(run), target)
     bases = baseline.sides(candidates[0].rules)
-    pairs = pair_sides(bases, candidates, picked=bool(baseline.target or target))
-    return [compare_sides(*pair, margin) for pair in pairs]
+    return pair_sides(bases, candidates, picked=bool(baseline.target or target))
 
 
 def attach_comparisons(run: Run, baseline: Baseline, margin: float | None = None) -> Summary:
@@ -92,6 +95,7 @@ def attach_comparisons(run: Run, baseline: Baseline, margin: float | None = None
             target["comparison"] = by_target[target["name"]]
     names = [target["name"] for target in summary["targets"]]
     summary["unpaired_targets"] = [name for name in names if name not in by_target]
+    summary["exit_code"] = exit_code(summary)
     run.summary = summary
     Run.objects.filter(pk=run.pk).update(summary=summary)
     return summary

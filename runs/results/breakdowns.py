@@ -21,9 +21,6 @@ _ROWS_AT_A_TIME = 1000
 
 def breakdown(run: Run, target: int, field: str) -> dict[str, Any]:
     """The largest groups, lowest score first. A case counts once for each item of a list."""
-    names = [each.name for each in run.frozen.fields]
-    if field not in names:
-        raise NotFound(f"The run's cases have no field '{field}'.{suggest(field, names)}")
     return remembered([run], ["breakdown", target, field], lambda: _work_out(run, target, field))
 
 
@@ -32,6 +29,9 @@ def positions_with(run: Run, target: int, field: str, label: str) -> set[int]:
 
 
 def _labelled(run: Run, target: int, field: str) -> Iterator[tuple[CaseResult, set[str]]]:
+    names = [each.name for each in run.frozen.fields]
+    if field not in names:
+        raise NotFound(f"The run's cases have no field '{field}'.{suggest(field, names)}")
     for result, case in with_data(case_results(run, target)):
         values = [turn.get(field) for turn in case.turn_data()]
         items = (item for each in values for item in (each if isinstance(each, list) else [each]))

@@ -8,7 +8,8 @@ from runs.results.changes import SCORING, Change, changes_between, kinds_of
 from runs.results.differences import PairedCases
 from runs.results.sides import RunSide, Side
 from runs.results.tally import tidy, tidy_interval
-from runs.results.wording import count
+from runs.results.wording import comparison_sentence, count
+from runs.sequential.last_look import after_early_looks
 from runs.statistics.paired import Difference, paired_difference, within_margin
 
 Comparison = dict[str, Any]
@@ -77,6 +78,8 @@ def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> C
         measured = _measure(base, candidate)
     seen, at_worst = (measured.pop(key) for key in ("seen", "at_worst"))
     difference = Difference(**seen) if seen else None
+    if difference and (_looked_early(candidate, base) or _looked_early(base, candidate)):
+        difference = after_early_looks(difference)
     figures = base.figures(), candidate.figures()
     comparison = _headline(difference) | measured | _context(base, candidate, difference, figures)
     _keep_sequential_result(comparison, base, candidate)
@@ -87,7 +90,16 @@ def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> C
             "within_margin": interval and within_margin(interval, margin),
         }
     _distrust_survivors(comparison, at_worst and Difference(**at_worst), figures[1], candidate)
-    return comparison | _advice(comparison, difference)
+    comparison |= _advice(comparison, difference)
+    return comparison | {"sentence": comparison_sentence(comparison)}
+
+
+def _looked_early(side: Side, other: Side) -> bool:
+    """A run that could have stopped when decided, and did not, has spent part of its 5%."""
+    run = side.run
+    if not (run and other.run and run.until_decided):
+        return False
+    return not run.early_stop and run.baseline_id == other.run.id
 
 
 def _measure(base: Side, candidate: Side) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from runs.results.cases import is_stored, pack
 from runs.results.models import Analysis, CaseBlock
 from runs.results.rules import Rules
 from runs.results.tally import TargetTally, known_sum, tidy
-from runs.results.trials import CaseFolder, CaseResult, stretches
+from runs.results.trials import CaseFolder, CaseResult, standing, stretches
+from runs.sequential.savings import savings
 
 Summary = dict[str, Any]
 
@@ -46,14 +47,15 @@ def store_summary(run: Run) -> Summary:
         # Imported here because comparisons are made of summaries, and most runs have no baseline.
         from runs.results.baselines import Baseline, attach_comparisons
 
-        return attach_comparisons(run, Baseline(run.baseline), run.margin)
+        baseline = Baseline(run.baseline, target=run.baseline_target or None)
+        return attach_comparisons(run, baseline, run.margin)
     return summary
 
 
 def summary_of(run: Run) -> Summary:
     """The stored summary of a run that has stopped, or else the summary so far."""
     if is_stored(run):
-        return run.summary | _state(run)
+        return _with_state(run, run.summary)
     if not run.is_active or run.trials_played < _WORTH_SHARING:
         return summarise(run)
     # Pages and pipelines ask again and again, and must not keep the server busy with a large run.
@@ -62,7 +64,7 @@ def summary_of(run: Run) -> Summary:
         began = perf_counter()
         summary = summarise(run)
         cache.set(key, summary, 2 + 10 * (perf_counter() - began))
-    return summary | _state(run)
+    return _with_state(run, summary)
 
 
 def exit_code(summary: Summary) -> int:
@@ -106,7 +108,22 @@ def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> 
         tally.summary(target.name, total, run.repeats, stopped_early=bool(run.early_stop))
         for tally, target in zip(tallies, run.frozen.targets, strict=True)
     ]
-    return _whole(run, targets)
+    for index, target in enumerate(targets):
+        for case in target["worst_cases"]:
+            case["preview"] = _worst_answer(run, rules, index, case["position"])
+    return _with_state(run, _whole(run, targets))
+
+
+def _worst_answer(run: Run, rules: Rules, target: int, position: int) -> str:
+    first = run.trial_number(position, target, 0)
+    repeats = run.trials.filter(number__range=(first, first + run.repeats - 1)).order_by("number")
+    scored = [(standing(trial, rules)[0], trial.preview) for trial in repeats]
+    return min((each for each in scored if each[0] is not None), default=(0, ""))[1]
+
+
+def _with_state(run: Run, summary: Summary) -> Summary:
+    summary = summary | _state(run)
+    return summary | {"exit_code": exit_code(summary)}
 
 
 def _whole(run: Run, targets: list[dict[str, Any]]) -> Summary:
@@ -120,6 +137,7 @@ def _whole(run: Run, targets: list[dict[str, Any]]) -> Summary:
         "threshold": run.frozen.score.threshold,
         "pass_mark": Rules(run.frozen).pass_mark,
         "cost": tidy(known_sum(cost for target in targets for cost in target["costs"].values())),
+        "saved": savings(run, targets),
         "repeats": run.repeats,
         "cases": {
             "selected": run.cases_selected,

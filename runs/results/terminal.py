@@ -1,14 +1,12 @@
-"""Summaries and comparisons as text for a terminal."""
+"""Summaries and comparisons as text for a terminal. It needs no database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
-from runs.models import Run, Trial
 from runs.results import wording
 from runs.results.wording import count, figure, one_line, span
-from runs.review.models import ReviewQueue
 from runs.review.wording import correction_note, estimate
 from runs.sequential.savings import savings_sentence
 
@@ -23,12 +21,13 @@ _COLOURS = {
 }
 
 
-def print_summary(run: Run, summary: dict[str, Any]) -> None:
-    lines, corrected = list(_heading(summary)), _corrected_scores(run)
-    for index, target in enumerate(summary["targets"]):
+def print_summary(summary: dict[str, Any], corrected: Sequence[dict[str, Any]] = ()) -> None:
+    """`corrected` are the run's scores as reviewers' labels correct them."""
+    lines = list(_heading(summary))
+    for target in summary["targets"]:
         own = [each for each in corrected if each["target"] == target["name"]]
         lines += ["", *_target(target, summary["threshold"], own)]
-        lines += _worst_cases(run, index, target)
+        lines += _worst_cases(target)
         if "comparison" in target:
             lines += ["", *(f"  {line}" for line in _comparison(target["comparison"]))]
         if target["name"] in summary.get("unpaired_targets", ()):
@@ -38,14 +37,6 @@ def print_summary(run: Run, summary: dict[str, Any]) -> None:
 
 def print_comparisons(comparisons: list[dict[str, Any]]) -> None:
     click.echo("\n\n".join("\n".join((*_comparison(c), *_moved(c))) for c in comparisons))
-
-
-def _corrected_scores(run: Run) -> list[dict[str, Any]]:
-    if not ReviewQueue.objects.filter(project=run.project_id).exists():
-        return []
-    from runs.review.corrected import corrected_scores  # most runs never need it
-
-    return [each for each in corrected_scores(run) if each["corrected"]]
 
 
 def _verdict(verdict: str | None) -> str:
@@ -123,16 +114,13 @@ def _facts(target: dict[str, Any]) -> Iterator[list[str]]:
         yield [label, f"{cause}: {one_line(error['example'], 160)}"]
 
 
-def _worst_cases(run: Run, index: int, target: dict[str, Any]) -> Iterator[str]:
-    worst = {run.trial_number(case["position"], index, 0): case for case in target["worst_cases"]}
-    if not worst:
-        return
-    trials = Trial.objects.filter(run=run, number__in=worst)
-    previews = dict(trials.values_list("number", "preview"))
+def _worst_cases(target: dict[str, Any]) -> Iterator[str]:
     rows = [
-        [figure(case["score"]), one_line(case["name"], 40), dim(one_line(previews.get(n, ""), 60))]
-        for n, case in worst.items()
+        [figure(case["score"]), one_line(case["name"], 40), dim(one_line(case["preview"], 60))]
+        for case in target["worst_cases"]
     ]
+    if not rows:
+        return
     yield ""
     yield f"    Worst of {count(target['cases']['failing'], 'failing case')}"
     yield from table(rows, indent="      ")

@@ -1,12 +1,14 @@
 """What an early stop saved."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from runs.models import Run
 from runs.results.wording import count, money
 
+if TYPE_CHECKING:
+    from runs.models import Run
 
-def savings(run: Run, targets: list[dict[str, Any]]) -> dict[str, Any] | None:
+
+def savings(run: "Run", targets: list[dict[str, Any]]) -> dict[str, Any] | None:
     """From the targets of a summary. The cost is an estimate, from the trials that were made."""
     skipped = sum(target["trials"]["skipped"] for target in targets)
     if not skipped:

@@ -158,7 +158,7 @@ def test_terminal_summary_shows_what_went_wrong_and_no_control_characters(projec
     cases = [{"name": name, "q": name, "a": "x"} for name in ("fine", "bad\x1b[2J", "lost")]
     run = stored_run(project, [1, 0, ERROR], cases=cases, score={"threshold": 0.9})
 
-    print_summary(run, run.summary)
+    print_summary(run.summary)
 
     text = capsys.readouterr().out
     assert "score 0.500 (95% interval 0.013 to 0.987)" in text

@@ -3,28 +3,32 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
 
 from evalsite.accounts.scope import Scope
 from evalsite.web.pages import PageRequest, action, back, page
 from runs.models import Run
 from runs.results.baselines import pin_baseline, unpin_baseline
 from runs.results.breakdowns import breakdown
-from runs.results.exports import FORMATS, export_run, file_name
+from runs.results.downloads import download
+from runs.results.exports import FORMATS
 from runs.results.exports.spreadsheets import PAYLOADS, available_columns
 from runs.results.listing import CaseListing, target_index
 from runs.results.models import PinnedBaseline
 from runs.results.pages.case_grid import CaseGrid
 from runs.results.summaries import summary_of
+from runs.services.control import end_abandoned_runs
 from suites.models import Suite
 
 
 def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
     """What `results/run_base.html` needs, for any tab of the run page."""
     run = scope.get(Run.objects.select_related("suite"), pk)
+    if run.is_active and run.local:
+        end_abandoned_runs()
+        run.refresh_from_db()
     summary = summary_of(run)
     index = target_index(run, request.GET.get("target"))
     pinned_id = PinnedBaseline.objects.filter(suite=run.suite).values_list("run", flat=True).first()
@@ -83,15 +87,6 @@ def run_export(request: PageRequest, scope: Scope, pk: Any) -> HttpResponseBase:
     columns = {name: name not in PAYLOADS for name in available_columns(run)}
     context = {"run": run, "formats": FORMATS, "columns": columns}
     return render(request, "results/export.html", context)
-
-
-def download(run: Run, format_name: str, columns: list[str]) -> StreamingHttpResponse:
-    chunks = export_run(run, format_name, columns)
-    response = StreamingHttpResponse(chunks, content_type=FORMATS[format_name].content_type)
-    response["Content-Disposition"] = (
-        content_disposition_header(True, file_name(run, format_name)) or ""
-    )
-    return response
 
 
 @action

@@ -1,0 +1,114 @@
+"""A run's results: its summary, trials, cases, comparisons and exports."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from evalsite.errors import NotFound
+from evalsite.web.api.views import ScopedViewSet
+from runs.models import Run, Trial
+from runs.results.api import queries, shapes
+from runs.results.api.queries import asked
+from runs.results.api.serializers import TrialSerializer, WholeTrialSerializer
+from runs.results.baselines import paired_sides, resolve_baseline
+from runs.results.breakdowns import breakdown
+from runs.results.comparisons import compare_sides, snapshot_changes
+from runs.results.downloads import download
+from runs.results.listing import CaseListing, target_index
+from runs.results.summaries import comparison_exit_code, summary_of
+
+
+class _OfRun(ScopedViewSet):
+    parent_model, parent_field = Run, "run"
+    filter_backends = ()
+
+
+class RunResults(_OfRun):
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """`Accept: text/csv` is a fair thing to send to the export."""
+        return super().perform_content_negotiation(request, force=True)
+
+    @extend_schema(responses=shapes.SummarySerializer)
+    def summary(self, request: Request, run_id: str) -> Response:
+        """The verdict, scores and counts; so far, if the run is under way."""
+        return Response(summary_of(self.parent))
+
+    @extend_schema(parameters=[queries.BreakdownQuery], responses=shapes.BreakdownSerializer)
+    def breakdown(self, request: Request, run_id: str) -> Response:
+        """The score for each value of a field, lowest first."""
+        query = asked(request, queries.BreakdownQuery)
+        target = target_index(self.parent, query["target"])
+        return Response(breakdown(self.parent, target, query["field"]))
+
+    @extend_schema(parameters=[queries.CompareQuery], responses=shapes.ComparisonsSerializer)
+    def compare(self, request: Request, run_id: str) -> Response:
+        """Is this run better or worse than the base, case by case?"""
+        query, run = asked(request, queries.CompareQuery), self.parent
+        baseline = resolve_baseline(self.scope.project, query["base"], suite=run.suite)
+        comparisons = [
+            compare_sides(*pair, query["margin"])
+            | {"edits": list(map(asdict, snapshot_changes(*pair)))}
+            for pair in paired_sides(baseline, run, query["target"])
+        ]
+        code = comparison_exit_code(comparisons)
+        return Response({"exit_code": code, "comparisons": comparisons})
+
+    @extend_schema(parameters=[queries.ExportQuery], responses={(200, "*/*"): OpenApiTypes.BINARY})
+    def export(self, request: Request, run_id: str) -> StreamingHttpResponse:
+        """The results as a file, streamed."""
+        query = asked(request, queries.ExportQuery)
+        return download(self.parent, query["format"], query["column"])
+
+
+class RunCases(_OfRun):
+    serializer_class = shapes.CaseResultSerializer
+
+    @extend_schema(parameters=[queries.CaseQuery])
+    def list(self, request: Request, run_id: str) -> Response:
+        """A row for each finished case on one target, with its repeats grouped."""
+        query = asked(request, queries.CaseQuery)
+        listing: Any = CaseListing(
+            self.parent,
+            target_index(self.parent, query["target"]),
+            kind=query["kind"],
+            search=query["search"],
+            group=(query["field"], query["value"]) if query["field"] else None,
+            order=query["ordering"],
+        )
+        rows = self.get_serializer(self.paginate_queryset(listing), many=True)
+        return self.get_paginated_response(rows.data)
+
+
+class RunTrials(mixins.RetrieveModelMixin, _OfRun):
+    queryset = Trial.objects.order_by("number")
+    lookup_field = "number"
+    lookup_value_converter = "int"
+
+    def get_serializer_class(self) -> type[TrialSerializer]:
+        return WholeTrialSerializer if self.action == "retrieve" else TrialSerializer
+
+    def find_object(self, reference: str) -> Trial:
+        if trial := self.get_queryset().filter(number=reference).first():
+            return trial
+        raise NotFound(f"Run {self.parent.short_id} has no stored trial {reference}.")
+
+    @extend_schema(parameters=[queries.TrialQuery])
+    def list(self, request: Request, run_id: str) -> Response:
+        """The stored trials, by case, then target, then repeat."""
+        rows = self.get_serializer(self.paginate_queryset(self._matching()), many=True)
+        return self.get_paginated_response(rows.data)
+
+    def _matching(self) -> QuerySet[Trial]:
+        query = asked(self.request, queries.TrialQuery)
+        if "target" in query:
+            query["target"] = target_index(self.parent, query["target"])
+        if "case" in query:
+            query["case_name"] = query.pop("case")
+        return self.get_queryset().filter(**query)
