@@ -9,7 +9,7 @@ import msgspec
 
 from evalsite.errors import InvalidInput, Path, Problem, suggest
 from evalsite.jsontext import as_text, storable
-from suites.documents.yaml_text import MAX_NESTING
+from suites.documents.yaml_text import MAX_NESTING, NO_BREAK_SPACE, plain_scalar
 from suites.values import preview
 
 _KINDS = {
@@ -59,7 +59,7 @@ def _json_class(kind: Any) -> Any:
 
 
 class ShapeChecker:
-    """`check` gives the value back, with text for a number where only text can be meant."""
+    """`check` gives the value back, as text or as a number where only that can be meant."""
 
     def __init__(self, spellings: dict[Path, str] | None = None) -> None:
         self.problems: list[Problem] = []
@@ -73,6 +73,9 @@ class ShapeChecker:
         if Any in options:
             return self._check_json(value, path)
         classes = {_json_class(option): option for option in options}
+        if isinstance(value, str) and str not in classes:
+            unquoted = plain_scalar(value.strip())
+            value = unquoted if isinstance(unquoted, int | float) else value
         option = classes.get(type(value), classes.get(float) if type(value) is int else None)
         if option is None and str in classes and isinstance(value, int | float):
             value, option = self._spellings.get(path, as_text(value)), classes[str]
@@ -121,6 +124,7 @@ class ShapeChecker:
             if (field := fields.get(key)) is None:
                 hint = _HINTS.get(key) or suggest(key, fields)
                 misspelt += hint
+                hint = f" {NO_BREAK_SPACE}" if "\xa0" in key else hint
                 known = f" The keys here are {', '.join(fields)}."
                 self._refuse(f"Unknown key '{key}'.{hint or known}", (*path, key))
             elif item is not None or field.required or Any in _options(field.type):

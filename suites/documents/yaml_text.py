@@ -15,6 +15,7 @@ from evalsite.errors import InvalidInput, Path, Problem
 
 MAX_NESTING = 64
 MAX_ALIASED_SIZE = 10_000_000
+NO_BREAK_SPACE = "Replace the no-break spaces, which come with text from a web page, with spaces."
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -27,7 +28,8 @@ _CORE_TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
 _CORE_PREFIX = "tag:yaml.org,2002:"
 
 
-def _scalar(text: str) -> Any:
+def plain_scalar(text: str) -> Any:
+    """What the text means where it stands without quotes."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
@@ -84,6 +86,12 @@ class YamlReader:
             hint = " Check the indentation, and put text that holds `: ` or ${{…}} in quotes."
         if "escape" in cause:
             hint = " Text with a backslash goes in single quotes."
+        if rows[line - 1].startswith("```"):
+            hint = " Remove the ``` lines of Markdown."
+        # The parser notices a line later that a no-break space did not end a key.
+        for number, row in enumerate(rows[:line], start=1):
+            if re.match(r" *\xa0|[ -]*\w+:\xa0", row):
+                return Problem(f"This is not valid YAML. {NO_BREAK_SPACE}", line=number)
         return Problem(f"This is not valid YAML: {cause}.{hint}", line=line)
 
     def _node(self, event: Any, path: Path) -> Any:
@@ -119,7 +127,7 @@ class YamlReader:
         self._size += len(event.value)
         if event.style or event.tag == f"{_CORE_PREFIX}str":
             return event.value
-        value = _scalar(event.value)
+        value = plain_scalar(event.value)
         if isinstance(value, int | float):
             self.spellings[path] = event.value
         return value
@@ -169,7 +177,7 @@ class _Dumper(yaml.CSafeDumper):
             style = '"'
         elif "\n" in data:
             style = "|"
-        elif "${{" in data or not isinstance(_scalar(data), str):
+        elif "${{" in data or not isinstance(plain_scalar(data), str):
             style = "'"
         return self.represent_scalar(f"{_CORE_PREFIX}str", data, style)
 

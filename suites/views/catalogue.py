@@ -1,7 +1,6 @@
 """The list of suites, and what is done to a whole suite."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from io import BytesIO
 
 from django import forms
@@ -9,7 +8,6 @@ from django.contrib import messages
 from django.http import FileResponse, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import NoReverseMatch
 
 from evalsite.accounts.scope import Scope
 from evalsite.targets.protocols import protocol_for
@@ -67,8 +65,7 @@ class SuiteGrid(Grid):
             return self.scope.url(name, suite.pk)
 
         yield Action("Open in a new tab", url("suite-detail"), icon="external-link", opens="tab")
-        with suppress(NoReverseMatch):
-            yield Action("Run", url("suite-run"), icon="play", opens="dialog")
+        yield Action("Run", url("suite-run"), icon="play", opens="dialog")
         yield Action("Duplicate", url("suite-duplicate"), icon="copy", opens="dialog")
         question = f"Delete {suite}? Its {CONSEQUENCES}"
         yield Action("Delete", url("suite-delete"), icon="trash-2", danger=True, confirm=question)

@@ -94,6 +94,9 @@ def test_a_file_becomes_a_suite_that_can_be_frozen(load):
         ("score:", "cases: [{a: 1}]\nscore:", 14, "`dataset` or `cases`, not both"),
         ("score:", "filter: {field: nope, value: 1}\nscore:", 14, "no field 'nope'"),
         ("score:", "columns: {n: 'choices[0'}\nscore:", 14, "JSONata error at character 9"),
+        ("name: capitals", "name:\xa0capitals", 1, "no-break spaces"),
+        ("  model:", "\xa0\xa0model:", 4, "no-break spaces"),
+        ("name: capitals", "```yaml\nname: capitals", 1, "Remove the ``` lines"),
         ("score:", "---\nscore:", 14, "a file holds one suite"),
         ("dataset: capitals.csv", "cases:\n  - {country: a, capital: b}\n  - 7", 8, "mapping"),
     ],
@@ -160,8 +163,9 @@ def test_a_file_that_is_no_suite_is_refused(mistakes, content, cause):
         GOOD.replace("\n", "\r\n"),
         f"%YAML 1.2\n---\n# A comment\n{GOOD}run:\n...\n",
         GOOD.replace("  model:", "  protocol: Chat\n  model:"),
+        GOOD.replace("0.8", '"0.8"'),
     ],
-    ids=["bom", "crlf", "markers", "letter-case"],
+    ids=["bom", "crlf", "markers", "letter-case", "quoted-number"],
 )
 def test_the_way_a_file_was_saved_changes_nothing(load, content):
     clean = suite_document(load()[0])
