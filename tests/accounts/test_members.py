@@ -1,0 +1,114 @@
+import pytest
+from django.test import Client
+
+from evalsite.accounts.models import AuditEntry, Membership, Project
+from runs.models import Run
+from suites.models import Suite
+
+MEMBERS = "/api/v1/projects/default/members"
+
+
+@pytest.fixture
+def owner(api_as):
+    return api_as("owner")
+
+
+def test_a_new_member_gets_a_link_and_then_the_role(owner, client):
+    added = owner.post(MEMBERS, {"user": "kim@example.com", "role": "viewer"}).json()
+
+    assert client.get(added["sign_in_link"])["Location"] == "/account/"
+    assert client.get("/p/default/targets/new/").status_code == 403
+    owner.patch(f"{MEMBERS}/{added['id']}", {"role": "editor"})
+    assert client.get("/p/default/targets/new/").status_code == 200
+    owner.delete(f"{MEMBERS}/{added['id']}")
+    assert client.get("/p/default/targets/").status_code == 404
+
+
+def test_adding_a_known_user_gives_no_way_into_their_account(owner, web_as, member, other_project):
+    member("owner", other_project)
+
+    added = owner.post(MEMBERS, {"user": "OTHER-owner", "role": "viewer"}).json()
+
+    assert (added["user"], added["sign_in_link"]) == ("other-owner", None)
+    assert web_as("owner").post(f"/p/default/members/{added['id']}/link/").status_code == 403
+
+
+def test_an_unused_invitation_can_be_renewed(owner, web_as, client):
+    added = owner.post(MEMBERS, {"user": "kim", "role": "viewer"}).json()
+
+    link = web_as("owner").post(f"/p/default/members/{added['id']}/link/").context["link"]
+
+    assert Client().get(added["sign_in_link"])["Location"] == "/sign-in/"
+    assert client.get(link)["Location"] == "/account/"
+
+
+@pytest.mark.parametrize(
+    ("body", "path"),
+    [
+        ({"user": "two words", "role": "viewer"}, "user"),
+        ({"user": "owner", "role": "viewer"}, "user"),
+        ({"user": "kim", "role": "boss"}, "role"),
+    ],
+)
+def test_a_mistake_names_its_field(owner, body, path):
+    assert owner.post(MEMBERS, body).json()["error"]["problems"][0]["path"] == path
+
+
+def test_a_project_keeps_its_last_owner(owner):
+    url = f"{MEMBERS}/{Membership.objects.get().pk}"
+
+    assert owner.patch(url, {"role": "viewer"}).status_code == 409
+    assert owner.delete(url).status_code == 409
+    owner.post(MEMBERS, {"user": "kim", "role": "owner"})
+    assert owner.patch(url, {"role": "viewer"}).status_code == 200
+
+
+def test_an_owner_creates_and_renames_a_project_but_a_key_or_an_editor_cannot(owner, web_as):
+    web = web_as("owner")
+
+    web.post("/projects/new/", {"name": "search"})
+    web.post("/p/search/settings/", {"name": "ranking", "description": "Ours."})
+
+    assert Membership.objects.get(project__name="ranking").role == "owner"
+    assert "is taken" in web.post("/projects/new/", {"name": "ranking"}).text
+    assert "part of its address" in web.post("/projects/new/", {"name": "a/b"}).text
+    assert owner.post("/api/v1/projects", {"name": "more"}).status_code == 403
+    assert web_as("editor").post("/projects/new/", {"name": "more"}).status_code == 403
+
+
+def test_deleting_a_project_takes_its_runs_and_leaves_the_log(
+    transactional_db, web_as, other_project, make_suite, model_server, play
+):
+    play(make_suite(other_project, target=model_server.target()))
+    web = web_as("owner", other_project)
+
+    web.post("/p/other/settings/delete/", {"name": "wrong"})
+    assert Run.objects.exists()
+    web.post("/p/other/settings/delete/", {"name": "other"})
+
+    assert [each.name for each in Project.objects.all()] == ["default"]
+    assert not (Suite.objects.exists() or Run.objects.exists())
+    assert AuditEntry.objects.filter(action="delete", object_type="project").exists()
+
+
+def test_the_default_project_stays(owner):
+    assert owner.delete("/api/v1/projects/default").status_code == 409
+    assert owner.patch("/api/v1/projects/default", {"name": "mine"}).status_code == 409
+
+
+def test_the_audit_log_says_who_changed_what(owner, api, api_as, web_as, other_project):
+    target = {"name": "model", "url": "http://127.0.0.1/v1"}
+    api_as("editor", other_project).post("/api/v1/targets", {**target, "name": "theirs"})
+    url = f"/api/v1/targets/{api.post('/api/v1/targets', target).json()['id']}"
+    api.patch(url, {"version": "2", "api_key": "a-secret-value"})
+    owner.delete(url)
+
+    log = owner.get("/api/v1/projects/default/audit-log?object_type=target").json()["results"]
+
+    assert [(each["actor"], each["action"], each["object_name"]) for each in log] == [
+        ("owner", "delete", "model"),
+        ("editor", "update", "model"),
+        ("editor", "create", "model"),
+    ]
+    assert log[1]["details"] == {"changed": ["api_key", "version"]}
+    assert "api_key" in web_as("owner").get("/p/default/audit-log/?action=update").text
