@@ -13,22 +13,53 @@ from evalsite.cli import playing
 from evalsite.cli.common import local_actor
 from runs.models import Run
 from runs.results.baselines import pin_baseline
-from runs.services import RunOptions, create_run
+from runs.review.calibration import calibrate
+from runs.review.label_import import import_labels
+from runs.review.queues import create_queue
+from runs.review.terminal import calibration_lines
+from runs.services import RunOptions, create_run, rescore_run
+from suites.models import Suite
 
 # What the packaged suite files say in place of the bot's address, which is new each time.
 STAND_IN_URL = "http://127.0.0.1:1/v1"
+LENIENT_RUBRIC = "Pass the answer if it sounds relevant."
+STRICT_RUBRIC = "Pass the answer only if it is about the topic of the question."
 
 
 def take_tour(project: Project, url: str) -> Iterator[Run]:
     tour = _Tour(project, url)
+    yield from _find_changes(tour)
+    yield from _check_a_judge(tour)
+
+
+def _find_changes(tour: "_Tour") -> Iterator[Run]:
+    def version(model: str) -> Suite:
+        return tour.suite("suite.yaml", ("model: faq-v1", f"model: {model}"))
+
     _say("First the bot as it is today, which becomes the baseline.")
-    old = tour.run("suite.yaml", "faq-v1", name="Keywords")
-    if old.status != Run.Status.COMPLETED:
-        raise click.Abort
+    old = _run(version("faq-v1"), name="Keywords")
     pin_baseline(old, actor=local_actor())
     yield old
-    _say("Then a new version. Is the change real?")
-    yield tour.run("suite.yaml", "faq-v2", name="Word stems", baseline=old)
+    _say("Then a version that reads less. The run stops as soon as the comparison is settled.")
+    early = {"until_decided": True, "concurrency": 2}
+    yield _run(version("faq-short"), name="First words only", baseline=old, **early)
+    _say("Then one that matches word stems. Is the change real?")
+    yield _run(version("faq-v2"), name="Word stems", baseline=old)
+
+
+def _check_a_judge(tour: "_Tour") -> Iterator[Run]:
+    actor = local_actor()
+    _say("Now a judge grades a bot that guesses. 100 model-labelled answers check the judge.")
+    run = _run(tour.suite("judged.yaml"), name="Lenient rubric")
+    queue = create_queue(run, instructions="Does this answer the customer's question?", actor=actor)
+    import_labels(queue, tour.folder / "model-labels.csv", model_labelled=True, actor=actor)
+    yield run
+    _say("The judge is too generous. The same replies are scored again, by a stricter rubric.")
+    stricter = tour.suite("judged.yaml", (LENIENT_RUBRIC, STRICT_RUBRIC))
+    yield _play(
+        rescore_run(run, stricter, RunOptions(name="Strict rubric"), actor=actor, local=True)
+    )
+    click.echo("\n".join(calibration_lines(calibrate(queue))) + "\n", err=True)
 
 
 class _Tour:
@@ -36,18 +67,30 @@ class _Tour:
         self._project = project
         self._url = url
         self._source = examples.FOLDER / "faq"
-        self._folder = settings.HOME / "demo"
+        self.folder = settings.HOME / "demo"
         shutil.copytree(
-            self._source, self._folder, dirs_exist_ok=True, copy_function=shutil.copyfile
+            self._source, self.folder, dirs_exist_ok=True, copy_function=shutil.copyfile
         )
 
-    def run(self, file: str, model: str, **options: Any) -> Run:
+    def suite(self, file: str, *edits: tuple[str, str]) -> Suite:
         text = (self._source / file).read_text(encoding="utf-8")
-        path = self._folder / file
-        text = text.replace(STAND_IN_URL, self._url).replace("model: faq-v1", f"model: {model}")
+        for old, new in ((STAND_IN_URL, self._url), *edits):
+            text = text.replace(old, new)
+        path = self.folder / file
         path.write_text(text, encoding="utf-8")
-        suite = playing.load_suite(self._project, path, overwrite=True)
-        return playing.play(create_run(suite, RunOptions(**options), actor=local_actor()))
+        return playing.load_suite(self._project, path, overwrite=True)
+
+
+def _run(suite: Suite, **options: Any) -> Run:
+    return _play(create_run(suite, RunOptions(**options), actor=local_actor()))
+
+
+def _play(run: Run) -> Run:
+    run = playing.play(run)
+    if run.status != Run.Status.COMPLETED:
+        click.echo(run.stop_message, err=True)
+        raise click.Abort
+    return run
 
 
 def _say(text: str) -> None:

@@ -70,7 +70,7 @@ def most_stems(question: str) -> str:
 
 
 def first_words(question: str) -> str:
-    return first_keyword(" ".join(question.split()[:3]))
+    return first_keyword(" ".join(question.split()[:2]))
 
 
 def never_sorry(question: str) -> str:

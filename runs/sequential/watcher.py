@@ -7,6 +7,9 @@ decision at the same case, whichever replies came first.
 from itertools import groupby
 from operator import attrgetter
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
 from datasets.services import load_cases
 from evalsite.errors import EvalsiteError
 from runs.engine.lifecycle import request_stop
@@ -23,7 +26,7 @@ LEAD_CASES = 24
 LEAD_WAVES = 4
 LEAD_SHARE = 0.2
 
-_COLUMNS = ("position", "case_id", "case_name", "fingerprint", "status", "outputs")
+_COLUMNS = ("position", "case_id", "case_name", "fingerprint", "status")
 
 
 class Watcher:
@@ -89,8 +92,9 @@ class Watcher:
         numbers = (start, start + max(per_case, TRIALS_IN_A_STRETCH) - 1)
         rows = Trial.objects.filter(run_id=self._run.id, number__range=numbers).order_by("number")
         trials: list[TrialRow] = []
-        for number, target, *columns in rows.values_list("number", "target", *_COLUMNS):
-            trial = TrialRow(*columns, target=target)  # type: ignore[misc]
+        as_stored = Cast("outputs", TextField())
+        for number, target, *columns in rows.values_list("number", "target", *_COLUMNS, as_stored):
+            trial = TrialRow(*columns)._replace(target=target)
             if number != start + len(trials) or trial.status == PLAYED:
                 break
             trials.append(trial)

@@ -3,7 +3,7 @@ description: Does the shop's FAQ bot give the right answer? The questions are mo
 target:
   url: http://127.0.0.1:1/v1          # `evalsite demo` fills in the bot's port
   model: faq-v1
-  price: {input: 0, output: 0}
+  price: {input: 2.5, output: 10}     # made up, so that there is a bill to show
 dataset: questions.csv
 prompt: "${{question}}"
 metrics:

@@ -1,0 +1,74 @@
+"""Runs of 2,000 pass/fail cases, judged by the product's own tests, with no database."""
+
+import random
+from collections import Counter
+from statistics import median
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from runs.results.trials import CaseResult
+from runs.sequential.contest import Contest
+from runs.sequential.last_look import after_early_looks
+from runs.statistics.paired import paired_difference, within_margin
+
+CASES = 2000
+RULES = SimpleNamespace(keys=["m::o"], outputs={"m::o": None}, weights={0: 1.0})
+
+
+class Ending(NamedTuple):
+    cases: int
+    interval: tuple[float, float]
+
+    @property
+    def verdict(self):
+        low, high = self.interval
+        return "better" if low > 0 else "worse" if high < 0 else "undecided"
+
+
+def case(name, *values, lost=0):
+    known = [value for value in values if value is not None]
+    score = sum(known) / len(known) if known else None
+    return CaseResult(0, 0, str(name), str(name), values, score, False, 0, 1, lost, lost)
+
+
+def chances(drop):
+    """Each case's chance to pass before and after, the easiest first.
+
+    A fifth are a coin toss, so a tenth flip by chance. The drop takes the hardest sure passes.
+    """
+    broken = round(drop * CASES)
+    sure, tosses = CASES * 7 // 10, CASES // 5
+    hopeless = CASES - sure - tosses
+    return (
+        [(1, 1)] * (sure - broken) + [(1, 0)] * broken + [(0.5, 0.5)] * tosses + [(0, 0)] * hopeless
+    )
+
+
+def play(seed, drop, *, by_difficulty=False, margin=None):
+    luck = random.Random(seed)
+    dataset = chances(drop)
+    if not by_difficulty:
+        luck.shuffle(dataset)
+    results = [[float(luck.random() < chance) for chance in both] for both in dataset]
+    contest = Contest((case(n, old) for n, (old, _) in enumerate(results)), RULES, RULES, margin)
+    order = list(range(CASES))
+    random.Random(luck.getrandbits(128)).shuffle(order)  # as a run does, by its id
+    for n in order:
+        contest.add(case(n, results[n][1]))
+        if contest.decided_after:
+            return Ending(contest.decided_after, contest.result()["interval"])
+    pairs = Counter(((old,), (new,)) for old, new in results)
+    return Ending(CASES, after_early_looks(paired_difference(pairs, {0: 1.0})).interval)
+
+
+def measure(rounds, drop, **options):
+    endings = [play(seed, drop, **options) for seed in range(rounds)]
+    verdicts = Counter(each.verdict for each in endings)
+    inside = [within_margin(each.interval, options.get("margin") or 0) for each in endings]
+    return {
+        "median_cases": median(each.cases for each in endings),
+        "worse": verdicts["worse"] / rounds,
+        "better": verdicts["better"] / rounds,
+        "inside_margin": inside.count(True) / rounds,
+        "covered": sum(low <= -drop <= high for _, (low, high) in endings) / rounds,
+    }

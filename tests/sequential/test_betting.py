@@ -1,0 +1,115 @@
+"""The sequential test, with no database. `tests.benchmarks.stopping` runs the long forms."""
+
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from runs.sequential.betting import SequentialTest
+from runs.sequential.contest import Contest
+from runs.sequential.last_look import after_early_looks
+from runs.statistics.paired import paired_difference
+from tests.sequential.experiments import RULES, case, measure
+
+
+@pytest.mark.parametrize("by_difficulty", [False, True])
+def test_a_ten_point_drop_is_called_within_a_tenth_of_the_cases(by_difficulty):
+    found = measure(100, 0.10, by_difficulty=by_difficulty)
+    assert found["median_cases"] <= 200
+    assert found["worse"] == 1
+    assert found["covered"] >= 0.95
+
+
+@pytest.mark.parametrize("by_difficulty", [False, True])
+def test_an_unchanged_system_is_seldom_called_better_or_worse(by_difficulty):
+    found = measure(60, 0.0, by_difficulty=by_difficulty)
+    assert found["worse"] + found["better"] <= 0.05
+    assert found["median_cases"] == 2000
+
+
+def test_a_margin_is_settled_early_for_an_unchanged_system():
+    found = measure(30, 0.0, margin=0.05)
+    assert found["inside_margin"] == 1
+    assert found["median_cases"] < 600
+
+
+def test_the_interval_and_the_p_value_agree_with_the_decision():
+    luck, test = random.Random(3), SequentialTest()
+    while not test.is_decided:
+        assert test.p_value >= 0.05
+        change = luck.gauss(0.1, 0.2)
+        test.add(change, change)
+    low, high = test.interval
+    assert 0 < low < 0.1 < high
+    assert test.p_value <= 0.05
+    for _ in range(500):
+        test.add(change := luck.gauss(0.1, 0.2), change)
+    assert low < test.interval[0] < 0.1 < test.interval[1] < high
+
+
+def test_later_cases_never_turn_a_decision_around():
+    test = SequentialTest()
+    for change in [-1.0] * 20 + [1.0] * 300:
+        test.add(change, change)
+    assert test.interval[1] < 0
+
+
+@pytest.mark.parametrize("boundary", [-1.0, 0.0])
+def test_the_widest_margin_and_the_largest_changes_are_no_fault(boundary):
+    test = SequentialTest(boundary)
+    for _ in range(30):
+        test.add(1.0, 1.0)
+    assert test.is_decided
+    assert 0 < test.interval[0] < test.interval[1] == 1
+
+
+def test_a_candidate_that_errs_on_its_hard_cases_is_not_called_better():
+    def decided(lost):
+        contest = Contest((case(n, n % 2 * 1.0) for n in range(400)), RULES, RULES)
+        for n in range(400):
+            contest.add(case(n, None, lost=1) if lost and n % 2 else case(n, 1.0))
+        return contest.decided_after
+
+    assert decided(lost=False) < 30
+    assert decided(lost=True) is None
+
+
+def test_errors_are_not_called_worse():
+    contest = Contest((case(n, 1.0) for n in range(200)), RULES, RULES)
+    for n in range(200):
+        contest.add(case(n, None, lost=1))
+    assert contest.decided_after is None
+
+
+def test_the_test_is_about_the_runs_score_when_a_metric_skips_cases():
+    """The first output gains 10 points on all cases; the second loses 60 on a fifth of them."""
+    rules = SimpleNamespace(keys=["a", "b"], outputs={"a": 0, "b": 0}, weights={0: 1.0, 1: 1.0})
+    contest = Contest((case(n, 0.5, None if n % 5 else 1.0) for n in range(3000)), rules, rules)
+    for n in range(3000):
+        contest.add(case(n, 0.6, None if n % 5 else 0.4))
+    low, high = contest.result()["interval"]
+    assert low < (0.1 - 0.6) / 2 < high < -0.15
+
+
+def test_renamed_cases_pair_by_content_and_changed_ones_not_at_all():
+    def decided(change):
+        contest = Contest((case(n, 1.0) for n in range(50)), RULES, RULES)
+        for n in range(50):
+            after = case(n, 0.0)
+            setattr(after, change, f"new {n}")
+            contest.add(after)
+        return contest.decided_after
+
+    assert decided("name") < 20
+    assert decided("fingerprint") is None
+
+
+@pytest.mark.parametrize(("broke", "verdict"), [(16, "undecided"), (20, "worse")])
+def test_the_last_look_is_stricter_than_an_only_look(broke, verdict):
+    pairs = Counter({((1.0,), (0.0,)): broke, ((0.0,), (1.0,)): 5, ((1.0,), (1.0,)): 200})
+    only = paired_difference(pairs, {0: 1.0})
+    last = after_early_looks(only)
+    assert (only.verdict, last.verdict) == ("worse", verdict)
+    assert last.interval[0] < only.interval[0] < only.interval[1] < last.interval[1]
+    assert (last.interval[1] < 0) == (verdict == "worse")
