@@ -38,7 +38,8 @@ def some_names(names: list[str], shown: int = NAMES_SHOWN) -> SafeString:
         return markup.NOTHING
     more = f"+{len(names) - shown}" if len(names) > shown else ""
     return format_html(
-        '<span class="names" title="{}"><span class="truncate">{}</span><span class="count">{}</span></span>',
+        '<span class="names" title="{}"><span class="truncate">{}</span>'
+        '<span class="count">{}</span></span>',
         ", ".join(names),
         ", ".join(names[:shown]),
         more,

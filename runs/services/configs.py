@@ -1,5 +1,6 @@
 """Saves, finds and deletes run configurations."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,9 @@ from runs.services.schedules import checked_schedule, keep_schedule
 from suites.models import Suite
 from suites.services import check_suite
 from suites.services.freezing import repeated_targets
+from suites.spec import MAX_NAME_LENGTH
+
+MOST_REPEATS = 1000
 
 
 @transaction.atomic
@@ -36,7 +40,8 @@ def save_config(config: RunConfig, *, actor: str, **values: Any) -> RunConfig:
         values["schedule"] = checked_schedule(values["schedule"])
     for name, value in values.items():
         setattr(config, name, value)
-    config.schedule_error = ""
+    config.name, config.schedule_error = _checked_name(config.name), ""
+    _check_numbers(config)
     try:
         config.save()
     except IntegrityError:
@@ -49,6 +54,15 @@ def save_config(config: RunConfig, *, actor: str, **values: Any) -> RunConfig:
     keep_schedule(config.pk, config.schedule)
     audit.record(actor, "create" if is_new else "update", config)
     return config
+
+
+@transaction.atomic
+def stop_schedule(config: RunConfig, *, actor: str) -> None:
+    """Unlike saving, this works on a configuration that can no longer be run."""
+    config.schedule = config.schedule_error = ""
+    config.save()
+    keep_schedule(config.pk, "")
+    audit.record(actor, "update", config)
 
 
 @transaction.atomic
@@ -90,6 +104,20 @@ def _named(rows: Any, name_or_id: str) -> list[Any]:
         kind = rows.model._meta.verbose_name
         raise NotFound(f"There is no {kind} '{text}'.{suggest(text, known)}")
     return found
+
+
+def _checked_name(name: str) -> str:
+    if not 0 < len(name := storable(name).strip()) <= MAX_NAME_LENGTH:
+        raise InvalidInput(Problem(f"A name has 1 to {MAX_NAME_LENGTH} characters.", ("name",)))
+    return name
+
+
+def _check_numbers(config: RunConfig) -> None:
+    if config.repeats is not None and not 1 <= config.repeats <= MOST_REPEATS:
+        message = f"A case is run from 1 to {MOST_REPEATS:,} times."
+        raise InvalidInput(Problem(message, ("repeats",)))
+    if config.budget is not None and not 0 < config.budget < math.inf:
+        raise InvalidInput(Problem("A budget is a number of US dollars above 0.", ("budget",)))
 
 
 def _check_agents(suite: Suite, targets: Sequence[Target]) -> None:

@@ -16,6 +16,7 @@ from runs.services.options import options_of
 
 ACTOR = "schedule"
 CRON_FIELDS = 5
+LONGEST = 100
 
 
 def checked_schedule(text: str) -> str:
@@ -23,12 +24,12 @@ def checked_schedule(text: str) -> str:
     schedule = " ".join(text.lower().split())
     try:
         # croniter would read a sixth field as seconds.
-        if len(schedule.split()) > CRON_FIELDS:
+        if len(schedule.split()) > CRON_FIELDS or len(schedule) > LONGEST:
             raise CroniterError
         next_due(schedule)
     except (CroniterError, ValueError):
         message = (
-            f"'{text}' is not a cron expression that ever comes due. Give the minute, hour, day, "
+            f"'{text:.{LONGEST}}' is not a cron expression that ever comes due. Give the minute, hour, day, "
             "month and weekday, such as `0 3 * * *` for 03:00 every day."
         )
         raise InvalidInput(Problem(message, ("schedule",))) from None
