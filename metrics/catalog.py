@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
+from metrics.config import service_url
 from metrics.interface import JudgedMetric, Metric
 
 ENTRY_POINT_GROUP = "evalsite.metrics"
@@ -54,6 +55,11 @@ def runs_in_service(metric: type[Metric]) -> bool:
 
 def is_installed(metric: type[Metric]) -> bool:
     return metric.library is None or find_spec(metric.library) is not None
+
+
+def is_available(metric: type[Metric]) -> bool:
+    """Whether a run can use it. The operator's own service has the libraries in our place."""
+    return is_installed(metric) or service_url() is not None
 
 
 def library_version(metric: type[Metric]) -> str | None:

@@ -46,6 +46,8 @@ def check_provider_config(declaration: Declaration, config: dict[str, Any]) -> N
 def type_problem(error: msgspec.ValidationError, root: str) -> Problem:
     message, _, place = str(error).partition(" - at `$")
     path = [int(index) if index else name for name, index in re.findall(r"\.(\w+)|\[(\d+)]", place)]
+    if missing := re.fullmatch(r"Object missing required field `(.+)`", message):
+        return Problem("A value is required.", (root, *path, missing[1]), "REQUIRED")
     return Problem(f"{message}.", (root, *path), "TYPE")
 
 

@@ -10,7 +10,7 @@ from django.utils.safestring import mark_safe
 
 from evalsite.errors import InvalidInput, NotFound, suggest
 from evalsite.jsontext import as_text
-from metrics.catalog import INSTALL_HINT, all_metrics, is_installed, needs_judge
+from metrics.catalog import INSTALL_HINT, all_metrics, is_available, needs_judge
 from metrics.configuration import build
 from metrics.declarations import Declaration, declare
 from metrics.judging.llm_judge import LlmJudge
@@ -90,7 +90,7 @@ def local_entries() -> list[Entry]:
         _entry(
             declare(metric),
             needs_judge=needs_judge(metric),
-            install_hint=None if is_installed(metric) else INSTALL_HINT,
+            install_hint=None if is_available(metric) else INSTALL_HINT,
         )
         for metric in all_metrics().values()
     ]

@@ -1,6 +1,6 @@
 """Users' regular expressions, with a limit on their time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
@@ -32,7 +32,7 @@ def matches(pattern: str, text: str, *, whole: bool) -> bool:
 
 @cache
 def with_timed_patterns(validator: Any) -> Any:
-    """A JSON Schema validator class whose `pattern` keyword keeps to the limit."""
+    """A JSON Schema validator class whose keywords that read patterns keep to the limit."""
     from jsonschema import ValidationError
     from jsonschema.validators import extend
 
@@ -40,4 +40,23 @@ def with_timed_patterns(validator: Any) -> Any:
         if isinstance(instance, str) and not matches(pattern, instance, whole=False):
             yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
-    return extend(validator, {"pattern": pattern})
+    def pattern_properties(checker: Any, patterns: Any, instance: Any, _: Any) -> Iterator[Any]:
+        for name, pattern in _matching_keys(patterns, instance):
+            yield from checker.descend(instance[name], patterns[pattern], path=name)
+
+    def additional_properties(checker: Any, allowed: Any, instance: Any, schema: Any) -> Any:
+        matched = dict(_matching_keys(schema.get("patternProperties", ()), instance))
+        named = {"properties": schema.get("properties", {}) | matched}
+        return validator.VALIDATORS["additionalProperties"](checker, allowed, instance, named)
+
+    keywords = {
+        "pattern": pattern,
+        "patternProperties": pattern_properties,
+        "additionalProperties": additional_properties,
+    }
+    return extend(validator, keywords)
+
+
+def _matching_keys(patterns: Iterable[str], instance: Any) -> Iterator[tuple[str, str]]:
+    names = instance if isinstance(instance, dict) else ()
+    return ((name, each) for each in patterns for name in names if matches(each, name, whole=False))

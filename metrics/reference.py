@@ -4,8 +4,16 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
+from metrics.catalog import built_in_metrics
 from metrics.inputs import obvious_source
-from metrics.listing import Entry, Parameter
+from metrics.listing import Entry, Parameter, local_entries
+
+INTRODUCTION = """\
+# Metric reference
+
+The inputs, settings and outputs of each built-in metric. [Metrics](../metrics.md) says how to use
+them. `evalsite metrics --reference > docs/reference/metrics.md` writes this page from the code.
+"""
 
 
 def example_for(entry: Entry) -> str:
@@ -27,7 +35,23 @@ def as_markdown(entry: Entry) -> str:
         *(("Output", f"`{each.name}`", each.span, each.description) for each in entry.outputs),
     ]
     table = _table(("", "Name", "Type", "Meaning"), rows)
-    return f"### `{entry.id}`\n\n**{entry.display_name}.** {entry.description}\n\n{table}\n"
+    return f"## `{entry.id}`\n\n**{entry.display_name}.** {entry.description}\n\n{table}\n"
+
+
+def reference_page() -> str:
+    """The manual's `reference/metrics.md`."""
+    entries = [each for each in local_entries() if each.id in built_in_metrics()]
+    rows = [
+        (
+            f"[`{each.id}`](#{each.id.replace('.', '')})",
+            each.display_name,
+            each.kind,
+            ", ".join(f"`{output.name}`" for output in each.outputs),
+        )
+        for each in entries
+    ]
+    index = _table(("Type", "Name", "Scored by", "Outputs"), rows)
+    return "\n".join([INTRODUCTION, f"{index}\n", *map(as_markdown, entries)])
 
 
 def _parameter_row(role: str, parameter: Parameter) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import to_json
 from evalsite.targets.spec import FrozenTarget
-from metrics.catalog import INSTALL_HINT, is_installed, library_version, runs_in_service
+from metrics.catalog import INSTALL_HINT, is_available, library_version, runs_in_service
 from metrics.configuration import build, check_provider_config, configure
 from metrics.inputs import FITTERS, STEP_COLUMNS, WrongShape, obvious_source
 from metrics.interface import JudgedMetric, Metric
@@ -47,7 +47,7 @@ def check_metric(
         _outputs(definition, configured, spec)
         if isinstance(configured, JudgedMetric) and not has_judge:
             _judge(project, definition, configured, None)
-        if definition.metric and not is_installed(definition.metric):
+        if definition.metric and not is_available(definition.metric):
             refuse(f"{spec.type} is not installed. {INSTALL_HINT}", "type")
     except InvalidInput as error:
         problems += error.problems

@@ -121,4 +121,5 @@ def _validator(schema: Schema) -> "Validator":
 
     # An empty registry: the default one would fetch a `$ref` from the network.
     timed = with_timed_patterns(validator_for(schema, Draft202012Validator))
-    return timed(schema, registry=Registry())
+    # A `$ref` back to a root that names its `$schema` would switch to the untimed class.
+    return timed({k: v for k, v in schema.items() if k != "$schema"}, registry=Registry())

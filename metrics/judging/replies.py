@@ -9,6 +9,8 @@ from metrics.interface import NotScorable
 END_OF_REASONING = "</think>"
 MAX_BRACES_TRIED = 200
 _CODE_BLOCK_START = re.compile(r"```\w*\s*$")
+# As a number, NaN would be within every range. As text, it fails the schema.
+_decoder = json.JSONDecoder(strict=False, parse_constant=str)
 
 
 def read_verdict(reply: str, prompt: str) -> Any:
@@ -43,7 +45,7 @@ def read_verdict(reply: str, prompt: str) -> Any:
 def _whole(text: str) -> Any:
     block = re.fullmatch(r"(?s)```\w*(.*)```", text.strip())
     try:
-        value = json.loads(block[1] if block else text, strict=False)
+        value = _decoder.decode(block[1] if block else text)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict | list) else None
@@ -51,14 +53,13 @@ def _whole(text: str) -> Any:
 
 def _objects(text: str) -> list[tuple[Any, int, int]]:
     """Each outermost JSON object, with its start and end."""
-    decoder = json.JSONDecoder(strict=False)
     found: list[tuple[Any, int, int]] = []
     position = 0
     for _ in range(MAX_BRACES_TRIED):
         if (start := text.find("{", position)) < 0:
             return found
         try:
-            value, position = decoder.raw_decode(text, start)
+            value, position = _decoder.raw_decode(text, start)
             found.append((value, start, position))
         except (ValueError, RecursionError):
             position = start + 1

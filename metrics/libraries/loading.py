@@ -1,9 +1,11 @@
 """Imports a library on first use, once its telemetry and `.env` loading are off."""
 
 import asyncio
+import io
 import os
 import threading
 import warnings
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -45,7 +47,8 @@ async def adapter_for(library: str) -> Any:
 
 
 def _load(library: str) -> Any:
-    with _importing:
+    # DeepEval prints a warning about its read-only mode, which is what we asked for.
+    with _importing, redirect_stdout(io.StringIO()):
         silence_libraries()
         try:
             _adapters[library] = import_module(f"metrics.libraries.adapters.{library}")

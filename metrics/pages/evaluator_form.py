@@ -36,7 +36,7 @@ class EvaluatorForm(Form):
         "and the expected output, so the prompt needs no variables.",
     )
     required_inputs = forms.MultipleChoiceField(
-        label="The prompt can't do without",
+        label="Each case must have",
         choices=OPTIONAL_INPUTS,
         required=False,
         widget=forms.CheckboxSelectMultiple,

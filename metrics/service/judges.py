@@ -42,11 +42,9 @@ class Judges:
 
     @classmethod
     def from_file(cls, path: Path) -> "Judges":
-        from ruamel.yaml import YAML, YAMLError
-
         try:
-            return cls(msgspec.convert(YAML(typ="safe", pure=True).load(path) or {}, JudgesFile))
-        except (YAMLError, msgspec.ValidationError) as error:
+            return cls(msgspec.yaml.decode(path.read_bytes(), type=JudgesFile | None))
+        except msgspec.DecodeError as error:
             raise InvalidInput(Problem(" ".join(str(error).split()), file=str(path))) from error
 
     def access_for(self, metric: JudgedMetric) -> JudgeAccess:

@@ -58,7 +58,9 @@ def metrics_tab(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 @edit_page
 def choose_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = _with_dataset(scope.get(Suite, pk))
-    entries = catalog_entries(scope.all(ProviderMetric)) + evaluator_entries(scope.all(Evaluator))
+    entries = _everyday_first(
+        catalog_entries(scope.all(ProviderMetric)) + evaluator_entries(scope.all(Evaluator))
+    )
     context = {"suite": suite, "grid": ChoiceGrid(request, entries, exclude=["id"])}
     return render(request, "suites/metrics_tab/choose.html", context)
 
@@ -131,6 +133,11 @@ def _configure(
         "editing": replacing is not None,
     }
     return render(request, "suites/metrics_tab/configure.html", context)
+
+
+def _everyday_first(entries: list[Entry]) -> list[Entry]:
+    """The libraries' metrics, which have dotted names, would bury the project's evaluators."""
+    return sorted(entries, key=lambda entry: ("." in entry.id, entry.needs_judge))
 
 
 def _readiness(form: MetricForm, problems: list[Problem]) -> dict[str, Any]:

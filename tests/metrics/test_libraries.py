@@ -1,6 +1,7 @@
 """The judged metrics, through the real libraries in the real service, with a scripted judge."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_the_details_keep_the_reason_the_cost_and_the_sentence_splitter(evaluate
     )
     assert evaluate("ragas.faithfulness")["score"]["details"]["reason"] == "r"
     splitter = evaluate("aidial_rag_eval.nli")["inference"]["details"]["sentence_splitter"]
-    assert splitter in ("en_core_web_sm", "sentencizer")
+    assert splitter == ("en_core_web_sm" if find_spec("en_core_web_sm") else "sentencizer")
 
 
 G_EVAL = CASES["deepeval.g_eval"].config
@@ -150,7 +151,7 @@ def test_a_failing_judge_is_named_and_not_asked_again(evaluate, judge, metric):
 
 
 def test_a_run_keeps_a_judges_limits_across_library_metrics_and_llm_judge(
-    remote_service, make_suite, play, judge_server, scores_of
+    remote_service, make_echo_suite, play, judge_server, scores_of
 ):
     replies = {
         "passed": '{"reason": "r", "passed": true}',
@@ -160,7 +161,7 @@ def test_a_run_keeps_a_judges_limits_across_library_metrics_and_llm_judge(
         replies["verdict" if "verdict" in request.prompt else "passed"], delay=0.01
     )
     context = {"retrieved_contexts": {"constant": ["a", "b"]}, "reference": {"data": "a"}}
-    suite = make_suite(
+    suite = make_echo_suite(
         6,
         judge=judge_server.target(limits={"concurrency": 2}, price={"input": 1, "output": 1}),
         metrics=[

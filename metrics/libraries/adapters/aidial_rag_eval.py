@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -116,6 +117,7 @@ async def infer(
     if inference.error:
         raise inference.error
     if mistake := next(filter(None, result.errors), None):
-        raise NotScorable(f"The judge's answer doesn't fit what was asked: {mistake}")
+        cause = re.sub(r"^AssertionError\('(.*)'\)$", r"\1", str(mistake))
+        raise NotScorable(f"The judge's answer doesn't fit what was asked: {cause}.")
     details = {"json_explanation": result.json, "highlight": result.highlight}
     return Value(result.inference, details | {"sentence_splitter": SPLITTER})

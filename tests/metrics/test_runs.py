@@ -1,0 +1,196 @@
+"""Metrics within a run: inputs, conditions, validity, and judges or services that fail."""
+
+import threading
+
+import pytest
+
+from evalsite.errors import InvalidInput
+from metrics import catalog
+from metrics.service import client
+from metrics.service.child import child
+from runs.models import Step
+from suites.services import check_suite, freeze
+from tests.fixtures.model_server import Answer
+from tests.fixtures.runs import EXACT
+
+NO_RETRIES = {"retries": 0}
+
+
+def answers(run):
+    steps = Step.objects.filter(trial__run=run).order_by("trial__number")
+    return [step.columns["answer"] for step in steps]
+
+
+def test_obvious_inputs_need_no_binding_and_numbers_are_read_as_text(make_echo_suite, play):
+    metrics = [
+        {"type": "exact_match"},
+        {"type": "contains"},
+        {"type": "numeric_match"},
+        {"type": "latency_limit", "config": {"max_ms": 1e6}},
+    ]
+    cases = [{"q": "11", "Expected Answer": 11}, {"q": "711", "Expected Answer": 11}]
+
+    trials = play(make_echo_suite(cases, metrics=metrics)).trials.order_by("number")
+
+    assert [list(each.outputs.values())[:4] for each in trials] == [[1, 1, 1, 1], [0, 0, 0, 1]]
+
+
+def test_a_condition_picks_the_steps(make_echo_suite, play, scores_of):
+    conditions = {
+        "turn.last": [1, 3],
+        "turn.index = 0 and turn.total = 2": [0, 2],
+        "request.last": [2, 3],
+        'request.name = "first" and request.index < request.total': [0, 1],
+        'data.q = "two"': [1, 3],
+        'response.answer = "one"': [0, 2],
+        "$exists(response.nothing)": [],
+    }
+    body = {"messages": [{"role": "user", "content": "${{q}}"}]}
+    suite = make_echo_suite(
+        [{"a": "two", "turns": [{"q": "one"}, {"q": "two"}]}],
+        prompt=None,
+        requests=[{"name": name, "body": body} for name in ("first", "second")],
+        metrics=[EXACT | {"name": each, "condition": each} for each in conditions],
+    )
+
+    run = play(suite)
+
+    assert {name: [each.step for each in scores_of(run, name)] for name in conditions} == conditions
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"condition": "data.q"}, "must be true or false"),
+        ({"condition": "$number(data.q) > 1"}, "The condition failed"),
+        ({"type": "multiple_sets_comparison"}, "needs an object, but the response column 'answer'"),
+    ],
+)
+def test_one_metrics_error_leaves_the_others(make_echo_suite, play, changes, cause):
+    suite = make_echo_suite(1, metrics=[EXACT, EXACT | {"name": "broken"} | changes])
+
+    trial = play(suite).trials.get()
+
+    assert (trial.status, trial.outputs) == ("metric_error", {"correct::exact_match": 1})
+    assert cause in trial.error
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"type": "exact_mach"}, "exact_match"),
+        ({"name": "a::b"}, "can't contain ::"),
+        ({"condition": "turn.lats"}, "There is no turn.lats"),
+        ({"condition": "turn.last and"}, "condition"),
+        ({"condition": "name() = 'a'"}, "name"),
+        ({"condition": "true or " * 250 + "true"}, "at most 2,000"),
+        ({"config": {"trim": True}}, "no setting 'trim'"),
+        ({"inputs": {"ground_truth": {"data": "gone"}}}, "no field 'gone'"),
+        ({"inputs": {"ground_truth": {"response": "gone"}}}, "no response column 'gone'"),
+        ({"inputs": {}}, "'ground_truth' needs a field"),
+        ({"type": "regex_match", "inputs": {}, "config": {"pattern": "("}}, "not a regular"),
+        ({"type": "llm_judge", "inputs": {}, "config": {"prompt": "Kind?"}}, "needs a judge"),
+    ],
+)
+def test_an_invalid_metric_keeps_its_suite_from_running(make_suite, changes, cause):
+    cases = [{"country": "Peru", "a": "Lima"}]
+
+    with pytest.raises(InvalidInput, match=cause):
+        freeze(make_suite(cases=cases, metrics=[EXACT | changes]))
+
+
+def test_without_the_extra_a_suite_says_how_to_install_it(make_suite, judge_server, monkeypatch):
+    monkeypatch.setattr(catalog, "find_spec", lambda _: None)
+
+    with pytest.raises(InvalidInput, match=r"pip install 'evalsite\[judges]'"):
+        make_suite(judge=judge_server.target(), metrics=[{"type": "ragas.answer_relevancy"}])
+
+
+def test_the_extra_is_needed_only_where_the_service_runs(make_suite, judge_server, monkeypatch):
+    monkeypatch.setattr(catalog, "find_spec", lambda _: None)
+    monkeypatch.setenv("EVALSITE_METRICS_URL", judge_server.origin)
+    suite = make_suite(judge=judge_server.target(), metrics=[{"type": "ragas.answer_relevancy"}])
+
+    assert check_suite(suite) == []
+
+
+def test_a_slow_judge_leaves_no_hole_and_its_usage_is_kept(
+    make_echo_suite, play, judge_server, scores_of
+):
+    verdict = Answer('{"reason": "It agrees.", "passed": true}', usage=(100, 10), delay=0.05)
+    judge_server.respond = lambda _: verdict
+    judge = judge_server.target(price={"input": 1, "output": 10}, limits={"concurrency": 2})
+    metric = {"evaluator": "correctness", "inputs": {"expected_output": {"data": "a"}}}
+
+    run = play(make_echo_suite(7, judge=judge, metrics=[metric]))
+
+    kept = [(s.outputs, s.details["reason"], s.input_tokens, s.cost) for s in scores_of(run)]
+    assert kept == [({"passed": 1}, "It agrees.", 100, pytest.approx(0.0002))] * 7
+    assert run.status == "completed"
+    assert judge_server.peak_in_flight <= 2
+
+
+def test_a_judge_that_is_down_gives_metric_errors_and_the_replies_are_kept(
+    make_echo_suite, play, refusing_url
+):
+    metrics = [EXACT, {"evaluator": "helpfulness"}]
+    judge = {"name": "down", "url": refusing_url, "model": "m"}
+
+    run = play(make_echo_suite(12, judge=judge, metrics=metrics, run=NO_RETRIES))
+
+    assert answers(run) == [f"q{number}" for number in range(12)]
+    for trial in run.trials.all():
+        assert (trial.status, trial.outputs) == ("metric_error", {"correct::exact_match": 1})
+        assert "The judge 'down' failed" in trial.error
+
+
+def test_a_service_that_is_killed_mid_run_is_started_again(
+    plugin, make_echo_suite, play, judge_server, model_server, monkeypatch
+):
+    monkeypatch.setenv("JUDGE_KEY", "the-judges-key")
+    monkeypatch.setenv("EVALSITE_TARGET_VARIABLES", f"*:JUDGE_KEY={judge_server.url}")
+    judge_server.key = "the-judges-key"
+    killed, once = [], threading.Lock()
+
+    def respond(_):
+        if len(judge_server.requests) >= 3 and once.acquire(blocking=False):
+            killed.append(child.process)
+            child.process.kill()
+        return '{"passed": true}'
+
+    judge_server.respond = respond
+    judge = judge_server.target(api_key_env="JUDGE_KEY")
+    metrics = [{"type": "politeness"}, {"type": "brevity"}]
+
+    run = play(make_echo_suite(10, judge=judge, metrics=metrics))
+
+    outputs = {"politeness::polite": 1, "brevity::brief": 1}
+    assert [(trial.error, trial.outputs) for trial in run.trials.all()] == [("", outputs)] * 10
+    assert child.process not in (None, killed[0])
+    assert len(model_server.requests) == 10
+
+
+def test_a_child_service_ends_with_its_parent(plugin):
+    child.ensure_running()
+
+    child.process.communicate(timeout=60)  # closes its input, as the death of a parent does
+
+    assert child.running() is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [(Answer(drop=True), "can't be reached"), (Answer(status=401), "EVALSITE_METRICS_TOKEN")],
+)
+def test_an_operators_service_that_fails_gives_metric_errors(
+    plugin, make_echo_suite, play, judge_server, monkeypatch, answer, cause
+):
+    judge_server.respond = lambda _: answer
+    monkeypatch.setenv("EVALSITE_METRICS_URL", judge_server.origin)
+    monkeypatch.setattr(client, "WAITS_S", (0, 0))
+
+    run = play(make_echo_suite(2, metrics=[{"type": "brevity"}]))
+
+    assert answers(run) == ["q0", "q1"]
+    assert [cause in trial.error for trial in run.trials.all()] == [True, True]
+    assert child.process is None
