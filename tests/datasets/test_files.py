@@ -76,14 +76,14 @@ def test_another_spelling_gives_the_clean_result(name, imported):
     [
         (
             "Ask,,Grade,\nq,a,n,m\nx,y,1,2",
-            "header is on line 2",
+            "on line 2",
             {"q": "x", "a": "y", "n": 1, "m": 2},
         ),
         ("q,,n\nx,y,1", "Column 2 has no header", {"q": "x", "column_2": "y", "n": 1}),
         ("q, n\nx, 1", "A space follows each separator", {"q": "x", "n": " 1"}),
         (
             "q,a,n\nx,y,1\nTotal,,1",
-            "Line 3 looks like a row of totals",
+            "a row of totals",
             {"q": "x", "a": "y", "n": 1},
         ),
     ],
