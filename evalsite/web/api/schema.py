@@ -4,8 +4,17 @@ from typing import Any
 
 from drf_spectacular import openapi
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.plumbing import get_lib_doc_excludes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
+
+
+def undocumented_bases() -> list[Any]:
+    """Classes whose docstrings are for developers, and not for the schema's readers."""
+    from evalsite.web.api.serializers import OwnedSerializer, Serializer
+    from evalsite.web.api.views import ScopedViewSet
+
+    return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, ScopedViewSet]
 
 
 class ProblemSerializer(serializers.Serializer):
@@ -55,7 +64,9 @@ class AutoSchema(openapi.AutoSchema):
             "partial_update": [tag, condition],
             "destroy": [condition],
         }
-        return by_action.get(action or "", []) if getattr(view, "queryset", None) is not None else []
+        return (
+            by_action.get(action or "", []) if getattr(view, "queryset", None) is not None else []
+        )
 
     def _get_response_bodies(self, direction: Any = "response") -> Any:
         refusal = self._get_response_for_code(ErrorSerializer, "4XX", ["application/json"])
