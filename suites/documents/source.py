@@ -78,7 +78,7 @@ def _parse_json(text: str, name: str) -> Source:
         message = (
             f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
         )
-        raise InvalidInput(Problem(message, line=error.lineno)) from error
+        raise InvalidInput(Problem(message + _json_hint(error), line=error.lineno)) from error
     except (RecursionError, ValueError) as error:
         raise InvalidInput("The JSON is nested too deeply, or has too long a number.") from error
     # JSON is YAML but for tabs and surrogates, so that reader finds its lines and repeated keys.
@@ -86,3 +86,14 @@ def _parse_json(text: str, name: str) -> Source:
     with suppress(InvalidInput):
         reader.read()
     return Source(document, name, reader.lines, reader.spellings, reader.problems)
+
+
+def _json_hint(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not before and not after:
+        return " The file is empty."
+    if after.startswith(("//", "/*", "#")):
+        return " JSON has no comments; YAML does."
+    if after.startswith("```"):
+        return " Remove the ``` lines of Markdown."
+    return " Remove the comma before it." if before.endswith(",") and after[:1] in "]}" else ""

@@ -136,6 +136,14 @@ def test_a_json_file_has_lines_too(mistakes):
 
 
 @pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "is empty"), ('{"name": "a",}', "Remove the comma"), ("// a\n{}", "no comments")],
+)
+def test_broken_json_names_its_cause(mistakes, text, cause):
+    assert cause in mistakes(text, name="suite.json")[0].message
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "This is empty."),
