@@ -1,7 +1,5 @@
 """Operators look here. Cases change only through the services, so that each change is a version."""
 
-from typing import Any
-
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -22,7 +20,7 @@ class DatasetAdmin(ReadOnlyAdmin):
     actions = ["purge"]
 
     def has_purge_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm("datasets.delete_dataset")  # type: ignore[union-attr]
+        return request.user.has_perm("datasets.delete_dataset")
 
     @admin.action(description="Purge deleted datasets that no run needs", permissions=["purge"])
     def purge(self, request: HttpRequest, datasets: QuerySet[Dataset]) -> None:
@@ -37,7 +35,7 @@ class DatasetAdmin(ReadOnlyAdmin):
 
 
 class PartOfDataset(ReadOnlyAdmin):
-    list_select_related: Any = ["dataset"]
+    list_select_related = ["dataset"]
     ordering = ["-id"]
     sortable_by = ()
 

@@ -25,7 +25,7 @@ def holds_items(fields: list[Field]) -> bool:
 
 def message_text(value: Any) -> str | None:
     """The last message's text, for an `input` or an `expectedOutput`. None for any other value."""
-    messages = value.get("messages") if isinstance(value, dict) else value
+    messages: Any = value.get("messages") if isinstance(value, dict) else value
     if messages_fault(messages):
         return None
     content = messages[-1].get("content") or ""

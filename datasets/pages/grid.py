@@ -1,7 +1,7 @@
 """The grid of a dataset's cases. A suite's Test cases tab shows it too."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 import msgspec
@@ -181,7 +181,7 @@ class CaseGrid(Grid):
 
     def selected_numbers(self) -> list[int]:
         if self.request.POST.get("select_all"):
-            return [revision.number for revision in self.matching.data]
+            return [revision.number for revision in cast(CaseRows, self.matching).data]
         chosen = self.request.POST.getlist("selected")
         return [int(each) for each in chosen if each.isdecimal() and len(each) < 19]
 

@@ -44,7 +44,7 @@ def open_rows(
     except OSError as error:
         raise InvalidInput(Problem(f"It can't be read: {error.strerror}.", file=name)) from None
     with ExitStack() as stack:
-        source = _source(name, partial(path.open, "rb"), options or ReadOptions(), stack)
+        source = _source(name, lambda: path.open("rb"), options or ReadOptions(), stack)
         source.is_small = name.lower().endswith(DELIMITED + JSON) and size <= SMALL_BYTES
         yield source
 
