@@ -14,6 +14,7 @@ from runs.api import requests
 from runs.api.requests import asked_options
 from runs.api.serializers import EstimateSerializer, RunSerializer
 from runs.estimates.estimate import estimate_run
+from runs.estimates.sample import take_sample
 from runs.listing import RunFilter, id_starts_with, listed_runs
 from runs.models import Run
 from runs.services import RunOptions
@@ -70,8 +71,9 @@ class SuiteEstimate(ScopedViewSet):
 
 
 def estimated(suite: Suite, usual: RunOptions, values: dict[str, Any]) -> Response:
-    sample = values.pop("sample")
-    estimate = estimate_run(suite, asked_options(suite, usual, values), sample=sample)
+    size = values.pop("sample")
+    options = asked_options(suite, usual, values)
+    estimate = estimate_run(suite, options, take_sample(suite, options, size))
     return Response(EstimateSerializer(estimate).data)
 
 

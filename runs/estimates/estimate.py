@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.calls import Usage
 from evalsite.targets.prices import cost_of, has_price
 from evalsite.targets.spec import FrozenTarget
@@ -12,15 +11,12 @@ from metrics.spec import FrozenMetric
 from runs.estimates.calls import evaluations_a_trial, spread_cases, steps_a_trial
 from runs.estimates.history import past_rates
 from runs.estimates.rates import Rate, Rates
-from runs.estimates.sample import add_sample
 from runs.results.tally import known_sum
 from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.models import Suite
 from suites.snapshot import Snapshot
 
 CASES_COUNTED = 1000
-USUAL_SAMPLE = 3
-LARGEST_SAMPLE = 20
 
 
 @dataclass(frozen=True)
@@ -70,16 +66,14 @@ class Estimate:
         return f"From {' and '.join(text for key, text in sources.items() if key in bases)}."
 
 
-def estimate_run(suite: Suite, options: RunOptions | None = None, *, sample: int = 0) -> Estimate:
-    """With `sample`, that many cases are played on each target and judged, which is paid for."""
-    if not 0 <= sample <= LARGEST_SAMPLE:
-        raise InvalidInput(Problem(f"A sample has up to {LARGEST_SAMPLE} cases.", ("sample",)))
+def estimate_run(
+    suite: Suite, options: RunOptions | None = None, sample: Rates | None = None
+) -> Estimate:
+    """Calls nothing. What a `sample` showed replaces what past runs did."""
     options = options or RunOptions()
     snapshot = freeze_for(suite, options)
     selection = select_for(suite, snapshot)
-    rates = past_rates(suite, snapshot)
-    if sample:
-        add_sample(rates, snapshot, spread_cases(selection.ids, sample))
+    rates = past_rates(suite, snapshot).updated_by(sample or Rates())
     cases = spread_cases(selection.ids, CASES_COUNTED)
     trials_each = len(selection.ids) * snapshot.run.repeats
     steps = [steps_a_trial(snapshot, target, cases) for target in snapshot.targets]
@@ -145,7 +139,7 @@ def _seconds(
 ) -> float | None:
     """As long as the tightest limit needs, on workers that have nothing else to do."""
     judging = rates.judging_seconds if judges else 0
-    if judging is None or any(part.name not in rates.targets for part in targets):
+    if judging is None or any(part.basis is None for part in (*targets, *judges)):
         return None
     a_trial = [
         (rates.targets[each.name].seconds or 0) * each.calls / trials_each for each in targets

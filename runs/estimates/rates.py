@@ -40,6 +40,14 @@ class Rates:
     judging_seconds: float | None = None
     notes: list[str] = field(default_factory=list)
 
+    def updated_by(self, sample: "Rates") -> "Rates":
+        return Rates(
+            targets=self.targets | sample.targets,
+            metrics=self.metrics | sample.metrics,
+            judging_seconds=sample.judging_seconds if sample.metrics else self.judging_seconds,
+            notes=sample.notes if sample.targets else self.notes + sample.notes,
+        )
+
 
 def known_mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]

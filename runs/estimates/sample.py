@@ -6,16 +6,22 @@ from dataclasses import dataclass
 
 from datasets.services import read_file
 from datasets.values import CaseValue
-from evalsite.errors import InvalidInput
+from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.client import open_client
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.services import open_endpoint
+from runs.estimates.calls import spread_cases
 from runs.estimates.rates import Rate, Rates, known_mean
+from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.grading import Graded, Grader
+from suites.models import Suite
 from suites.playing import Player
 from suites.services.trying import LONGEST_TRY_S
 from suites.snapshot import Snapshot
 from suites.steps import PlayedStep
+
+USUAL_SAMPLE = 3
+LARGEST_SAMPLE = 20
 
 
 @dataclass(frozen=True)
@@ -25,15 +31,24 @@ class _Tried:
     judging_seconds: float
 
 
-def add_sample(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
-    """What the sample shows replaces what past runs did."""
+def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
+    """Plays `size` cases on each target, and judges them."""
+    if not 0 <= size <= LARGEST_SAMPLE:
+        raise InvalidInput(Problem(f"A sample has up to {LARGEST_SAMPLE} cases.", ("sample",)))
+    rates = Rates()
+    if size:
+        snapshot = freeze_for(suite, options)
+        _measure(rates, snapshot, spread_cases(select_for(suite, snapshot).ids, size))
+    return rates
+
+
+def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
     endpoints = [open_endpoint(target) for target in snapshot.targets]
     work = _try_all(snapshot, Player(snapshot, read_file), Grader(snapshot), endpoints, cases)
     try:
         by_target = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
     except TimeoutError:
         raise InvalidInput(f"The sample was stopped after {LONGEST_TRY_S} s.") from None
-    rates.notes.clear()
     for target, trials in zip(snapshot.targets, by_target, strict=True):
         _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
     if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:

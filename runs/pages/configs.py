@@ -13,10 +13,9 @@ from evalsite.web.pages import PageRequest, action, back, edit_page, page
 from runs.listing import listed_configs
 from runs.models import RunConfig
 from runs.pages import timing
-from runs.pages.choices import AgentsField, evaluators_field
 from runs.pages.config_grid import ConfigGrid, with_last_runs
+from runs.pages.fields import AgentsField, BudgetField, evaluators_field
 from runs.pages.grid import ConfigRunGrid
-from runs.pages.starting import budget_field
 from runs.services.configs import delete_config, save_config
 from suites.models import Suite
 
@@ -31,7 +30,7 @@ class ConfigForm(Form):
     repeats = forms.IntegerField(
         label="Runs per test case", min_value=1, max_value=1000, required=False
     )
-    budget = budget_field(label="Budget for each run (USD)")
+    budget = BudgetField(label="Budget for each run (USD)")
     when = forms.ChoiceField(
         label="Schedule", choices=timing.USUAL | {timing.CUSTOM: "Custom…"}, required=False
     )

@@ -1,9 +1,11 @@
 """The Run dialog, for a suite, a run configuration or a rerun."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
+import msgspec
 from django import forms
+from django.core import signing
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -13,25 +15,22 @@ from evalsite.errors import InvalidInput
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
 from metrics.models import Evaluator
-from runs.estimates.estimate import USUAL_SAMPLE, estimate_run
+from runs.estimates.estimate import estimate_run
+from runs.estimates.rates import Rates
+from runs.estimates.sample import USUAL_SAMPLE, take_sample
 from runs.models import Run, RunConfig
-from runs.pages.choices import AgentsField, baseline_choices, evaluators_field
+from runs.pages.fields import AgentsField, BudgetField, baseline_choices, evaluators_field
 from runs.services import RunOptions, start_run
 from runs.services.creating import freeze_for
 from runs.services.options import evaluators_of, options_of, rerun_options, with_baseline
 from suites.models import Suite
 
 
-def budget_field(**options: Any) -> forms.FloatField:
-    widget = forms.NumberInput({"placeholder": "No limit", "min": 0})
-    return forms.FloatField(**{"label": "Budget (USD)", "required": False} | options, widget=widget)
-
-
 class RunForm(Form):
     repeats = forms.IntegerField(
         label="Number of runs per test case", min_value=1, max_value=1000, required=False
     )
-    budget = budget_field()
+    budget = BudgetField()
     use_cache = forms.BooleanField(
         label="Reuse cached replies",
         required=False,
@@ -108,7 +107,13 @@ def _dialog(request: PageRequest, title: str, suite: Suite, usual: RunOptions) -
         with form.catching():
             run = start_run(suite, form.options(), actor=request.scope.actor)
             return redirect(request.scope.url("run-detail", run.pk))
-    context = {"title": title, "form": form, "suite": suite, "usual": usual}
+    context = {
+        "title": title,
+        "form": form,
+        "suite": suite,
+        "usual": usual,
+        "sample_size": USUAL_SAMPLE,
+    }
     return render(request, "runs/start.html", context | _readiness(suite, usual))
 
 
@@ -129,10 +134,20 @@ def _readiness(suite: Suite, usual: RunOptions) -> dict[str, Any]:
 
 
 def _estimate(request: PageRequest, form: RunForm) -> HttpResponse:
-    """The dialog's estimate, for the form as it stands."""
-    context: dict[str, Any] = {"form": form, "sample_size": USUAL_SAMPLE}
+    """For the form as it stands. A sample was paid for, so the dialog carries it along."""
+    context: dict[str, Any] = {"form": form, "measured": request.POST.get("measured", "")}
     if form.is_valid():
         with form.catching():
-            sample = USUAL_SAMPLE if request.POST["sample"] == "yes" else 0
-            context["estimate"] = estimate_run(form.suite, form.options(), sample=sample)
+            options, sample = form.options(), _carried_sample(context["measured"])
+            if request.POST["sample"] == "yes":
+                sample = take_sample(form.suite, options, USUAL_SAMPLE)
+                context["measured"] = signing.dumps(asdict(sample), salt=__name__)
+            context["estimate"] = estimate_run(form.suite, options, sample)
     return render(request, "runs/_estimate.html", context)
+
+
+def _carried_sample(signed: str) -> Rates | None:
+    try:
+        return msgspec.convert(signing.loads(signed, salt=__name__), Rates)
+    except signing.BadSignature:
+        return None

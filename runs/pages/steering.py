@@ -1,5 +1,6 @@
 """Cancelling, resuming, retrying, rescoring and deleting one run."""
 
+import math
 from collections.abc import Callable
 
 from django.contrib import messages
@@ -12,17 +13,19 @@ from evalsite.web.pages import PageRequest, action, back, edit_page
 from metrics.models import Evaluator
 from runs import services
 from runs.models import Run
-from runs.pages.choices import evaluators_field
-from runs.pages.starting import budget_field
+from runs.pages.fields import BudgetField, evaluators_field
 from runs.services.options import evaluators_of
+
+# A suggested budget is this many times what the whole run is expected to cost.
+HEADROOM = 1.2
 
 
 class BudgetForm(Form):
-    budget = budget_field(help_text="For the whole run, with what it has spent so far.")
+    budget = BudgetField(help_text="For the whole run, with what it has spent so far.")
 
 
 class RescoreForm(Form):
-    budget = budget_field(help_text="Only judges are paid.")
+    budget = BudgetField(help_text="Only judges are paid.")
 
     def prepare(self) -> None:
         if self.request.scope.all(Evaluator).exists():
@@ -32,7 +35,7 @@ class RescoreForm(Form):
 @action
 def cancel(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     run = services.cancel_run(scope.get(Run, pk), actor=scope.actor)
-    messages.success(request, f"Run {run.short_id} is cancelled. Its finished trials are kept.")
+    messages.success(request, f"Run {run.short_id} is {run.status}. Its finished trials are kept.")
     return back(request, scope.url("run-detail", run.pk))
 
 
@@ -47,15 +50,18 @@ def retry(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 
 
 def _go_on(request: PageRequest, run: Run, service: Callable[..., Run], verb: str) -> HttpResponse:
-    form = BudgetForm(request, initial={"budget": run.budget})
+    whole = run.spent * run.trials_total / run.trials_finished if run.trials_finished else None
+    budget = run.budget
+    if budget is not None and run.spent >= budget:
+        budget = math.ceil(max(whole or 0, run.spent) * HEADROOM * 100) / 100
+    form = BudgetForm(request, initial={"budget": budget})
     if run.budget is not None:
         form.fields["budget"].widget.attrs["placeholder"] = f"{run.budget:g}"
     if form.is_valid():
         with form.catching():
-            service(run, **form.cleaned_data, actor=request.scope.actor)
+            if not service(run, **form.cleaned_data, actor=request.scope.actor).is_active:
+                messages.info(request, f"There is nothing to {verb.lower()}.")
             return redirect(request.scope.url("run-detail", run.pk))
-    # At the cost of a trial so far.
-    whole = run.spent * run.trials_total / run.trials_finished if run.trials_finished else None
     context = {"title": f"{verb} run {run.short_id}", "submit": verb, "whole_cost": whole}
     return render(request, "runs/go_on.html", {"run": run, "form": form, **context})
 

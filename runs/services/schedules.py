@@ -29,8 +29,8 @@ def checked_schedule(text: str) -> str:
         next_due(schedule)
     except (CroniterError, ValueError):
         message = (
-            f"'{text:.{LONGEST}}' is not a cron expression that ever comes due. Give the minute, hour, day, "
-            "month and weekday, such as `0 3 * * *` for 03:00 every day."
+            f"'{text:.{LONGEST}}' is not a cron expression that ever comes due. Give the minute, "
+            "hour, day, month and weekday, such as `0 3 * * *` for 03:00 every day."
         )
         raise InvalidInput(Problem(message, ("schedule",))) from None
     return schedule

@@ -88,8 +88,8 @@ def test_the_grid_has_its_columns_and_offers_what_suits_each_run(
 
     shown = web.get(url)
     assert (
-        "Status Test suite run name Runs Test cases Metrics Start date End date Duration Cost Overall score Actions"
-        in words(shown)
+        "Status Test suite run name Runs Test cases Metrics Start date End date "
+        "Duration Cost Overall score Actions" in words(shown)
     )
     assert "<b>echo" not in shown.text
     assert "scripted" in words(web.get(f"{url}?show=targets"))
@@ -167,7 +167,9 @@ def test_resume_asks_for_a_larger_budget_and_rescore_offers_evaluators(
     run = play(run_config.suite, targets=targets, budget=3, concurrency=1, repeats=5)
     url = f"{SITE}/runs/{run.pk}"
 
-    assert "it will cost about $80.00 in all" in words(web.get(f"{url}/resume/"))
+    dialog = web.get(f"{url}/resume/")
+    assert "it will cost about $80.00 in all" in words(dialog)
+    assert 'name="budget" value="96"' in dialog.text
     assert "give a larger budget" in web.post(f"{url}/resume/", {"budget": 3}).text
     web.post(f"{url}/resume/", {"budget": 100})
     assert [each.cost for each in play_started()] == [80]

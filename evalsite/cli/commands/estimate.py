@@ -46,6 +46,7 @@ def command(
         raise click.UsageError("Name one suite file, a --suite or a --config.")
     project = open_project(project_name, create=bool(file))
     from runs.estimates.estimate import estimate_run
+    from runs.estimates.sample import take_sample
     from runs.services import RunOptions
     from runs.services.configs import find_config
     from runs.services.options import options_of
@@ -59,7 +60,8 @@ def command(
         suite, usual = config.suite, options_of(config)
     assert suite
     asked = {name: value for name, value in given.items() if value is not None}
-    estimate = estimate_run(suite, replace(usual, **asked), sample=sample)
+    options = replace(usual, **asked)
+    estimate = estimate_run(suite, options, take_sample(suite, options, sample))
     if as_json:
         print_json(asdict(estimate))
     else:

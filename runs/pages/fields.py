@@ -1,4 +1,4 @@
-"""The agents, evaluators and baselines that the forms offer."""
+"""The fields that the dialogs share: budget, agents, evaluators and baselines."""
 
 from typing import Any
 
@@ -15,6 +15,15 @@ from runs.results.wording import figure
 from suites.models import Suite
 
 BASELINES_OFFERED = 20
+
+
+class BudgetField(forms.FloatField):
+    def __init__(self, label: str = "Budget (USD)", help_text: str = "") -> None:
+        widget = forms.NumberInput({"placeholder": "No limit", "min": 0})
+        super().__init__(label=label, help_text=help_text, required=False, widget=widget)
+
+    def prepare_value(self, value: Any) -> Any:
+        return str(value).removesuffix(".0") if isinstance(value, float) else value
 
 
 class Checklist(forms.ModelMultipleChoiceField):
