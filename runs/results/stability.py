@@ -7,6 +7,7 @@ from itertools import pairwise
 from math import isnan, nan
 from typing import Any
 
+from evalsite.errors import NotFound, suggest
 from runs.models import Run
 from runs.results.analyses import remembered
 from runs.results.cases import case_results
@@ -25,10 +26,21 @@ def stability(runs: list[Run], target: str | None = None) -> dict[str, Any]:
 
     A run with several targets takes part through `target`, if it has one of that name.
     """
+    names = [each["name"] for run in runs for each in run.summary["targets"]]
+    if target is not None and target not in names:
+        raise NotFound(f"These runs have no target '{target}'.{suggest(target, names)}")
     chosen = [(run, index) for run in runs if (index := _index(run, target)) is not None]
     chosen = chosen[-RUNS_SHOWN:]
     question = ["stability", [index for _, index in chosen]]
     return remembered([run for run, _ in chosen], question, lambda: _work_out(chosen))
+
+
+def target_names(runs: list[Run]) -> list[str]:
+    """Newest first. Empty where each run has one target: a change of model is then one history."""
+    targets = [run.summary["targets"] for run in reversed(runs)]
+    if all(len(each) == 1 for each in targets):
+        return []
+    return list(dict.fromkeys(target["name"] for each in targets for target in each))
 
 
 def _index(run: Run, target: str | None) -> int | None:

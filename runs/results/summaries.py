@@ -20,6 +20,8 @@ Summary = dict[str, Any]
 
 PASSED, FAILED, COULD_NOT_TELL = 0, 1, 3
 _WORTH_SHARING = 10_000
+# A smaller run needs no head start, and a larger one would keep a worker from its leases.
+_WORTH_PREPARING = range(20_000, 200_001)
 _WORST_FIRST = ("incomplete", "fail", "pass", None)
 
 
@@ -48,7 +50,11 @@ def store_summary(run: Run) -> Summary:
         from runs.results.baselines import Baseline, attach_comparisons
 
         baseline = Baseline(run.baseline, target=run.baseline_target or None)
-        return attach_comparisons(run, baseline, run.margin)
+        summary = attach_comparisons(run, baseline, run.margin)
+    if run.trials_total in _WORTH_PREPARING and run.status == Run.Status.COMPLETED:
+        from runs.results.preparing import prepare_pages
+
+        transaction.on_commit(lambda: prepare_pages(run), robust=True)
     return summary
 
 

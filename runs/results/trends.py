@@ -3,6 +3,8 @@
 from itertools import pairwise
 from typing import Any
 
+from django.db.models import QuerySet
+
 from runs.models import Run
 from runs.results.changes import changes_between, kinds_of
 from runs.statistics.scores import reaches
@@ -12,10 +14,14 @@ USUAL_WINDOW = 30
 WIDEST_WINDOW = 200
 
 
+def completed_runs(suite: Suite) -> QuerySet[Run]:
+    """Newest first."""
+    return Run.objects.filter(suite=suite, status=Run.Status.COMPLETED, summary__isnull=False)
+
+
 def recent_runs(suite: Suite, window: int = USUAL_WINDOW) -> list[Run]:
     """The latest completed runs, oldest first."""
-    runs = Run.objects.filter(suite=suite, status=Run.Status.COMPLETED, summary__isnull=False)
-    return list(runs.order_by("-created_at")[:window])[::-1]
+    return list(completed_runs(suite)[:window])[::-1]
 
 
 def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
@@ -59,7 +65,7 @@ def _point(run: Run, changes: list[str]) -> dict[str, Any]:
     return {
         "id": str(run.id),
         "name": run.name,
-        "created_at": run.created_at,
+        "created_at": run.created_at.isoformat(),
         "verdict": run.verdict or None,
         "partial": bool(run.early_stop),
         "changes": changes,

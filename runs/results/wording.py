@@ -127,7 +127,10 @@ def comparison_notes(comparison: dict[str, Any]) -> list[str]:
     """What a reader should know beside the sentence."""
     cases, notes = comparison["cases"], list(comparison["warnings"])
     if cases["unpaired"]:
-        notes.append(f"Left out: {count(cases['unpaired'], 'case')} changed or in one run only.")
+        why = " changed or in one run only"
+        if comparison["sequential"]:
+            why = ", which the early stop skipped or which changed"
+        notes.append(f"Left out: {count(cases['unpaired'], 'case')}{why}.")
     if cases["unscored"]:
         notes.append(f"Left out: {count(cases['unscored'], 'case')} with no score in one run.")
     advice = []

@@ -26,9 +26,14 @@ def test_summary_has_the_score_its_interval_and_the_counts(project):
     )
     assert (run.score, run.verdict, run.cost) == (0.86, "pass", 0.1)
     assert summary["cases"] == {"selected": 100, "invalid": 0, "filtered": 0}
-    assert summary["trials"] == dict(
-        total=100, scored=100, target_errors=0, metric_errors=0, pending=0, skipped=0
-    )
+    assert summary["trials"] == {
+        "total": 100,
+        "scored": 100,
+        "target_errors": 0,
+        "metric_errors": 0,
+        "pending": 0,
+        "skipped": 0,
+    }
     assert target["interval"] == pytest.approx(list(binomtest(86, 100).proportion_ci()))
     assert target["outputs"]["correct::exact_match"]["distribution"] == [14, *[0] * 8, 86]
     assert target["latency_ms"] == {"mean": 149.5, "p50": 149, "p90": 189, "p95": 194, "p99": 198}

@@ -50,6 +50,7 @@ class ComparisonSerializer(Serializer):
     difference = _number("Candidate minus base. Null if no case pairs.")
     interval = _interval()
     p_value = _number()
+    margin = FloatField(required=False)
     within_margin = BooleanField(required=False, allow_null=True, help_text="With a margin only.")
     sentence = CharField()
     cases = _counts("`paired`, `better`, `worse`, `unpaired` and `unscored`.")

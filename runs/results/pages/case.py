@@ -1,6 +1,5 @@
 """One case of a run: its conversation, scores and reasons, and each whole request and reply."""
 
-from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,11 +10,14 @@ from evalsite.accounts.scope import Scope
 from evalsite.errors import NotFound
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Score, Step, Trial
-from runs.results.exports.steps import records_of
+from runs.results.cases import KINDS, case_results
+from runs.results.exports.steps import StepRecord, records_of
 from runs.results.listing import target_index
 from runs.results.pages.conversation import exchanges, shortened
 from runs.results.rules import Rules
 from runs.results.trials import standing
+
+_WAYS = (("Previous case", "chevron-up"), ("Next case", "chevron-down"))
 
 
 def repeats_of(run: Run, position: int, target: int) -> list[dict[str, Any]]:
@@ -40,6 +42,8 @@ def run_case(request: PageRequest, scope: Scope, pk: Any, position: int) -> Http
     shown = (asked or [each for each in repeats if each["result"] != "passed"] or repeats)[0]
     records = list(records_of(run, [shown["trial"]], payloads=True))
     rules = Rules(run.frozen)
+    kind = next((each for each in KINDS if each == request.GET.get("kind")), "all")
+    query = case_query(run, target, kind)
     context = {
         **shown,
         "run": run,
@@ -47,29 +51,43 @@ def run_case(request: PageRequest, scope: Scope, pk: Any, position: int) -> Http
         "target_name": run.frozen.targets[target].name,
         "fields": {k: shortened(v, 1000) for r in records[:1] for k, v in r.case.data.items()},
         "exchanges": [
-            each | {"scores": [_score(score, rules) for score in each["scores"]]}
-            for each in exchanges(run, records)
+            each | {"scores": [_score(s, run, rules, record) for s in record.scores.values()]}
+            for each, record in zip(exchanges(run, records), records, strict=True)
         ],
-        "neighbours": list(_neighbours(scope, run, position, target)),
+        "query": query,
+        "neighbours": [
+            {"label": label, "icon": icon, "url": f"{scope.url('run-case', run.pk, at)}?{query}"}
+            for (label, icon), at in zip(
+                _WAYS, _neighbours(run, position, target, kind), strict=True
+            )
+            if at is not None
+        ],
     }
     return render(request, "results/case.html", context)
 
 
-def _neighbours(scope: Scope, run: Run, position: int, target: int) -> Iterator[dict[str, str]]:
-    query = urlencode({"target": run.frozen.targets[target].name})
-    for label, icon, at in (
-        ("Previous case", "chevron-up", position - 1),
-        ("Next case", "chevron-down", position + 1),
-    ):
-        if at >= 0 and run.trials.filter(number=run.trial_number(at, target, 0)).exists():
-            yield {
-                "label": label,
-                "icon": icon,
-                "url": f"{scope.url('run-case', run.pk, at)}?{query}",
-            }
+def case_query(run: Run, target: int, kind: str) -> str:
+    narrowed = {} if kind == "all" else {"kind": kind}
+    return urlencode({"target": run.frozen.targets[target].name, **narrowed})
 
 
-def _score(score: Score, rules: Rules) -> dict[str, Any]:
+def _neighbours(run: Run, position: int, target: int, kind: str) -> list[int | None]:
+    """The cases before and after, of the kind that the grid was showing."""
+    if kind == "all":
+        return [
+            at if run.trials.filter(number=run.trial_number(at, target, 0)).exists() else None
+            for at in (position - 1, position + 1)
+        ]
+    before = None
+    for case in case_results(run, target, kind):
+        if case.position > position:
+            return [before, case.position]
+        if case.position < position:
+            before = case.position
+    return [before, None]
+
+
+def _score(score: Score, run: Run, rules: Rules, record: StepRecord) -> dict[str, Any]:
     values = []
     for name, value in score.outputs.items():
         output = rules.outputs.get(f"{score.metric}::{name}")
@@ -81,9 +99,21 @@ def _score(score: Score, rules: Rules) -> dict[str, Any]:
     return {
         "metric": score.metric,
         "values": values,
+        "given": _from_the_case(run, score.metric, record.data),
         "error": shortened(score.error),
         "reason": shortened(details.pop("reason", None) or ""),
         "details": {name: shortened(value, 1000) for name, value in details.items()},
+    }
+
+
+def _from_the_case(run: Run, metric: str, data: dict[str, Any]) -> dict[str, str]:
+    """What the metric held the answer against, such as the expected one."""
+    inputs = next((each.inputs for each in run.frozen.metrics if each.name == metric), {})
+    fields = {name: each.source.data for name, each in inputs.items()}
+    return {
+        name: shortened(data[field], 1000)
+        for name, field in fields.items()
+        if isinstance(field, str) and field in data
     }
 
 

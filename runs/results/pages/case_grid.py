@@ -1,7 +1,6 @@
 """The run page's grid: one row for each case."""
 
 from typing import Any
-from urllib.parse import urlencode
 
 from django.utils.html import format_html
 from django_tables2.data import TableData
@@ -15,6 +14,7 @@ from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest
 from runs.models import Run
 from runs.results.listing import TRIES_SHOWN, CaseListing
+from runs.results.pages.case import case_query
 from runs.results.wording import figure, milliseconds
 
 OUTPUTS_SHOWN = 4
@@ -120,8 +120,8 @@ class CaseGrid(Grid):
         return self.url_with(field=None, value=None, page=None)
 
     def render_name(self, value: str, record: Any) -> str:
-        target = urlencode({"target": self.run.frozen.targets[self.listing.target].name})
-        url = f"{self.scope.url('run-case', self.run.pk, record['position'])}?{target}"
+        query = case_query(self.run, self.listing.target, self.listing.kind)
+        url = f"{self.scope.url('run-case', self.run.pk, record['position'])}?{query}"
         return format_html(
             '<a class="row-link" href="{0}" hx-get="{0}" hx-target="#panel">{1}</a>', url, value
         )

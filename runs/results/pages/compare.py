@@ -13,14 +13,17 @@ from evalsite.accounts.scope import Scope
 from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Step
-from runs.results.baselines import pinned_run, resolve_baseline
+from runs.results.baselines import pinned_run
 from runs.results.comparisons import LISTS, compare_sides, snapshot_changes
 from runs.results.listing import target_index
 from runs.results.pages.case import repeats_of
 from runs.results.pages.case_grid import case_input
 from runs.results.pages.run import run_context
-from runs.results.pages.textdiff import side_by_side
+from runs.results.pages.textdiff import answers_side_by_side, side_by_side
+from runs.results.preparing import partner, usual_sides
+from runs.results.references import resolve_run, split_reference
 from runs.results.sides import RunSide
+from runs.results.trends import completed_runs
 from runs.results.wording import figure
 
 RUNS_OFFERED = 30
@@ -32,7 +35,7 @@ def run_compare(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
     run = context["run"]
     pinned = pinned_run(run.suite)
-    base, candidate = _sides(request, scope, run, pinned)
+    base, candidate = _sides(request, scope, run)
     context |= {
         "base": base,
         "candidate": candidate,
@@ -55,7 +58,7 @@ def run_against_baseline(request: PageRequest, scope: Scope, pk: Any) -> HttpRes
     if (pinned := pinned_run(run.suite)) is None:
         return HttpResponse()
     candidate = RunSide(run, target_index(run, request.GET.get("target")))
-    context = {"run": run, "comparison": compare_sides(_partner(pinned, candidate), candidate)}
+    context = {"run": run, "comparison": compare_sides(partner(pinned, candidate), candidate)}
     return render(request, "results/_against_baseline.html", context)
 
 
@@ -66,41 +69,19 @@ def _margin(text: str) -> float | None:
         raise InvalidInput("A margin is a number: 0.02 is 2 points.") from None
 
 
-def _sides(
-    request: PageRequest, scope: Scope, run: Run, pinned: Run | None
-) -> tuple[RunSide | None, RunSide]:
-    """As asked for, or else the baseline, the run's first target, or the run before."""
-    candidate = RunSide(run, target_index(run, request.GET.get("target")))
-    if reference := request.GET.get("base"):
-        baseline = resolve_baseline(scope.project, reference, suite=run.suite)
-        other, name = baseline.run, baseline.target
-    else:
-        other, name = run.baseline or (pinned if pinned != run else None), None
-    if other is None and len(run.frozen.targets) > 1:
-        index = candidate.index if request.GET.get("target") else 1
-        return RunSide(run, 0 if index else 1), RunSide(run, index)
-    if other is None:
-        earlier = _completed(run).filter(created_at__lt=run.created_at)
-        other = earlier.first() or _completed(run).exclude(pk=run.pk).last()
-    if other is None:
-        return None, candidate
-    return (
-        RunSide(other, target_index(other, name)) if name else _partner(other, candidate)
-    ), candidate
-
-
-def _partner(run: Run, candidate: RunSide) -> RunSide:
-    """The run's target of the same name, or else its first."""
-    names = [target.name for target in run.frozen.targets]
-    return RunSide(run, names.index(candidate.target) if candidate.target in names else 0)
-
-
-def _completed(run: Run) -> Any:
-    return Run.objects.filter(suite=run.suite, status=Run.Status.COMPLETED, summary__isnull=False)
+def _sides(request: PageRequest, scope: Scope, run: Run) -> tuple[RunSide | None, RunSide]:
+    asked = request.GET.get("target")
+    index = target_index(run, asked)
+    if not (reference := request.GET.get("base")):
+        return usual_sides(run, index if asked else None)
+    name, target = split_reference(reference)
+    other, candidate = resolve_run(scope.project, name, suite=run.suite), RunSide(run, index)
+    base = RunSide(other, target_index(other, target)) if target else partner(other, candidate)
+    return base, candidate
 
 
 def _choices(run: Run, base: RunSide | None, pinned: Run | None) -> Iterator[dict[str, Any]]:
-    recent = _completed(run).only("id", "created_at", "summary")[:RUNS_OFFERED]
+    recent = completed_runs(run.suite).only("id", "created_at", "summary")[:RUNS_OFFERED]
     offered = {each for each in (*recent, pinned, base and base.run) if each and each.summary}
     for each in sorted(offered, key=lambda each: each.created_at, reverse=True):
         when = timezone.localtime(each.created_at)
@@ -143,7 +124,7 @@ def _moved_case(
     """Of several repeats, the two that differ most in the way that the case moved."""
     before = _answer(base, case["base"]["position"], best=broke)
     after = _answer(candidate, case["candidate"]["position"], best=not broke)
-    marked = side_by_side(before["answer"], after["answer"])
+    marked = answers_side_by_side(before["answer"], after["answer"])
     sides = [
         case[role]
         | shown

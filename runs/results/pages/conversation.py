@@ -45,7 +45,6 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
                 for name, value in step.columns.items()
                 if name not in BUILT_IN_COLUMNS
             },
-            "scores": list(record.scores.values()),
         }
 
 

@@ -11,7 +11,17 @@ from django.utils.safestring import SafeString, mark_safe
 # Matching takes the square of the length.
 MOST_WORDS = 600
 LONGEST = 6000
-_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+# Texts that share fewer of their words than this are simply different: marks would be noise.
+_ALIKE = 1 / 3
+_WORD = re.compile(r"\w+(?:['’]\w+)*|\s+|.", re.DOTALL)
+
+
+def answers_side_by_side(before: Any, after: Any) -> tuple[SafeString, SafeString]:
+    texts = _text(before), _text(after)
+    old, new = (set(re.findall(r"\w+", text)) for text in texts)
+    if len(old & new) < _ALIKE * min(len(old), len(new)):
+        return escape(texts[0]), escape(texts[1])
+    return side_by_side(before, after)
 
 
 def side_by_side(before: Any, after: Any) -> tuple[SafeString, SafeString]:
@@ -46,9 +56,9 @@ def _marked(old: list[str], new: list[str]) -> tuple[str, str]:
             left += [_tagged("del", old[at_old:start_old]), escape(same)]
             right += [_tagged("ins", new[at_new:start_new]), escape(same)]
             at_old, at_new = start_old + size, start_new + size
-    return "".join([*left, _tagged("del", old[at_old:])]), "".join(
-        [*right, _tagged("ins", new[at_new:])]
-    )
+    left.append(_tagged("del", old[at_old:]))
+    right.append(_tagged("ins", new[at_new:]))
+    return "".join(left), "".join(right)
 
 
 def _tagged(tag: str, words: list[str]) -> str:

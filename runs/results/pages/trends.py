@@ -1,5 +1,6 @@
 """A suite's Trends tab."""
 
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,7 +15,7 @@ from evalsite.web.pages import PageRequest, page
 from runs.models import Run
 from runs.results.baselines import pinned_run
 from runs.results.pages.lines import LineChart, Point, Stop
-from runs.results.stability import RUNS_SHOWN, stability
+from runs.results.stability import RUNS_SHOWN, stability, target_names
 from runs.results.trends import USUAL_WINDOW, WIDEST_WINDOW, recent_runs, trends
 from suites.models import Suite
 from suites.views.detail import suite_context
@@ -42,21 +43,16 @@ def suite_trends(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
         "windows": WINDOWS if len(runs) >= WINDOWS[0] else (),
     }
     if len(runs) > 1:
-        context |= _charts(scope, figures, pinned) | _stability(request, runs, context["trends"])
+        names = target_names(runs)
+        context |= _charts(scope, figures, names, pinned) | _stability(request, runs, names)
     return render(request, "results/trends.html", context)
 
 
-def _target_names(figures: dict[str, Any]) -> list[str]:
-    """Empty where each run has one target: then a change of model is a mark on one line."""
+def _charts(
+    scope: Scope, figures: dict[str, Any], names: list[str], pinned: Run | None
+) -> dict[str, Any]:
     points = figures["runs"]
-    if all(len(point["targets"]) == 1 for point in points):
-        return []
-    return list(dict.fromkeys(each["name"] for point in points[::-1] for each in point["targets"]))
-
-
-def _charts(scope: Scope, figures: dict[str, Any], pinned: Run | None) -> dict[str, Any]:
-    points, names = figures["runs"], _target_names(figures)
-    one_day = len({timezone.localdate(point["created_at"]) for point in points}) == 1
+    one_day = len({_when(point).date() for point in points}) == 1
     stops = [_stop(scope, point, pinned, one_day) for point in points]
 
     def series(output: str | None) -> dict[str, list[Point]]:
@@ -84,8 +80,12 @@ def _charts(scope: Scope, figures: dict[str, Any], pinned: Run | None) -> dict[s
     }
 
 
+def _when(point: dict[str, Any]) -> datetime:
+    return timezone.localtime(datetime.fromisoformat(point["created_at"]))
+
+
 def _stop(scope: Scope, point: dict[str, Any], pinned: Run | None, one_day: bool) -> Stop:
-    when = timezone.localtime(point["created_at"])
+    when = _when(point)
     hollow = "Incomplete: errors were left out" * (point["verdict"] == "incomplete")
     return Stop(
         date=f"{when:%H:%M}" if one_day else f"{when.day} {when:%b}",
@@ -97,11 +97,10 @@ def _stop(scope: Scope, point: dict[str, Any], pinned: Run | None, one_day: bool
     )
 
 
-def _stability(request: PageRequest, runs: list[Run], figures: dict[str, Any]) -> dict[str, Any]:
+def _stability(request: PageRequest, runs: list[Run], names: list[str]) -> dict[str, Any]:
     large = sum(run.cases_selected for run in runs[-RUNS_SHOWN:]) > SLOW_STABILITY
     if large and "page" not in request.GET:
         return {}
-    names = _target_names(figures)
     asked = request.GET.get("target")
     target = asked if asked in names else next(iter(names), None)
     table = stability(runs, target)

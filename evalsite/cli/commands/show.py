@@ -1,0 +1,55 @@
+import click
+
+from evalsite.cli.common import json_option, open_project, print_json, project_option
+
+
+@click.command("show")
+@click.argument("reference", metavar="RUN")
+@click.option("--by", "field", metavar="FIELD", help="The score for each value of this field.")
+@click.option(
+    "--cases",
+    "kind",
+    type=click.Choice(["all", "failing", "flaky", "errored"]),
+    help="List these cases.",
+)
+@click.option(
+    "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="For --cases."
+)
+@json_option
+@project_option
+def command(
+    reference: str,
+    field: str | None,
+    kind: str | None,
+    limit: int,
+    as_json: bool,
+    project_name: str,
+) -> None:
+    """Print a run's summary, its scores by a field, or its cases.
+
+    RUN is an id or its start, `latest` or `pinned`. --by and --cases are of its first target, or of
+    the one that RUN:TARGET picks.
+    """
+    if field and kind:
+        raise click.UsageError("Give --by or --cases, not both.")
+    project = open_project(project_name)
+    from evalsite.cli.playing import print_readable
+    from runs.results import terminal_lists
+    from runs.results.breakdowns import breakdown
+    from runs.results.listing import CaseListing, target_index
+    from runs.results.references import resolve_run, split_reference
+    from runs.results.summaries import summary_of
+
+    reference, name = split_reference(reference)
+    run = resolve_run(project, reference)
+    target = target_index(run, name)
+    if field:
+        (print_json if as_json else terminal_lists.print_breakdown)(breakdown(run, target, field))
+    elif kind:
+        cases = CaseListing(run, target, kind)
+        listed = {"count": len(cases), "results": cases[:limit]}
+        (print_json if as_json else terminal_lists.print_cases)(listed)
+    elif as_json:
+        print_json(summary_of(run))
+    else:
+        print_readable(run, summary_of(run))
