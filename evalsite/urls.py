@@ -18,6 +18,7 @@ APPS = [
     "runs",
     "runs.results",
     "runs.review",
+    "runs.uploads",
 ]
 
 

@@ -1,5 +1,6 @@
 import os
 import pkgutil
+import shutil
 from importlib.util import find_spec
 
 import pytest
@@ -19,7 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "cli"}
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "cli", "served"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +28,7 @@ def pytest_collection_modifyitems(config, items):
     """Mark what touches a database, and leave out what needs something that is not there."""
     available = {
         "judges": find_spec("deepeval") is not None,
+        "node": shutil.which("npm") is not None,
         "postgres": bool(os.environ.get("EVALSITE_TEST_DATABASE_URL")),
         "real_model": bool(os.environ.get("EVALSITE_TEST_MODEL_URL")),
     }

@@ -68,6 +68,10 @@ def quick_start() -> Iterator[None]:
         gc.enable()
 
 
+def names_a_file(reference: str) -> bool:
+    return reference.lower().endswith((".yaml", ".yml", ".json")) or Path(reference).is_file()
+
+
 def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
     from suites.services import load_suite_file
 
@@ -85,20 +89,18 @@ def play(run: "Run") -> "Run":
         return run
     left = run.trials_total - run.trials_finished
     click.echo(f"Run {run.short_id} of {run.frozen.name}: {left:,} trials to go", err=True)
-    with click.progressbar(
-        length=left,
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
-        show_pos=True,
-        fill_char="━",
-        empty_char=" ",
-        item_show_func=_errors_so_far,
-    ) as bar:
+    with progress_bar(left, item_show_func=_errors_so_far) as bar:
 
         def advance(progress: "Progress") -> None:
             bar.update(max(0, progress.finished - run.trials_finished - bar.pos), progress)
 
         return play_here(run, advance)
+
+
+def progress_bar(length: int, **options: Any) -> Any:
+    hidden = not sys.stderr.isatty()
+    style: Any = {"show_pos": True, "fill_char": "━", "empty_char": " "}
+    return click.progressbar(length=length, file=sys.stderr, hidden=hidden, **style, **options)
 
 
 def _errors_so_far(progress: "Progress | None") -> str | None:
@@ -109,7 +111,7 @@ def report(
     runs: list["Run"], *, as_json: bool, junit: Path | None, markdown: Path | None
 ) -> NoReturn:
     """Print the summaries, write the files that were asked for, and exit by the verdicts."""
-    from runs.results.summaries import exit_code, summary_of
+    from runs.results.summaries import summary_of
 
     summaries = [summary_of(run) for run in runs]
     if junit:
@@ -120,16 +122,21 @@ def report(
         from runs.results.exports.markdown import write_markdown
 
         write_markdown(markdown, summaries)
+    if not as_json:
+        for run, summary in zip(runs, summaries, strict=True):
+            print_readable(run, summary)
+    conclude(summaries, as_json=as_json)
+
+
+def conclude(summaries: list[Any], *, as_json: bool) -> NoReturn:
+    """Print the JSON if it is wanted, and exit with the gravest code."""
     if as_json:
         print_json(summaries[0] if len(summaries) == 1 else summaries)
-    for run, summary in zip(runs, summaries, strict=True):
-        if not as_json:
-            print_readable(run, summary)
-        elif run.stop_message:
-            click.echo(run.stop_message, err=True)
+        for message in filter(None, (each["stop_message"] for each in summaries)):
+            click.echo(message, err=True)
     if any(each["verdict"] == "incomplete" for each in summaries):
         sys.exit(COULD_NOT_TELL)
-    sys.exit(max(map(exit_code, summaries), key=GRAVITY.index))
+    sys.exit(max((each["exit_code"] for each in summaries), key=GRAVITY.index))
 
 
 def print_readable(run: "Run", summary: dict[str, Any]) -> None:

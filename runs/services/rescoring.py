@@ -16,6 +16,7 @@ from runs.engine.records import fingerprint, played_trial, stored_step
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice, Step
 from runs.services.creating import RunOptions, freeze_for, new_run, save_planned, select_for
+from runs.uploads.answers.given import with_given_columns
 from suites.models import Suite
 from suites.playing import Player
 from suites.snapshot import Snapshot
@@ -124,7 +125,7 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
             for place in places_of(run, position, case):
                 steps = stored[source.trial_number(pairs[case.id], place.target, place.repeat)]
                 steps = player.reread(steps, run.frozen.targets[place.target].spec.protocol)
-                batch.played.append(played_trial(place, steps, None))
+                batch.played.append(played_trial(place, with_given_columns(steps), None))
         store_batch(run.id, batch, paid=False)
 
 

@@ -35,14 +35,10 @@ def command(
         from suites.services import find_suite
 
     source, suite = resolve_run(project, reference), None
-    if suite_reference and _names_a_file(suite_reference):
+    if suite_reference and playing.names_a_file(suite_reference):
         suite = playing.load_suite(project, Path(suite_reference), overwrite=overwrite)
     elif suite_reference:
         suite = find_suite(project, suite_reference)
     options = RunOptions(budget=budget, evaluators=evaluators_of(source))
     run = rescore_run(source, suite, options, actor=local_actor(), local=True)
     playing.report([playing.play(run)], **reports)
-
-
-def _names_a_file(reference: str) -> bool:
-    return reference.lower().endswith((".yaml", ".yml", ".json")) or Path(reference).is_file()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.cli import playing
+from evalsite.cli import playing, server_options
 from evalsite.cli.common import local_actor, open_project
 from evalsite.errors import InvalidInput
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @playing.budget_option
 @click.option("--cache", "use_cache", is_flag=True, help="Reuse replies to identical requests.")
 @playing.overwrite_option
+@server_options.connecting_and_playing
 @playing.report_options
 def command(
     files: tuple[Path, ...],
@@ -51,6 +52,15 @@ def command(
     """
     if not files and not names:
         raise click.UsageError("Name a suite file, or a stored suite with --suite.")
+    if server := server_options.ServerOptions.take(options):
+        if files:
+            raise click.UsageError(
+                "With --server, name a suite that is stored there: --suite NAME."
+            )
+        from evalsite.cli.remote.running import run_on_server
+
+        options["baseline"] = baseline
+        run_on_server(server, names, options, as_json=as_json, junit=junit, markdown=markdown)
     if options["margin"] is not None or options["until_decided"]:
         baseline = baseline or "pinned"
     with playing.quick_start():

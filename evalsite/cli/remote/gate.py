@@ -1,0 +1,79 @@
+"""Waits for a server's scores, and reports them as a local run would."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+from xml.etree import ElementTree
+
+import click
+
+from evalsite.cli.playing import COULD_NOT_TELL, conclude, progress_bar
+from evalsite.cli.server_options import ServerOptions
+from evalsite.client import Client, Run, ServerUnavailable, WaitTimeout
+from evalsite.errors import InvalidInput
+from runs.results.terminal import print_summary
+
+JUNIT_COUNTS = ("tests", "failures", "errors", "skipped")
+
+
+@contextmanager
+def connected(options: ServerOptions) -> Iterator[Client]:
+    """A server that is away says nothing about the suite, so that is neither failure nor misuse."""
+    try:
+        with Client(options.server, options.api_key, project=options.project) as client:
+            yield client
+    except (ServerUnavailable, WaitTimeout) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(COULD_NOT_TELL)
+    except KeyboardInterrupt:
+        click.echo("Interrupted. The server keeps what it has received.", err=True)
+        sys.exit(COULD_NOT_TELL)
+
+
+def gate(
+    client: Client,
+    run_ids: list[str],
+    wait: float,
+    *,
+    as_json: bool,
+    junit: Path | None,
+    markdown: Path | None,
+) -> NoReturn:
+    summaries = [_scored(client, run_id, wait) for run_id in run_ids]
+    if junit:
+        _write(junit, _one_junit([b"".join(client.export(each, "junit")) for each in run_ids]))
+    if markdown:
+        _write(markdown, b"\n".join(b"".join(client.export(each, "markdown")) for each in run_ids))
+    for summary in () if as_json else summaries:
+        print_summary(summary)
+        click.echo()
+    conclude(summaries, as_json=as_json)
+
+
+def _scored(client: Client, run_id: str, wait: float) -> Any:
+    with progress_bar(client.run(run_id)["progress"]["total"], label="Scoring") as bar:
+
+        def advance(run: Run) -> None:
+            bar.update(max(0, run["progress"]["finished"] - bar.pos))
+
+        return client.wait(run_id, timeout=wait, on_progress=advance)
+
+
+def _one_junit(documents: list[bytes]) -> bytes:
+    if len(documents) == 1:
+        return documents[0]
+    whole, *others = map(ElementTree.fromstring, documents)
+    for other in others:
+        whole.extend(other)
+        for name in JUNIT_COUNTS:
+            whole.set(name, str(int(whole.attrib[name]) + int(other.attrib[name])))
+    return ElementTree.tostring(whole, encoding="UTF-8", xml_declaration=True)
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise InvalidInput(f"{path}: It can't be written: {error.strerror}.") from None

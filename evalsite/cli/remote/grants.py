@@ -1,0 +1,76 @@
+"""What a fetched suite may use of this machine: only what a flag has granted.
+
+Any editor of the server's project can change a suite, so it is not trusted as a local file is.
+"""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from evalsite.cli.server_options import ServerOptions
+from evalsite.errors import InvalidInput
+from evalsite.targets.addresses import address_problem, is_within, normal_address
+from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.spec import FrozenTarget
+
+
+class Grants:
+    def __init__(self, options: ServerOptions) -> None:
+        self._key_variable = options.target_key_env
+        self._address = options.target_url
+        self._variables = [each.partition("=")[::2] for each in options.allow_env]
+        try:
+            self._commands = [shlex.split(each) for each in options.allow_command]
+        except ValueError as error:
+            raise InvalidInput(f"--allow-command: {error}.") from None
+        if self._address is not None and (problem := address_problem(self._address)):
+            raise InvalidInput(f"--target-url: {problem}")
+        # What is wrong here may be a key, so it is not shown.
+        if self._key_variable is not None and not os.environ.get(self._key_variable, "").strip():
+            raise InvalidInput("--target-key-env takes the name of a variable that is set.")
+        for name, address in self._variables:
+            if address and address_problem(address):
+                raise InvalidInput(f"--allow-env {name}: what follows '=' must be an address.")
+
+    def endpoints(self, targets: list[FrozenTarget]) -> list[Endpoint]:
+        if self._key_variable and len(targets) > 1:
+            names = ", ".join(each.name for each in targets)
+            raise InvalidInput(f"--target-key-env is for one target. Give --target one of {names}.")
+        return [self._endpoint(target) for target in targets]
+
+    def _endpoint(self, target: FrozenTarget) -> Endpoint:
+        spec = target.spec
+        endpoint = Endpoint.from_spec(spec)
+        if self._address and (spec.url != self._address or spec.command):
+            raise _refusal(target, "the server did not keep the address of --target-url.")
+        if spec.command:
+            if spec.command not in self._commands:
+                flag = f"--allow-command {shlex.quote(shlex.join(spec.command))}"
+                raise _refusal(target, f"it starts a command. To allow that, add: {flag}")
+            variables = {name: self._granted(target, name) for name in spec.env}
+            return replace(endpoint, environment=variables, folder=str(Path.cwd()))
+        if self._key_variable:
+            return Endpoint.from_spec(spec, _value(target, self._key_variable))
+        if spec.api_key_env:
+            return Endpoint.from_spec(spec, self._granted(target, spec.api_key_env))
+        return endpoint
+
+    def _granted(self, target: FrozenTarget, variable: str) -> str:
+        url = "" if target.spec.command else target.spec.url
+        for name, address in self._variables:
+            if name == variable and (not address or (url and is_within(url, address))):
+                return _value(target, variable)
+        grant = shlex.quote(f"{variable}={normal_address(url)}" if url else variable)
+        message = f"it asks for the variable {variable}. To allow that, add: --allow-env {grant}"
+        raise _refusal(target, message)
+
+
+def _value(target: FrozenTarget, variable: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    raise _refusal(target, f"the environment variable {variable} is not set.")
+
+
+def _refusal(target: FrozenTarget, reason: str) -> InvalidInput:
+    return InvalidInput(f"Target '{target.name}': {reason}")

@@ -1,0 +1,105 @@
+"""`evalsite run --server`: plays a server's suites here, and has the server score them."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from evalsite.cli.playing import progress_bar
+from evalsite.cli.remote.gate import connected, gate
+from evalsite.cli.remote.grants import Grants
+from evalsite.cli.remote.lanes import Lanes
+from evalsite.cli.remote.upload import Upload
+from evalsite.cli.server_options import ServerOptions
+from evalsite.client import ApiError, Client, ServerUnavailable
+from evalsite.errors import EvalsiteError, InvalidInput
+
+# The server ends an upload that it has not heard of for ten minutes.
+KEEP_ALIVE_S = 60
+INTERRUPTED = ("interrupted", "The pipeline was interrupted.")
+CLOSED = 409
+
+
+def run_on_server(
+    server: ServerOptions, names: tuple[str, ...], options: dict[str, Any], **reports: Any
+) -> NoReturn:
+    if options.pop("until_decided") | options.pop("use_cache"):
+        raise click.UsageError("--until-decided and --cache can't be used with --server.")
+    if Path(options["baseline"] or "").suffix.lower() == ".jsonl":
+        raise click.UsageError("With --server, a baseline is one of the server's runs, not a file.")
+    grants = Grants(server)
+    options |= {"target": server.target, "target_url": server.target_url}
+    with connected(server) as client:
+        plans = _open_all(client, names, options, grants)
+        asyncio.run(_play_all(plans))
+        gate(client, [each.upload.id for each in plans], server.wait, **reports)
+
+
+def _open_all(
+    client: Client, names: tuple[str, ...], options: dict[str, Any], grants: Grants
+) -> list[Lanes]:
+    """All or none, so that a mistake in the last suite costs no call and leaves no run."""
+    suites = [client.suite(name)["id"] for name in names]
+    if len(set(suites)) < len(suites):
+        raise InvalidInput("A suite is named twice.")
+    uploads: list[Upload] = []
+    plans = []
+    try:
+        for suite in suites:
+            uploads.append(upload := Upload(client, suite, options))
+            snapshot = upload.snapshot()
+            endpoints = grants.endpoints(snapshot.targets)
+            plans.append(Lanes(upload, snapshot, endpoints, options["budget"]))
+    except BaseException:
+        for upload in uploads:
+            with suppress(EvalsiteError):
+                upload.discard()
+        raise
+    return plans
+
+
+async def _play_all(plans: list[Lanes]) -> None:
+    loop = asyncio.get_running_loop()
+
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        for each in plans:
+            loop.call_soon_threadsafe(each.stop, *INTERRUPTED)
+
+    before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
+    keeping_alive = asyncio.create_task(_keep_alive([each.upload for each in plans]))
+    try:
+        for lanes in plans:
+            await _play(lanes)
+    finally:
+        keeping_alive.cancel()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+async def _play(lanes: Lanes) -> None:
+    upload, total = lanes.upload, lanes.upload.trials_total
+    click.echo(f"Run {upload.id[:8]} of {lanes.snapshot.name}: {total:,} trials to go", err=True)
+    click.echo(upload.url, err=True)
+    try:
+        with progress_bar(total) as bar:
+            await lanes.play(bar.update)
+    except ExceptionGroup as errors:
+        error = errors.exceptions[0]
+        if not isinstance(error, ApiError):
+            raise error from None
+        if error.status != CLOSED:  # else it was cancelled on the server, as its summary will say
+            raise ServerUnavailable(f"The server stopped taking replies: {error}") from None
+    await asyncio.to_thread(upload.finish, *lanes.stopped_by or ())
+
+
+async def _keep_alive(uploads: list[Upload]) -> None:
+    while True:
+        await asyncio.sleep(KEEP_ALIVE_S)
+        for upload in uploads:
+            with suppress(EvalsiteError):  # whoever sends its trials will meet it too
+                if upload.is_open:
+                    await asyncio.to_thread(upload.send, [])

@@ -1,0 +1,182 @@
+"""Makes a run from a file or a list of answers, ready for its scores."""
+
+import asyncio
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+from django.utils import timezone
+
+from datasets.reading import Row, RowSource
+from datasets.revisions import by_id, ids_of
+from datasets.services import load_cases, read_file
+from datasets.values import CaseValue
+from evalsite.errors import Conflict
+from evalsite.jsontext import storable
+from evalsite.targets.models import Target
+from evalsite.targets.protocols import protocol_for
+from evalsite.targets.services import open_endpoint
+from evalsite.targets.spec import FrozenTarget, TargetSpec
+from runs.engine.jobs import places_of
+from runs.engine.records import played_trial
+from runs.engine.store import Batch, store_batch
+from runs.models import Run, Slice
+from runs.results.comparisons import check_margin
+from runs.results.wording import count
+from runs.services import RunOptions
+from runs.services.creating import check_budget, freeze_for, new_run, save_planned, select_for
+from runs.services.options import with_baseline
+from runs.services.rescoring import hand_to_workers
+from runs.uploads.answers.layout import Layout, read_layout
+from runs.uploads.answers.matching import Matcher
+from runs.uploads.answers.replaying import replay
+from runs.uploads.answers.rows import RowReader
+from runs.uploads.answers.sheet import AnswerSheet
+from suites.grading import judges_of
+from suites.models import Suite
+from suites.playing import Player
+from suites.snapshot import Snapshot
+
+DEFAULT_TARGET = "imported"
+TRIALS_AT_ONCE = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerOptions:
+    name: str = ""
+    target: str = ""  # who answered, where no column says it
+    answer_column: str = ""
+    only_answered: bool = False
+    baseline: str | None = None
+    margin: float | None = None
+    budget: float | None = None
+
+
+class ListedAnswers(RowSource):
+    """Rows that came in a request's body. A row's line is its place in the list, from 1."""
+
+    def __init__(self, rows: Sequence[dict[str, Any]]) -> None:
+        super().__init__("answers")
+        self._rows = rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return (Row(line, values) for line, values in enumerate(self._rows, start=1))
+
+
+def import_answers(
+    suite: Suite, source: RowSource, options: AnswerOptions, *, actor: str, local: bool = False
+) -> tuple[Run, list[str]]:
+    """The run, and notes on how the rows were read. A `local` caller scores it with `play_here`."""
+    snapshot = freeze_for_answers(suite)
+    if options.budget is not None:  # only judges are paid
+        check_budget(msgspec.structs.replace(snapshot, targets=[]), options.budget)
+    for judge in judges_of(snapshot) if local else ():
+        open_endpoint(judge)
+    selection = select_for(suite, snapshot)
+    selected = set(selection.ids)
+    layout = read_layout(source, snapshot, options.answer_column)
+    matcher = Matcher(source, layout, snapshot, _every_case(suite, snapshot), selected)
+    reader = RowReader(source, layout, snapshot.requests[0].column_specs)
+    with tempfile.TemporaryFile() as spool:
+        sheet = AnswerSheet(source, spool, selected)
+        sheet.read(reader, matcher, options.target or DEFAULT_TARGET)
+        unanswered = len(selected) - len(sheet.answered)
+        if options.only_answered:
+            answered = [each for each in selection.ids if each in sheet.answered]
+            selection = replace(selection, ids=answered, filtered=selection.filtered + unanswered)
+        snapshot.targets = [_stand_in(name, snapshot) for name in sheet.targets]
+        snapshot.run = msgspec.structs.replace(snapshot.run, repeats=sheet.repeats)
+        run = new_run(suite, snapshot, selection, _run_options(suite, options, sheet), actor=actor)
+        run.origin, run.local = Run.Origin.IMPORTED, True
+        save_planned(run, selection.ids, Slice.Stage.SCORE)
+        try:
+            _store_replies(run, selection.ids, sheet)
+        except BaseException:
+            run.delete()
+            raise
+    notes = [*source.closing_notes(), *_notes(layout, matcher, sheet, unanswered, options)]
+    run.refresh_from_db()
+    return (run if local else hand_to_workers(run)), list(map(storable, notes))
+
+
+def freeze_for_answers(suite: Suite) -> Snapshot:
+    """The suite's first target tells what a request looks like. A suite needs none for this."""
+    stand_in = Target(project=suite.project)
+    stand_in.spec = TargetSpec(name=DEFAULT_TARGET, model=DEFAULT_TARGET)
+    snapshot = freeze_for(suite, RunOptions(targets=suite.targets[:1] or [stand_in]))
+    if len(snapshot.requests) > 1:
+        raise Conflict(
+            f"Suite '{suite.name}' sends a chain of {len(snapshot.requests)} requests, and a row "
+            "holds the answer to one. Score the answers with a suite of one request."
+        )
+    return snapshot
+
+
+def _run_options(suite: Suite, options: AnswerOptions, sheet: AnswerSheet) -> RunOptions:
+    check_margin(options.margin)
+    answerers = [Target(name=name) for name in sheet.targets]
+    wanted = RunOptions(
+        name=options.name, margin=options.margin, budget=options.budget, targets=answerers
+    )
+    return with_baseline(suite, wanted, options.baseline)
+
+
+def _every_case(suite: Suite, snapshot: Snapshot) -> Iterator[CaseValue]:
+    """Also those that the run leaves out, whose rows are no mistake."""
+    assert suite.dataset
+    ids = ids_of(suite.dataset.cases_at(snapshot.dataset_version))
+    return (revision.value() for revision in by_id(ids))
+
+
+def _stand_in(name: str, snapshot: Snapshot) -> FrozenTarget:
+    """No address and no model: the suite's own target gave none of these answers."""
+    like = snapshot.targets[0]
+    protocol: Any = protocol_for(like.spec, snapshot.requests[0].path).name
+    spec = TargetSpec(name=name, protocol=protocol)
+    return FrozenTarget(str(uuid.uuid4()), name, spec, like.project_id)
+
+
+def _store_replies(run: Run, case_ids: Sequence[int], sheet: AnswerSheet) -> None:
+    player = Player(run.frozen, read_file)
+    size = max(1, TRIALS_AT_ONCE // run.trials_per_case)
+
+    async def replay_all(first: int, cases: list[CaseValue]) -> Batch:
+        batch = Batch()
+        for position, case in enumerate(cases, first):
+            for place in places_of(run, position, case):
+                answers = sheet.answers(case.id, place.target, place.repeat)
+                steps = await replay(player, case, run.frozen.targets[place.target].spec, answers)
+                batch.played.append(played_trial(place, steps, None))
+        return batch
+
+    with asyncio.Runner() as runner:
+        for first in range(0, len(case_ids), size):
+            batch = runner.run(replay_all(first, load_cases(case_ids[first : first + size])))
+            store_batch(run.id, batch, paid=False)
+            Run.objects.filter(id=run.id).update(updated_at=timezone.now())  # not abandoned
+
+
+def _notes(
+    layout: Layout, matcher: Matcher, sheet: AnswerSheet, unanswered: int, options: AnswerOptions
+) -> Iterator[str]:
+    read_from = [layout.answer] if layout.answer else layout.columns.values()
+    yield (
+        f"Read {count(sheet.count, 'answer')} from {_quoted(read_from)}, "
+        f"matched to cases by {_quoted(matcher.matched_by)}."
+    )
+    if unanswered:
+        fate = "Left out" if options.only_answered else "Counted as errors"
+        yield f"{fate}: {count(unanswered, 'case')} with no answer."
+    if sheet.empty:
+        yield f"Scored as empty text: {count(sheet.empty, 'empty answer')}."
+    if sheet.passed_over:
+        yield f"Passed over: {count(sheet.passed_over, 'row')} for invalid or filtered cases."
+    if layout.unread:
+        yield f"Not read: {_quoted(layout.unread[:10])}{' and more' * (len(layout.unread) > 10)}."
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names)

@@ -1,0 +1,154 @@
+"""An upload: a run that a pipeline plays, and that the workers score once it is whole.
+
+While it is open, its run is pending and `local`, which keeps the workers away.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from datasets.services import load_cases
+from datasets.values import CaseValue
+from evalsite.errors import Conflict, InvalidInput, Problem, suggest
+from evalsite.targets.models import Target
+from evalsite.targets.spec import FrozenTarget
+from runs.engine.jobs import places_of
+from runs.engine.lifecycle import request_stop, settle
+from runs.engine.records import played_trial
+from runs.engine.store import Batch, store_batch
+from runs.models import Run, Slice
+from runs.plans import cases_per_slice
+from runs.services import RunOptions, delete_run
+from runs.services.creating import freeze_for, new_run, save_planned, select_for
+from runs.services.options import with_baseline
+from runs.services.rescoring import hand_to_workers
+from runs.uploads.trials import check_steps, parse_trials
+from suites.models import Suite
+
+STOP_REASONS = (Run.StopReason.INTERRUPTED, Run.StopReason.BUDGET, Run.StopReason.TARGET)
+UNSCORED = "Resume the run to score the replies that arrived."
+
+
+def open_upload(
+    suite: Suite,
+    options: RunOptions,
+    *,
+    baseline: str | None = None,
+    target: str | None = None,
+    target_url: str | None = None,
+    actor: str,
+) -> Run:
+    """Freeze the suite and pin its cases. `target_url` is recorded here, and never called."""
+    if target:
+        options = replace(options, targets=[_named(suite, target)])
+    snapshot = freeze_for(suite, options)
+    if target_url:
+        snapshot.targets = [_moved(snapshot.targets, target_url)]
+    options = with_baseline(suite, options, baseline)
+    selection = select_for(suite, snapshot)
+    run = new_run(suite, snapshot, selection, options, actor=actor)
+    run.origin, run.local, run.started_at = Run.Origin.IMPORTED, True, timezone.now()
+    save_planned(run, selection.ids, Slice.Stage.SCORE)
+    return run
+
+
+def _named(suite: Suite, name: str) -> Target:
+    targets = {each.name: each for each in suite.targets}
+    if name not in targets:
+        message = f"Suite '{suite.name}' has no target '{name}'.{suggest(name, targets)}"
+        raise InvalidInput(Problem(message, ("target",)))
+    return targets[name]
+
+
+def _moved(targets: list[FrozenTarget], url: str) -> FrozenTarget:
+    if len(targets) > 1:
+        names = ", ".join(each.name for each in targets)
+        message = f"Another address is for one target: name one of {names}."
+        raise InvalidInput(Problem(message, ("target",)))
+    spec = msgspec.structs.replace(targets[0].spec, url=url, command=[], env=[])
+    return msgspec.structs.replace(targets[0], spec=spec)
+
+
+class PlannedCases:
+    """A run's pinned cases as a sequence that can be paged."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __len__(self) -> int:
+        return self._run.cases_selected
+
+    def __getitem__(self, part: slice) -> list[dict[str, Any]]:
+        cases = cases_at(self._run, list(range(len(self))[part]))
+        return [
+            {"position": position, "name": case.name, "data": case.data, "turns": case.turns}
+            for position, case in cases.items()
+        ]
+
+
+def cases_at(run: Run, positions: list[int]) -> dict[int, CaseValue]:
+    size = cases_per_slice(run)
+    firsts = {position - position % size for position in positions}
+    plan = dict(run.slices.filter(first__in=firsts).values_list("first", "case_ids"))
+    ids = {at: plan[at - at % size][at % size] for at in positions}
+    return dict(zip(ids, load_cases(list(ids.values())), strict=True))
+
+
+def add_trials(run: Run, document: Any) -> Run:
+    """Store all or none. A trial that was sent before is kept as it was.
+
+    Any call, even with no trials, shows that the pipeline is still alive.
+    """
+    trials = parse_trials(document, run)
+    cases = cases_at(run, [trial.position for trial in trials])
+    batch = Batch()
+    for index, trial in enumerate(trials):
+        check_steps(index, trial, cases[trial.position], run)
+        places = places_of(run, trial.position, cases[trial.position])
+        place = places[trial.target * run.repeats + trial.repeat]
+        batch.played.append(played_trial(place, trial.steps, None))
+    with transaction.atomic():
+        _hold_open(run)
+        store_batch(run.id, batch)
+    run.refresh_from_db()
+    return run
+
+
+@transaction.atomic
+def finish_upload(run: Run, *, stop_reason: str = "", stop_message: str = "") -> Run:
+    """Hand a whole upload to the workers, or end one that stopped short. Safe to repeat."""
+    if not _touch(run):
+        return run
+    missing = run.trials_total - run.trials_played
+    if not missing:
+        return hand_to_workers(run)
+    if not stop_reason:
+        raise Conflict(f"{missing:,} trial(s) are missing. Send them, or give a `stop_reason`.")
+    advice = UNSCORED if run.trials_played > run.trials_finished else ""
+    request_stop(run.id, Run.StopReason(stop_reason), f"{stop_message} {advice}".strip())
+    settle(run.id)
+    run.refresh_from_db()
+    return run
+
+
+@transaction.atomic
+def discard_upload(run: Run, *, actor: str) -> None:
+    _hold_open(run)
+    delete_run(run, actor=actor)
+
+
+def _touch(run: Run) -> bool:
+    """Whether the upload is open. If so it is locked, and won't be taken for abandoned."""
+    still_open = Run.objects.filter(id=run.id, local=True, status=Run.Status.PENDING)
+    touched = still_open.update(updated_at=timezone.now())
+    run.refresh_from_db()
+    return bool(touched)
+
+
+def _hold_open(run: Run) -> None:
+    if not _touch(run):
+        state = "being scored" if run.status in Run.ACTIVE[:2] else run.status
+        raise Conflict(f"The upload is closed: run {run.short_id} is {state}.")

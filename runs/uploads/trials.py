@@ -1,0 +1,93 @@
+"""The trials that a pipeline uploads, and the checks that they pass before they are stored."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from datasets.values import CaseValue
+from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import storable
+from runs.models import Run
+from suites.steps import PlayedStep
+
+MOST_TRIALS_AT_ONCE = 1000
+LONGEST_CAUSE = 100
+
+# The most that each figure's column holds, with room for a trial's sum.
+CEILINGS = {
+    "status": 999,
+    "attempts": 10_000,
+    "latency_ms": 1e12,
+    "first_token_ms": 1e12,
+    "input_tokens": 1e12,
+    "output_tokens": 1e12,
+    "cost": 1e9,
+}
+
+Index = Annotated[int, Meta(ge=0)]
+
+
+class UploadedTrial(Struct, forbid_unknown_fields=True, kw_only=True):
+    """One case, answered once by one target. `position` and `target` count from 0."""
+
+    position: Index
+    target: Index = 0
+    repeat: Index = 0
+    steps: Annotated[list[PlayedStep], Meta(min_length=1)]
+
+
+class UploadedTrials(Struct, forbid_unknown_fields=True):
+    trials: Annotated[list[UploadedTrial], Meta(max_length=MOST_TRIALS_AT_ONCE)]
+
+
+def parse_trials(document: Any, run: Run) -> list[UploadedTrial]:
+    try:
+        trials = msgspec.convert(document, UploadedTrials).trials
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise InvalidInput(storable(f"{error}.")) from None
+    counts = {
+        "position": run.cases_selected,
+        "target": len(run.frozen.targets),
+        "repeat": run.repeats,
+    }
+    for index, trial in enumerate(trials):
+        for name, count in counts.items():
+            if getattr(trial, name) >= count:
+                message = f"In this run it is from 0 to {count - 1}."
+                raise InvalidInput(Problem(message, ("trials", index, name)))
+    return trials
+
+
+def check_steps(index: int, trial: UploadedTrial, case: CaseValue, run: Run) -> None:
+    """Refuses steps that playing this case could not have given."""
+    for at, key, message in _mistakes(trial.steps, len(run.frozen.requests), len(case.turn_data())):
+        raise InvalidInput(Problem(message, ("trials", index, "steps", at, key)))
+
+
+def _mistakes(steps: list[PlayedStep], requests: int, turns: int) -> Iterator[tuple[int, str, str]]:
+    expected = [(0, 0)]
+    for at, step in enumerate(steps):
+        if (step.request, step.turn) not in expected:
+            yield at, "request", "Steps go through the requests in order, each through its turns."
+        if step.request >= requests:
+            yield at, "request", f"The suite has {requests} request(s), counted from 0."
+        if step.turn >= turns:
+            yield at, "turn", f"The case has {turns} turn(s), counted from 0."
+        expected = [(step.request, step.turn + 1), (step.request + 1, 0)]
+        for name, ceiling in CEILINGS.items():
+            if not 0 <= (getattr(step, name) or 0) <= ceiling:
+                yield at, name, f"It is from 0 to {ceiling:,.0f}."
+        if not isinstance((step.sent or {}).get("url", ""), str):
+            yield at, "sent", "Its `url` is text."
+        if step.error and at < len(steps) - 1:
+            yield at, "error", "Only a trial's last step can have failed."
+        if step.error and not _is_cause(step.error.cause):
+            yield at, "error", f"Its `cause` is a line of 1 to {LONGEST_CAUSE} characters."
+    if not steps[-1].error and steps[-1].request < requests - 1:
+        yield len(steps) - 1, "request", "The steps end before the last request, with no error."
+
+
+def _is_cause(text: str) -> bool:
+    return 0 < len(text) <= LONGEST_CAUSE and text.isprintable()
