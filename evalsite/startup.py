@@ -22,18 +22,26 @@ def start(*, server: bool = False) -> None:
     """Call this before importing any app. `server` adds the pages, the API and the queue."""
     if apps.ready:
         return
+    set_up(server=server)
+    connect()
+    if has_unapplied_migrations():
+        migrate()
+
+
+def set_up(*, server: bool) -> None:
     # Not `setdefault`: the variable may be set for another Django project of the user's.
     os.environ["DJANGO_SETTINGS_MODULE"] = f"evalsite.settings.{'server' if server else 'core'}"
     django.setup(set_prefix=False)
+
+
+def connect() -> None:
     try:
         connection.ensure_connection()
     except DatabaseError as error:
         raise EvalsiteError(f"The database can't be opened: {error}") from error
-    if _has_unapplied_migrations():
-        _migrate()
 
 
-def _has_unapplied_migrations() -> bool:
+def has_unapplied_migrations() -> bool:
     """Compares names only: loading the migrations would cost every command a tenth of a second."""
     try:
         with connection.cursor() as cursor:
@@ -51,15 +59,15 @@ def _shipped_migrations() -> Iterator[tuple[str, str]]:
             yield from ((app.label, file.stem) for file in Path(folder).glob("[0-9]*.py"))
 
 
-def _migrate() -> None:
+def migrate() -> None:
     from django.core.management import call_command
 
-    with _migration_lock():
+    with migration_lock():
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True, stdout=sys.stderr)
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     """Lets one process migrate while the others that started with it wait."""
     if connection.vendor != "postgresql":
         from filelock import FileLock

@@ -8,6 +8,7 @@ import tempfile
 _home = tempfile.mkdtemp(prefix="evalsite-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ["EVALSITE_HOME"] = _home
+os.environ["EVALSITE_PROMETHEUS_PORT"] = "0"
 os.environ["EVALSITE_DATABASE_URL"] = os.environ.get("EVALSITE_TEST_DATABASE_URL", "")
 
 from evalsite.settings.server import *  # noqa: E402, F403

@@ -23,6 +23,14 @@ project_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON value and nothing else."
 )
+prometheus_port_option = click.option(
+    "--prometheus-port",
+    type=click.IntRange(0, 65535),
+    default=9464,
+    envvar="EVALSITE_PROMETHEUS_PORT",
+    show_default=True,
+    help="Where Prometheus metrics are served. 0 turns them off.",
+)
 
 
 def open_project(name: str, *, create: bool = False) -> "Project":

@@ -53,6 +53,16 @@ INSTALLED_APPS = [
 ]
 
 MEDIA_ROOT = os.environ.get("EVALSITE_FILES_DIR") or HOME / "files"
+if _bucket := os.environ.get("EVALSITE_S3_BUCKET"):
+    # The address, the region and the credentials come from AWS's usual variables.
+    STORAGES = {
+        "default": {
+            "BACKEND": "storages.backends.s3.S3Storage",
+            "OPTIONS": {"bucket_name": _bucket},
+        },
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    }
+TRACING = os.environ.get("EVALSITE_TRACING", "").lower() in ("1", "true", "yes", "on")
 USE_I18N = False
 USE_TZ = True
 TIME_ZONE = os.environ.get("EVALSITE_TIME_ZONE", "UTC")

@@ -4,6 +4,7 @@ from evalsite import APPS_DIR
 from evalsite.settings.api import *  # noqa: F403
 from evalsite.settings.core import *  # noqa: F403
 from evalsite.settings.core import INSTALLED_APPS
+from evalsite.settings.operations import *  # noqa: F403
 from evalsite.settings.queue import Q_CLUSTER  # noqa: F401
 from evalsite.settings.sign_in import *  # noqa: F403
 from evalsite.settings.site import *  # noqa: F403
@@ -32,6 +33,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "evalsite.web.counters.count_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "evalsite.web.middleware.content_security_policy",

@@ -1,6 +1,5 @@
 """Serves the site with gunicorn, with a worker beside it."""
 
-import logging
 import os
 import socket
 import subprocess
@@ -64,8 +63,6 @@ class Server(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-        logging.getLogger("django.request").setLevel(logging.ERROR)
         application = get_wsgi_application()
         # Imports every view once, before the processes fork.
         get_resolver().reverse_dict  # noqa: B018
@@ -75,7 +72,9 @@ class Server(BaseApplication):
         connections.close_all()
         if self.wants_worker:
             keeper = [*PYTHON_MODULE, "evalsite.web.keeper", str(os.getpid())]
-            self.keeper = subprocess.Popen([*keeper, *PYTHON_MODULE, "evalsite", "worker"])
+            # The worker counts into our folder, so our port serves its metrics too.
+            worker = [*PYTHON_MODULE, "evalsite", "worker", "--prometheus-port=0"]
+            self.keeper = subprocess.Popen([*keeper, *worker])
         self.announce()
 
     def _stop(self) -> None:

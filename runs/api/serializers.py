@@ -10,6 +10,7 @@ from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedId
 from runs.api.requests import Names
 from runs.models import Run, RunConfig
 from runs.progress import evaluation_job, seconds_left
+from runs.results.grafana import traces_url
 from runs.services.schedules import next_due
 from suites.models import Suite
 
@@ -50,6 +51,7 @@ class RunSerializer(OwnedSerializer):
     evaluation_job = serializers.SerializerMethodField()
     verdict = serializers.SerializerMethodField()
     seconds = serializers.SerializerMethodField()
+    traces_url = serializers.SerializerMethodField()
 
     class Meta:
         model = Run
@@ -60,6 +62,7 @@ class RunSerializer(OwnedSerializer):
             *("baseline", "margin", "until_decided"),
             *("status", "stop_reason", "stop_message", "cases", "progress", "evaluation_job"),
             *("started_at", "finished_at", "seconds", "spent", "cost", "score", "verdict"),
+            "traces_url",
         ]
 
     def get_targets(self, run: Run) -> list[str]:
@@ -75,6 +78,9 @@ class RunSerializer(OwnedSerializer):
 
     def get_verdict(self, run: Run) -> str | None:
         return run.verdict or None
+
+    def get_traces_url(self, run: Run) -> str | None:
+        return traces_url(run)
 
     def get_seconds(self, run: Run) -> float | None:
         return None if run.duration is None else run.duration.total_seconds()

@@ -40,13 +40,14 @@ class Engine:
         database: Database,
         *,
         host: Host | None = None,
-        on_progress: Callable[[Progress], None] = lambda progress: None,
+        on_commit: Callable[[Batch, Progress], None] = lambda batch, progress: None,
     ) -> None:
         self.run = run
         self.lost_lease = False
         self._database = database
         self._host = host
-        self._on_progress = on_progress
+        self._facts = {"run_id": str(run.id)}
+        self._on_commit = on_commit
         self._lease_id = uuid.uuid4()
         self._limits = Limits(run, self._lease_id, host, database)
         self._writer = Writer(self._commit)
@@ -59,6 +60,8 @@ class Engine:
 
     def stop(self, reason: Run.StopReason, message: str) -> None:
         """End the run, here and in every other process."""
+        if self._host and not self._stop_request:  # a command prints the reason itself
+            logger.warning("Stopping run %s: %s", self.run.id, message, extra=self._facts)
         self._stop_request = self._stop_request or (reason, message)
         self.leave(abandon=reason not in GENTLE_STOPS)
 
@@ -75,7 +78,7 @@ class Engine:
         except* EvalsiteError as refusals:
             self.stop(Run.StopReason.TARGET, str(_first(refusals)))
         except* Exception as faults:
-            logger.exception("Run %s met a fault.", self.run.id, extra={"run_id": self.run.id})
+            logger.exception("Run %s met a fault.", self.run.id, extra=self._facts)
             self.stop(Run.StopReason.FAULT, f"evalsite met a fault: {_first(faults)!r}")
         await self._announce_stop()
         await self._database.call(leases.release_lease, self._lease_id)
@@ -145,7 +148,7 @@ class Engine:
         if progress is None:
             self._lose_lease()
             return
-        self._on_progress(progress)
+        self._on_commit(batch, progress)
         self._mind_budget(progress.spent)
         if self._watcher and await self._database.call(self._watcher.look):
             self.leave(abandon=False)

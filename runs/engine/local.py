@@ -20,7 +20,7 @@ def play_here(run: Run, on_progress: Callable[[Progress], None] = lambda progres
     """Returns once the run has ended, or another process has taken it over."""
     with Database() as database:
         while run.is_active and run.local:
-            engine = Engine(run, database, on_progress=on_progress)
+            engine = Engine(run, database, on_commit=lambda _, progress: on_progress(progress))
             run_loop(_until_interrupted(engine))
             run = _reloaded(run)
             if engine.lost_lease or run.leases.exists():

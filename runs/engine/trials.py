@@ -3,11 +3,13 @@
 import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from typing import Any, TypeVar
 
+from django.conf import settings
+
 from datasets.services import read_file
-from evalsite.targets.client import TargetClient, open_client
+from evalsite.targets.client import open_client
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.services import open_endpoint
 from metrics.spec import Outcome
@@ -16,7 +18,7 @@ from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob
 from runs.engine.leases import mark_suspect
 from runs.engine.limits import Limits
-from runs.engine.records import PlayedTrial, played_trial, scored_trial
+from runs.engine.records import Place, PlayedTrial, played_trial, scored_trial
 from runs.engine.writer import Writer
 from runs.models import Run, Slice, Trial
 from suites.grading import Graded, Grader
@@ -49,7 +51,8 @@ class TrialWork:
         self._limits = limits
         self._stop = stop
         self._endpoints: list[Endpoint] = []
-        self._clients: list[TargetClient] = []
+        self._clients: list[Any] = []
+        self._in_span: Callable[[Place], AbstractContextManager[object]] = nullcontext
         self._breakers: list[Breaker[tuple[Claim, PlayedTrial]]] = []
         # A lane that waits for its commit knows, before its next call, whether the run must stop.
         self._in_step = run.budget is not None or run.until_decided
@@ -76,17 +79,23 @@ class TrialWork:
             self._limits.pacer_for(target)
 
     async def connect(self, stack: AsyncExitStack) -> None:
-        settings = self._run.frozen.run
+        limits = self._run.frozen.run
         for target, endpoint in zip(self._run.frozen.targets, self._endpoints, strict=False):
             client = open_client(
                 endpoint,
-                timeout=settings.timeout,
-                retries=settings.retries,
-                connections=settings.concurrency,
+                timeout=limits.timeout,
+                retries=limits.retries,
+                connections=limits.concurrency,
                 pacer=self._limits.pacer_for(target),
             )
             self._clients.append(await stack.enter_async_context(client))
         await stack.enter_async_context(self._grader)
+        if settings.TRACING:
+            from runs.engine.tracing import Tracing
+
+            tracing = Tracing(self._run)
+            stack.push_async_callback(tracing.aclose)
+            self._clients, self._in_span = list(map(tracing.traced, self._clients)), tracing.trial
 
     async def play(self, job: PlayJob) -> None:
         await self._do(job, self._play, self._give_up_playing)
@@ -115,7 +124,8 @@ class TrialWork:
             await self._writer.flush()
 
     async def _play(self, job: PlayJob) -> None:
-        steps = await self._player.play(job.case, self._client_for(job))
+        with self._in_span(job.place):
+            steps = await self._player.play(job.case, self._client_for(job))
         graded_now = not (steps[-1].error or self._grader.has_slow)
         grades = self._grader.grade_instant(job.case, steps) if graded_now else None
         self._played(job, steps, grades)

@@ -1,14 +1,19 @@
 """A shift: one process working on every run that wants it, side by side, until none does."""
 
 import asyncio
+import logging
 import time
+from functools import partial
 from uuid import UUID
 
 from runs.engine.database import Database
 from runs.engine.engine import Engine
 from runs.engine.local import run_loop
+from runs.workers.counters import count_batch
 from runs.workers.demand import runs_wanting_help
 from runs.workers.seats import Seats
+
+logger = logging.getLogger(__name__)
 
 LOOK_FOR_RUNS_S = 0.5
 # Then a fresh task takes over, so no task lives long enough for django-q2 to end it.
@@ -35,10 +40,19 @@ async def _work(seats: Seats, database: Database) -> None:
             engines = {key: each for key, each in engines.items() if not each[1].done()}
             for run in await database.call(runs_wanting_help):
                 if run.id not in engines:
-                    engine = Engine(run, database, host=seats.host)
-                    engines[run.id] = engine, group.create_task(engine.work())
+                    engine = Engine(
+                        run, database, host=seats.host, on_commit=partial(count_batch, run)
+                    )
+                    engines[run.id] = engine, group.create_task(_take_up(engine))
             if not engines:
                 return
             await asyncio.wait([task for _, task in engines.values()], timeout=LOOK_FOR_RUNS_S)
         for engine, _ in engines.values():
             engine.leave(abandon=False)
+
+
+async def _take_up(engine: Engine) -> None:
+    facts = {"run_id": str(engine.run.id), "suite": engine.run.frozen.name}
+    logger.info("Working on run %s.", engine.run.id, extra=facts)
+    await engine.work()
+    logger.info("Done with run %s here.", engine.run.id, extra=facts)

@@ -40,6 +40,7 @@ class Supervisor:
         """Until SIGTERM or Ctrl-C; then calls under way get the grace time, or a second signal."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._leave)
+        logger.info("Worker ready: %s process(es), %s lanes.", self._processes, self._host.lanes)
         try:
             while self._mind_clusters():
                 self._with_database()

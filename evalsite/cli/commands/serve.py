@@ -2,7 +2,7 @@ from urllib.parse import urlencode
 
 import click
 
-from evalsite.cli.common import local_actor
+from evalsite.cli.common import local_actor, prometheus_port_option
 from evalsite.startup import start
 
 DEFAULT_PROCESSES = 2
@@ -37,8 +37,15 @@ ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
     show_default=True,
     help="Requests that each process answers at once.",
 )
-def command(host: str, port: int, no_worker: bool, processes: int, threads: int) -> None:
+@prometheus_port_option
+def command(
+    host: str, port: int, no_worker: bool, processes: int, threads: int, prometheus_port: int
+) -> None:
     """Serve the pages and the API, with a worker."""
+    start(server=True)
+    from runs.operations.exporter import start_exporter
+
+    start_exporter(host, prometheus_port)
     serve_site(host, port, worker=not no_worker, processes=processes, threads=threads)
 
 

@@ -2,6 +2,7 @@ import os
 
 import click
 
+from evalsite.cli.common import prometheus_port_option
 from evalsite.startup import start
 
 
@@ -30,10 +31,21 @@ from evalsite.startup import start
     metavar="SECONDS",
     help="How long calls under way may take once the worker is told to stop.",
 )
-def command(processes: int, lanes: int, grace: float) -> None:
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    envvar="EVALSITE_HOST",
+    show_default=True,
+    help="The address on which Prometheus metrics are served.",
+)
+@prometheus_port_option
+def command(processes: int, lanes: int, grace: float, host: str, prometheus_port: int) -> None:
     """Work on the runs that were started from the pages or the API."""
     start(server=True)
+    from runs.operations.exporter import start_exporter
+    from runs.operations.retention import keep_retention_schedule
     from runs.workers.supervisor import Supervisor
 
-    click.echo(f"Worker ready: {processes} process(es), {lanes} lanes.", err=True)
+    start_exporter(host, prometheus_port)
+    keep_retention_schedule()
     Supervisor(processes=processes, lanes=lanes, grace_s=grace).run()

@@ -1,6 +1,10 @@
 """Health routes for load balancers and orchestrators. They need no credential."""
 
-from django.db import DatabaseError, connection
+from typing import Any
+
+from django.conf import settings
+from django.db import DatabaseError
+from django.utils.module_loading import import_string
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -31,15 +35,14 @@ class Readiness(Liveness):
     @extend_schema(responses={200: HealthSerializer, 503: HealthSerializer})
     def get(self, request: Request) -> Response:
         """Whether the server can do its work."""
-        status = "up" if _database_answers() else "down"
-        body = {"status": status, "version": __version__, "checks": {"database": status}}
-        return Response(body, 200 if status == "up" else 503)
+        try:
+            checks = {"database": "up", **_reports()}
+        except DatabaseError:
+            checks = {"database": "down"}
+        body = {"status": checks["database"], "version": __version__, "checks": checks}
+        return Response(body, 200 if checks["database"] == "up" else 503)
 
 
-def _database_answers() -> bool:
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-    except DatabaseError:
-        return False
-    return True
+def _reports() -> dict[str, Any]:
+    """Each asks the database. Having no worker is no reason to take the pages out of service."""
+    return {name: import_string(path)() for name, path in settings.READINESS_REPORTS.items()}

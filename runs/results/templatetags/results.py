@@ -4,11 +4,13 @@ from datetime import timedelta
 from typing import Any
 
 from django import template
+from django.utils.html import format_html
 
 from evalsite.web.templatetags.figures import milliseconds
 from metrics.spec import SEPARATOR
-from runs.models import Step
+from runs.models import Run, Step
 from runs.results import wording
+from runs.results.grafana import traces_url
 from runs.results.pages import bars
 from runs.results.pages.lines import SERIES_COLOURS
 from runs.statistics.scores import reaches
@@ -114,3 +116,10 @@ def step_facts(step: Step) -> str:
         facts.append(f"{step.input_tokens:,} tokens in, {step.output_tokens:,} out")
     facts += [f"{step.attempts} attempts"] * (step.attempts > 1)
     return "".join(f" · {fact}" for fact in facts)
+
+
+@register.simple_tag
+def traces_link(run: Run, case_id: int | None = None) -> str:
+    url = traces_url(run, case_id)
+    link = '<a href="{}" target="_blank" rel="noreferrer">Traces in Grafana</a>'
+    return format_html(link, url) if url else ""

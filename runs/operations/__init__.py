@@ -1,0 +1,1 @@
+"""What an operator needs: backups, retention, a health report, metrics and trace links."""

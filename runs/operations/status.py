@@ -1,0 +1,23 @@
+"""The state of the work, as the database tells it."""
+
+from django.db.models import Count, F, QuerySet, Sum
+
+from runs.engine.database import clock
+from runs.models import Run, Worker
+
+
+def live_workers() -> int:
+    return Worker.objects.filter(expires__gte=clock()).count()
+
+
+def active_runs() -> dict[str, int]:
+    counts = dict(_for_workers().order_by().values_list("status").annotate(count=Count("id")))
+    return {status.value: counts.get(status, 0) for status in Run.ACTIVE}
+
+
+def waiting_trials() -> int:
+    return _for_workers().aggregate(left=Sum(F("trials_total") - F("trials_finished")))["left"] or 0
+
+
+def _for_workers() -> QuerySet[Run]:
+    return Run.objects.filter(status__in=Run.ACTIVE, local=False)
