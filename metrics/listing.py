@@ -112,7 +112,7 @@ def evaluator_entries(stored: Iterable[Evaluator]) -> list[Entry]:
         replace(
             _entry(declare(LlmJudge), needs_judge=True, evaluator=name),
             display_name=name,
-            description=each.description,
+            description=own[name].summary if name in own else each.description,
             outputs=evaluator_outputs(each.config),
         )
         for name, each in (own | ready).items()

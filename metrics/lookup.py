@@ -53,8 +53,9 @@ def find_definition(project: Project, spec: MetricSpec) -> Definition:
         stored = Evaluator.objects.filter(project=project).values_list("name", flat=True)
         hint = suggest(spec.evaluator, [*stored, *READY_EVALUATORS])
         refuse(f"There is no evaluator '{spec.evaluator}'.{hint}", "evaluator")
+    description = evaluator.summary if evaluator else source.description
     return msgspec.structs.replace(
-        definition, description=source.description, config=source.config, evaluator=evaluator
+        definition, description=description, config=source.config, evaluator=evaluator
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from django.core.validators import MinValueValidator
 from django.db import models
+from django.utils.text import Truncator
 
 from evalsite.accounts.models import ProjectOwned
 from evalsite.storage import OrderedJSONField
@@ -34,6 +35,10 @@ class Evaluator(ProjectOwned):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def summary(self) -> str:
+        return self.description or Truncator(self.prompt).chars(160)
 
     @property
     def config(self) -> dict[str, Any]:

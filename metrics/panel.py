@@ -152,10 +152,12 @@ class Panel:
 
     def _access(self, metric: FrozenMetric) -> JudgeAccess | None:
         judge, embeddings = metric.judge, metric.embeddings
-        return judge and JudgeAccess(
+        if judge is None:
+            return None
+        return JudgeAccess(
             judge.spec,
             self._credentials[judge.id],
-            embeddings and Model(embeddings.spec, self._credentials[embeddings.id]),
+            Model(embeddings.spec, self._credentials[embeddings.id]) if embeddings else None,
             **self._options,
         )
 

@@ -62,7 +62,7 @@ def kind_of(schema: Schema) -> InputKind:
     declared = schema.get("type")
     if declared is None and (choices := schema.get("enum")):
         return "text" if all(isinstance(each, str) for each in choices) else "any"
-    if declared == "array" and _without_null(schema.get("items")).get("type") == "string":
+    if declared == "array" and kind_of(_without_null(schema.get("items"))) == "text":
         return "texts"
     return _KINDS.get(declared, "any") if isinstance(declared, str) else "any"
 

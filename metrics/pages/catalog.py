@@ -20,7 +20,6 @@ TONES = {"Rule-based": "neutral", "LLM": "accent", "Evaluator": "accent", "Provi
 
 class CatalogGrid(Grid):
     display_name = columns.Column("Name", css="name")
-    id = columns.Column("Type", css="mono")
     kind = columns.Column("Scored by")
     description = columns.Column("Description", css="metric-description", orderable=False)
     outputs = columns.Column("Outputs", css="mono metric-outputs", orderable=False)
@@ -34,7 +33,7 @@ class CatalogGrid(Grid):
     def render_display_name(self, value: str, record: Entry) -> str:
         url = f"{self.request.scope.url('metric-detail')}?{self.row_id(record)}"
         link = '<a class="row-link" href="{0}" hx-get="{0}" hx-target="#panel">{1}</a>'
-        return format_html(link, url, value)
+        return format_html(link + '<div class="mono muted small">{2}</div>', url, value, record.id)
 
     def render_kind(self, value: str, record: Entry) -> str:
         label = f"{record.provider} v{record.version}" if record.provider else value

@@ -49,7 +49,8 @@ def _openapi() -> dict[str, Any]:
         "content": {"application/json": {"schema": request, "example": EXAMPLE}},
     }
     evaluate["responses"]["422"] = {"description": "The request doesn't fit the metric's schemas."}
-    health = _operation("Whether the service is up", {"type": "object"}) | {"security": []}
+    health = _operation("Whether the service is up", {"type": "object"})
+    health["security"] = []
     return {
         "openapi": "3.1.0",
         "info": {"title": TITLE, "version": __version__},

@@ -67,8 +67,8 @@ class Judges:
     async def open(self, access: JudgeAccess) -> AsyncIterator[Judge]:
         async with AsyncExitStack() as stack:
             client = await self._client(stack, access, access)
-            embeddings = access.embeddings and await self._client(stack, access.embeddings, access)
-            judge = Judge(client, embeddings)
+            model = access.embeddings
+            judge = Judge(client, await self._client(stack, model, access) if model else None)
             stack.callback(judge.dismiss)
             yield judge
 
@@ -87,7 +87,7 @@ class Judges:
     def _pacer(self, spec: TargetSpec) -> LocalPacer:
         """One for each judge, whichever requests call it."""
         key = (spec.url, spec.display_name, *msgspec.structs.astuple(spec.limits))
-        self._pacers[key] = self._pacers.pop(key, None) or LocalPacer(spec.limits)
+        self._pacers[key] = self._pacers.pop(key, LocalPacer(spec.limits))
         if len(self._pacers) > MAX_REMEMBERED_JUDGES:
             del self._pacers[next(iter(self._pacers))]
         return self._pacers[key]

@@ -113,7 +113,7 @@ class ControlsForm(MetricForm):
         section, name, *_ = (*problem.path, None, None)
         key = f"config-{name}" if section == "config" else str(section)
         if section == "inputs" and name in self._inputs:
-            key = f"input-{list(self._inputs).index(name)}-source"
+            key = f"input-{list(self._inputs).index(str(name))}-source"
         self.add_error(key if key in self.fields else None, problem.message)
 
     def _setting_schemas(self) -> Iterator[tuple[str, Schema]]:

@@ -61,7 +61,7 @@ def choose_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     entries = _everyday_first(
         catalog_entries(scope.all(ProviderMetric)) + evaluator_entries(scope.all(Evaluator))
     )
-    context = {"suite": suite, "grid": ChoiceGrid(request, entries, exclude=["id"])}
+    context = {"suite": suite, "grid": ChoiceGrid(request, entries)}
     return render(request, "suites/metrics_tab/choose.html", context)
 
 

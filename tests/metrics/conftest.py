@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,10 +62,9 @@ class RealService:
         return [json.loads(line) for line in (self.folder / "events").read_text().splitlines()]
 
 
-@pytest.fixture(scope="session")
-def real_service(tmp_path_factory):
+@contextmanager
+def started_service(folder, command=child_module.COMMAND):
     """The real command, which logs each connection that it opens. Its folder has a `.env`."""
-    folder = tmp_path_factory.mktemp("service")
     (folder / ".env").write_text("FROM_DOTENV=1\n")
     env = {
         **os.environ,
@@ -73,8 +73,14 @@ def real_service(tmp_path_factory):
         "PYTHONPATH": str(SITE),
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(child_module.COMMAND, cwd=folder, env=env, **pipes) as process:
+    with subprocess.Popen(command, cwd=folder, env=env, **pipes) as process:
         yield RealService(process.stdout.readline().split()[-1], folder)
+
+
+@pytest.fixture(scope="session")
+def real_service(tmp_path_factory):
+    with started_service(tmp_path_factory.mktemp("service")) as service:
+        yield service
 
 
 @pytest.fixture

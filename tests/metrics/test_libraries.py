@@ -1,5 +1,6 @@
 """The judged metrics, through the real libraries in the real service, with a scripted judge."""
 
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -7,6 +8,7 @@ import pytest
 
 from metrics.catalog import built_in_metrics
 from tests.fixtures.model_server import Answer, ModelServer
+from tests.metrics.conftest import started_service
 from tests.metrics.judged_cases import (
     CASES,
     REASON,
@@ -81,6 +83,27 @@ def test_the_details_keep_the_reason_the_cost_and_the_sentence_splitter(evaluate
     assert evaluate("ragas.faithfulness")["score"]["details"]["reason"] == "r"
     splitter = evaluate("aidial_rag_eval.nli")["inference"]["details"]["sentence_splitter"]
     assert splitter == ("en_core_web_sm" if find_spec("en_core_web_sm") else "sentencizer")
+
+
+WITHOUT_SENTENCE_MODEL = """
+import spacy
+spacy.util.is_package = lambda name: False
+spacy.load = None
+from evalsite.cli import main
+main(["metrics-service", "--port", "0", "--child"])
+"""
+
+
+def test_without_spacys_model_the_rule_based_splitter_stands_in(tmp_path, judge):
+    case = CASES["aidial_rag_eval.nli"]
+    case.script(judge)
+    body = {"metric_name": "aidial_rag_eval.nli", "input": case.inputs}
+
+    with started_service(tmp_path, [sys.executable, "-c", WITHOUT_SENTENCE_MODEL]) as service:
+        output = service.post(body | {"judge": {"target": judge.target()}})["inference"]
+
+    assert output["value"] == case.outputs["inference"]
+    assert output["details"]["sentence_splitter"] == "sentencizer"
 
 
 G_EVAL = CASES["deepeval.g_eval"].config

@@ -35,6 +35,19 @@ def test_obvious_inputs_need_no_binding_and_numbers_are_read_as_text(make_echo_s
     assert [list(each.outputs.values())[:4] for each in trials] == [[1, 1, 1, 1], [0, 0, 0, 1]]
 
 
+def test_deepdiff_compares_an_answers_json_through_a_column(make_echo_suite, play):
+    request = {
+        "body": {"messages": [{"role": "user", "content": "${{q}}"}]},
+        "columns": {"parsed": "$eval(choices[0].message.content)"},
+    }
+    cases = [{"q": q, "expected": {"a": [1], "b": 2}} for q in ('{"b": 2, "a": [1]}', '{"b": 2}')]
+    metrics = [{"type": "deepdiff", "inputs": {"actual": {"response": "parsed"}}}]
+
+    run = play(make_echo_suite(cases, prompt=None, requests=[request], metrics=metrics))
+
+    assert [each.outputs["deepdiff::match"] for each in run.trials.order_by("number")] == [1, 0]
+
+
 def test_a_condition_picks_the_steps(make_echo_suite, play, scores_of):
     conditions = {
         "turn.last": [1, 3],
