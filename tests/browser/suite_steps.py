@@ -8,10 +8,17 @@ from evalsite.jsontext import as_text
 from runs.models import Run
 
 
+def click(control):
+    """Once its page has loaded the scripts that give it its behaviour."""
+    control.wait_for()
+    control.page.wait_for_load_state()
+    control.click()
+
+
 def press(within, name):
     """Clicks the visible button or link of that name."""
     roles = [within.get_by_role(role, name=name, exact=True) for role in ("button", "link")]
-    roles[0].or_(roles[1]).filter(visible=True).first.click()
+    click(roles[0].or_(roles[1]).filter(visible=True).first)
 
 
 def open_tab(page, name):
@@ -34,7 +41,7 @@ def start_wizard(page, name, target):
 
 def fill_cell(page, field, text):
     """Types in the first row of the case grid."""
-    page.locator(f'button.cell[title*="{field}"]').first.click()
+    click(page.locator(f'button.cell[title*="{field}"]').first)
     editor = page.locator(".cell-editor").get_by_label(field)
     editor.fill(text)
     with page.expect_response(lambda reply: reply.url == page.url):  # the grid, reloaded

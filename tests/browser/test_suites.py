@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser.suite_steps import (
     add_column,
+    click,
     fill_cell,
     open_tab,
     press,
@@ -39,11 +40,13 @@ def test_a_chat_suite(page, project, model_server, make_dataset, cli):
     expect(dialog.get_by_label("Operator")).to_contain_text("≥")
     with page.expect_response("**/condition/"):
         dialog.get_by_label("Operator").select_option("ge")
+    expect(dialog.locator(".htmx-request")).to_have_count(0)
     dialog.get_by_label("Value").fill("2")
     press(dialog, "Apply")
     expect(page.get_by_text("1 of 2 included")).to_be_visible()
     expect(page.get_by_role("cell", name="Excluded")).to_be_visible()
-    page.get_by_label("View only included in run").check()
+    click(page.get_by_label("View only included in run"))
+    page.wait_for_url("**/?included=1")
     expect(page.get_by_role("cell", name="Excluded")).to_be_hidden()
 
     press(page, "Bind it to a field or a constant")
