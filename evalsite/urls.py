@@ -24,6 +24,7 @@ APPS = [
 
 class SwaggerUI(SpectacularSwaggerSplitView):
     checks_access = True
+    template_name = "swagger_ui.html"
 
 
 def _included(module: str) -> list[URLResolver]:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 from django.urls import Resolver404, resolve
 
 # These only rearrange a page that is visited anyway.
-GRID_PARAMETER = re.compile(r".*(sort|page|size|show|hide)$")
+GRID_PARAMETER = re.compile(r".*(sort|page|size|show|hide|columns)$")
 # Each value of these gives a different page or file.
 VIEW_PARAMETERS = ("format", "tab", "view", "step")
 

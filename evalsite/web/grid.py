@@ -163,6 +163,10 @@ class Grid(tables.Table):
             off_at_first = getattr(column.column, "hidden", False)
             if column.name in hidden or (off_at_first and column.name not in shown):
                 self.columns.hide(column.name)
+        declared = list(self.sequence)
+        asked = self.request.GET.getlist(f"{self.prefix}columns")
+        if first := [name for name in dict.fromkeys(asked) if name in declared]:
+            self.sequence = [*first, *(name for name in declared if name not in first)]
 
     def _sort(self) -> None:
         asked = self._parameter("sort")

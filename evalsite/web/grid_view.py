@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from evalsite.web.grid import Grid
 
 PAGE_SIZES = (25, 50, 100, 200)
+# Each move's address lists the columns, so a very wide table would make a very large page.
+MOVABLE_COLUMNS = 40
 
 
 class GridView:
@@ -70,12 +72,19 @@ class GridView:
         return mark_safe("".join(buttons))
 
     def column_choices(self) -> Iterator[dict[str, Any]]:
-        for column in self.grid.columns.iterall():
+        for index, column in enumerate(self.grid.columns.iterall()):
             if column.header:
                 parameter = "show" if getattr(column.column, "hidden", False) else "hide"
                 names = set(self.grid.request.GET.getlist(self.grid.prefix + parameter))
                 url = self.grid.url_with(**{parameter: sorted(names ^ {column.name})})
-                yield {"column": column, "url": url}
+                yield {"column": column, "url": url, "earlier_url": self._moved_earlier(index)}
+
+    def _moved_earlier(self, index: int) -> str:
+        if not 0 < index < MOVABLE_COLUMNS:
+            return ""
+        order = [column.name for column in self.grid.columns.iterall()][:MOVABLE_COLUMNS]
+        order.insert(index - 1, order.pop(index))
+        return self.grid.url_with(columns=order)
 
     def kept_parameters(self) -> Iterator[tuple[str, str]]:
         """What the search form must send along, so that the rest of the address stays."""
@@ -114,7 +123,9 @@ class GridView:
         return ["q", "page", *fields, *suffixed]
 
     def _row(self, record: Any) -> dict[str, Any]:
-        items = (each.render(self.grid.scope, "menu-item") for each in self.grid.row_actions(record))
+        items = (
+            each.render(self.grid.scope, "menu-item") for each in self.grid.row_actions(record)
+        )
         return {
             "cells": BoundRow(record, self.grid),
             "id": self.grid.row_id(record) if self.bulk_buttons else None,

@@ -1,8 +1,8 @@
 from django.contrib import admin
 from django.http import HttpRequest
 
-from evalsite.web.admin import ModelAdmin
-from runs.review.models import Label, ReviewQueue
+from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin
+from runs.review.models import Label, ReviewItem, ReviewQueue
 
 
 class _DrawnOrGiven(ModelAdmin):
@@ -20,6 +20,12 @@ class ReviewQueueAdmin(_DrawnOrGiven):
     readonly_fields = [
         *("project", "run", "target", "output", "size", "seed", "pass_mark", "created_by"),
     ]
+
+
+@admin.register(ReviewItem)
+class ReviewItemAdmin(ReadOnlyAdmin):
+    list_display = ["case_name", "queue_id", "number", "trial_number"]
+    sortable_by = ()
 
 
 @admin.register(Label)

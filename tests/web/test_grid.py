@@ -80,6 +80,14 @@ def test_columns_are_shown_and_hidden(grid_at):
     assert shown("") ^ shown("show=object_id&hide=actor&hide=unknown") == {"object_id", "actor"}
 
 
+def test_columns_are_moved(grid_at):
+    grid = grid_at("columns=action&columns=unknown&columns=action")
+
+    assert [column.name for column in grid.columns][:3] == ["action", "at", "actor"]
+    assert "/rows/?columns=at&amp;columns=action&amp;columns=actor" in str(grid)
+    assert next(iter(grid_at().columns)).name == "at"
+
+
 def test_two_grids_on_a_page_keep_apart(grid_at):
     assert grid_at("q=nothing&b-actor=bo", prefix="b-").current_page.paginator.count == 60
 

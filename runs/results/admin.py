@@ -1,0 +1,23 @@
+from django.contrib import admin
+
+from evalsite.web.admin import ReadOnlyAdmin
+from runs.results.models import Analysis, CaseBlock, PinnedBaseline
+
+
+@admin.register(PinnedBaseline)
+class PinnedBaselineAdmin(ReadOnlyAdmin):
+    list_display = ["suite", "run_id", "project", "created_by", "updated_at"]
+    list_select_related = ["suite", "project"]
+    search_fields = ["suite__name"]
+
+
+@admin.register(CaseBlock)
+class CaseBlockAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "run_id", "target", "all", "failing", "flaky", "errored"]
+    sortable_by = ()
+
+
+@admin.register(Analysis)
+class AnalysisAdmin(ReadOnlyAdmin):
+    list_display = ["question", "run_id", "stamp"]
+    sortable_by = ()
