@@ -2,7 +2,7 @@
 
 `faq-v1` answers for the first keyword that it finds. `faq-v2` counts the word stems of each topic.
 `faq-short` reads only a question's start, and `faq-bold` guesses where `faq-v1` gives up.
-`faq-judge` stands in for a judge model. All are rules about words; none knows the expected answers.
+`faq-judge` stands in for a judge model. All are rules about words; none reads the expected answers.
 """
 
 import json

@@ -46,7 +46,8 @@ class _Gamblers:
     def add(self, change: float) -> None:
         self._changes[change] += 1
         self._logs = list(map(add, self._logs, _gains(change, self._boundary)))
-        self.peak = max(self.peak, _log_mean(self._logs))
+        if max(self._logs) > self.peak:
+            self.peak = max(self.peak, _log_mean(self._logs))
 
     def lower_limit(self) -> float:
         """Had they bet against any lower mean, they would have won."""

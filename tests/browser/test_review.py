@@ -17,7 +17,7 @@ def test_a_queue_is_labelled_by_keyboard_and_calibrated(page, project):
     run = stored_run(project, [1] * 16 + [0] * 4)
     page.goto(f"/p/default/runs/{run.pk}/")
     page.get_by_role("navigation", name="Sections").get_by_role("link", name="Review").click()
-    page.get_by_role("link", name="Draw a sample").click()
+    page.get_by_role("button", name="Draw a sample").click()
     page.get_by_label("Question for reviewers").fill("Is it right?")
     page.get_by_role("button", name="Draw and label").click()
 
