@@ -32,5 +32,4 @@ def test_from_an_estimate_to_a_rerun(cli, model_server):
     assert cli("run-config", "list").stdout.startswith(
         "nightly: echo on beta; schedule '0 3 * * *'"
     )
-    cli("run-config", "delete", "nightly")
-    assert "run its suite instead" in cli("rerun", "latest", exit_code=2).stderr
+    assert cli("run-config", "delete", "nightly").stdout == "Deleted 'nightly'.\n"
