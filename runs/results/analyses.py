@@ -20,7 +20,10 @@ def remembered(runs: Sequence[Run], question: Any, work_out: Callable[[], Any]) 
     """The JSON value that `work_out` gives, kept with the last of `runs` until one changes."""
     if sum(run.trials_total for run in runs) < WORTH_KEEPING or not all(map(is_stored, runs)):
         return work_out()
-    key = {"run": runs[-1], "question": _digest([question, [run.pk for run in runs]])}
+    key: dict[str, Any] = {
+        "run": runs[-1],
+        "question": _digest([question, [run.pk for run in runs]]),
+    }
     stamp = _digest([__version__, [run.updated_at.timestamp() for run in runs]])
     if kept := Analysis.objects.filter(**key, stamp=stamp).first():
         return kept.answer

@@ -143,8 +143,8 @@ def _context(
         if pending := each["trials"]["pending"]:
             warnings.append(f"The {role} has {count(pending, 'unfinished trial')}.")
     return {
-        "base": _describe(base, difference and difference.base),
-        "candidate": _describe(candidate, difference and difference.candidate),
+        "base": _describe(base, difference.base if difference else None),
+        "candidate": _describe(candidate, difference.candidate if difference else None),
         **{name: _ratio(*(each[name] for each in figures)) for name in ("cost", "latency_ms")},
         "changes": kinds_of(changes),
         "same_rules": not scoring,

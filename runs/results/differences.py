@@ -147,7 +147,9 @@ def _output_difference(pairs: Pairs, column: int, output: Output) -> dict[str, A
     for (old, new), count in narrow.items():
         rows[scaled(old), scaled(new)] += count
     difference = paired_difference(rows, {0: 1.0})
-    return difference and _in_units(difference, origin, unit) | {
+    if difference is None:
+        return None
+    return _in_units(difference, origin, unit) | {
         "lower_is_better": output.lower_is_better,
         "bounded": output.bounded,
     }

@@ -76,10 +76,19 @@ class _FileSide:
         self._trials = [steps for case in cases.values() for steps in case.repeats.values()]
         self.rules = rules
         self.output_keys = {key for line in chain(*self._trials) for key in line.scores}
+        self._check_ranges(file_name)
         self.fields = {name for case in cases.values() for turn in case.turns for name in turn}
 
+    def _check_ranges(self, file_name: str) -> None:
+        bounded = {key for key, output in self.rules.outputs.items() if output.bounded}
+        for line in chain(*self._trials):
+            for key in bounded & line.scores.keys():
+                if not 0 <= (value := line.scores[key] or 0) <= 1:
+                    message = f"Case '{line.case}' has {key} = {value:g}, which is not from 0 to 1."
+                    raise InvalidInput(Problem(message, file=file_name))
+
     def figures(self) -> dict[str, Any]:
-        statuses = [steps[0].status for steps in self._trials]
+        statuses: list[str] = [steps[0].status for steps in self._trials]
         answered = [steps for steps in self._trials if steps[0].status in (SCORED, METRIC_ERROR)]
         cost = known_sum(line.cost for steps in answered for line in steps)
         latencies = [known_sum(line.latency_ms for line in steps) for steps in answered]

@@ -18,7 +18,7 @@ from runs.results.cases import KINDS, case_results
 from runs.results.rules import Rules
 from runs.results.summaries import summary_of
 from runs.results.tally import tidy
-from runs.results.trials import CaseResult
+from runs.results.trials import CaseResult, worst_answer
 from runs.statistics.repeats import pass_all, pass_at
 
 # The k of pass@k and pass^k for one case, where it has that many repeats.
@@ -123,7 +123,7 @@ class CaseListing:
             "k": k,
             "pass_at_k": pass_at(k, case.passes, case.tries) if case.tries >= k else None,
             "pass_all_k": pass_all(k, case.passes, case.tries) if case.tries >= k else None,
-            "preview": next((trial.preview for trial in trials if trial.preview), ""),
+            "preview": worst_answer(trials, self._rules),
             "error": next((trial.error[:200] for trial in trials if trial.error), None),
             "latency_ms": sum(latencies) / len(latencies) if latencies else None,
         }
@@ -141,6 +141,8 @@ def _trials_by_position(run: Run, target: int, positions: list[int]) -> dict[int
     repeats = range(min(run.repeats, 10))  # enough for a preview and a typical latency
     numbers = [run.trial_number(at, target, repeat) for at in positions for repeat in repeats]
     trials = Trial.objects.filter(run=run, number__in=numbers).order_by("number")
-    rows = trials.values_list("position", "preview", "error", "latency_ms", named=True)
+    rows = trials.values_list(
+        "position", "preview", "error", "latency_ms", "status", "outputs", named=True
+    )
     found = {position: list(its) for position, its in groupby(rows, attrgetter("position"))}
     return {position: found.get(position, []) for position in positions}

@@ -29,7 +29,7 @@ class Rules:
         self.turned = [each.lower_is_better and each.bounded for each in self.outputs.values()]
         self.pass_mark = self._pass_mark()
         self.no_values: Values = (None,) * len(self.keys)
-        self.after_target_error = self.no_values
+        self.after_target_error: Values = self.no_values
         if self.settings.on_error == "zero":
             self.after_target_error = tuple(
                 0.0 if each.bounded else None for each in self.outputs.values()

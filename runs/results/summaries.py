@@ -13,7 +13,7 @@ from runs.results.cases import is_stored, pack
 from runs.results.models import Analysis, CaseBlock
 from runs.results.rules import Rules
 from runs.results.tally import TargetTally, known_sum, tidy
-from runs.results.trials import CaseFolder, CaseResult, standing, stretches
+from runs.results.trials import CaseFolder, CaseResult, stretches, worst_answer
 from runs.sequential.savings import savings
 
 Summary = dict[str, Any]
@@ -114,17 +114,12 @@ def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> 
         tally.summary(target.name, total, run.repeats, stopped_early=bool(run.early_stop))
         for tally, target in zip(tallies, run.frozen.targets, strict=True)
     ]
-    for index, target in enumerate(targets):
-        for case in target["worst_cases"]:
-            case["preview"] = _worst_answer(run, rules, index, case["position"])
+    for index, figures in enumerate(targets):
+        for case in figures["worst_cases"]:
+            first = run.trial_number(case["position"], index, 0)
+            repeats = run.trials.filter(number__range=(first, first + run.repeats - 1))
+            case["preview"] = worst_answer(repeats.order_by("number"), rules)
     return _with_state(run, _whole(run, targets))
-
-
-def _worst_answer(run: Run, rules: Rules, target: int, position: int) -> str:
-    first = run.trial_number(position, target, 0)
-    repeats = run.trials.filter(number__range=(first, first + run.repeats - 1)).order_by("number")
-    scored = [(standing(trial, rules)[0], trial.preview) for trial in repeats]
-    return min((each for each in scored if each[0] is not None), default=(0, ""))[1]
 
 
 def _with_state(run: Run, summary: Summary) -> Summary:

@@ -1,10 +1,11 @@
 """Reads a run's trials a stretch at a time, and folds their repeats into cases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
+from math import inf
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import connection
@@ -99,6 +100,17 @@ def standing(trial: Trial, rules: Rules) -> tuple[float | None, str]:
     return score, "unscored" if score is None else rules.result(score)
 
 
+def worst_answer(repeats: Iterable[Trial], rules: Rules) -> str:
+    """The preview of the repeat that scored lowest: the one that explains a failing case."""
+
+    def score(trial: Trial) -> float:
+        found = standing(trial, rules)[0]
+        return inf if found is None else found
+
+    worst = min((trial for trial in repeats if trial.preview), key=score, default=None)
+    return worst.preview if worst else ""
+
+
 # What one trial gives its case: values, score, passed, passes, tries, errors, lost.
 _Share = tuple[Values, float | None, bool, int, int, int, int]
 
@@ -117,7 +129,8 @@ class CaseFolder:
         for case, repeats in groupby(finished, itemgetter(0, 1, 2, 3)):
             shares = [share(trial[4], trial[5]) for trial in repeats]
             result = shares[0] if len(shares) == 1 else self._combine(shares)
-            cases.append(CaseResult(*case, *result, len(shares)))
+            fields: tuple[Any, ...] = (*case, *result, len(shares))
+            cases.append(CaseResult(*fields))
         return cases
 
     def _share_of(self, status: str, outputs: str) -> _Share:

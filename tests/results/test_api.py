@@ -73,6 +73,7 @@ def test_cases_group_repeats_and_can_be_filtered_and_ordered(api, project):
 
     (flaky,) = api.get(url(run, "cases?kind=flaky")).json()["results"]
     assert [flaky[key] for key in ("passes", "tries", "pass_at_k", "pass_all_k")] == [1, 3, 1, 0]
+    assert flaky["preview"] == "The answer is unknown."
     assert cases("kind=failing") == ["c1", "c2"]
     assert cases("kind=errored") == ["c3"]
     assert cases("ordering=score&page_size=2") == ["c2", "c1"]

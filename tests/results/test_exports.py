@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from python_calamine import CalamineWorkbook
 
+from evalsite.errors import InvalidInput
 from runs.models import Step
+from runs.results.baselines import compare_with, resolve_baseline
 from runs.results.exports import export_run
 from tests.results.stored import ERROR, METRIC_ERROR, PENDING, stored_run
 
@@ -117,3 +119,12 @@ def test_the_markdown_summary_leads_with_the_outcome(project):
 
     assert markdown.startswith("### quiz: ❌ failed")
     assert "**Worse.** 80.0 points lower" in markdown
+
+
+def test_a_baseline_file_with_a_score_out_of_range_is_refused(project, tmp_path):
+    run, file = stored_run(project, [1]), tmp_path / "base.jsonl"
+    line = json.loads(exported(run, "jsonl")) | {"scores": {"correct::exact_match": 85}}
+    file.write_text(json.dumps(line))
+
+    with pytest.raises(InvalidInput, match="Case 'c0' has correct::exact_match = 85"):
+        compare_with(resolve_baseline(project, str(file), allow_files=True), run)

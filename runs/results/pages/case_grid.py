@@ -32,6 +32,8 @@ def case_input(run: Run, case: CaseValue) -> str:
 class _Listed(TableData):
     """django-tables2 would turn anything but a queryset into a list."""
 
+    data: CaseListing
+
     def __len__(self) -> int:
         return len(self.data)
 
@@ -41,12 +43,12 @@ class _Listed(TableData):
         self.data = self.data.but(order="-" * aliases[0].is_descending + order)
 
 
-class _Figure(columns.NumberColumn):
+class _Chance(columns.NumberColumn):
     def render(self, value: Any) -> str:
-        return figure(value)
+        return f"{value:.0%}"
 
 
-class _Output(_Figure):
+class _Output(columns.NumberColumn):
     def __init__(self, key: str, label: str, hidden: bool) -> None:
         super().__init__(label, empty_values=(), hidden=hidden)
         self.key = key
@@ -61,8 +63,8 @@ class CaseGrid(Grid):
     result = columns.Column("Result", orderable=False)
     score = columns.NumberColumn("Score")
     passes = columns.NumberColumn("Passed")
-    pass_at_k = _Figure(orderable=False)
-    pass_all_k = _Figure(orderable=False)
+    pass_at_k = _Chance(orderable=False)
+    pass_all_k = _Chance(orderable=False)
     input = columns.TextColumn("Input", orderable=False)
     preview = columns.TextColumn("Answer", orderable=False, empty_values=())
     latency_ms = columns.NumberColumn("Latency", orderable=False, hidden=True)
@@ -81,9 +83,10 @@ class CaseGrid(Grid):
             )
             for at, (key, m, _) in enumerate(outputs if len(outputs) > 1 else [])
         ]
+        self.project_url = request.scope.url
         super().__init__(
             request,
-            _Listed(listing),  # type: ignore[arg-type]
+            _Listed(listing),
             extra_columns=extra,
             exclude=("passes", "pass_at_k", "pass_all_k") if self.run.repeats == 1 else (),
             sequence=("...", "input", "preview", "latency_ms"),
@@ -121,7 +124,7 @@ class CaseGrid(Grid):
 
     def render_name(self, value: str, record: Any) -> str:
         query = case_query(self.run, self.listing.target, self.listing.kind)
-        url = f"{self.scope.url('run-case', self.run.pk, record['position'])}?{query}"
+        url = f"{self.project_url('run-case', self.run.pk, record['position'])}?{query}"
         return format_html(
             '<a class="row-link" href="{0}" hx-get="{0}" hx-target="#panel">{1}</a>', url, value
         )
