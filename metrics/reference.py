@@ -12,7 +12,7 @@ INTRODUCTION = """\
 # Metric reference
 
 The inputs, settings and outputs of each built-in metric. [Metrics](../metrics.md) says how to use
-them. `evalsite metrics --reference > docs/reference/metrics.md` writes this page from the code.
+them. `scripts/write-references` writes this page from the code.
 """
 
 

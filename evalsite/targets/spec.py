@@ -1,14 +1,14 @@
 """A target as it is written in a suite file, sent to the API and frozen into a run."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, field, to_builtins
 
-ProtocolName = Literal["chat", "responses", "messages", "mcp", "http"]
 ChatProtocolName = Literal["chat", "responses", "messages"]
+ProtocolName = Literal[ChatProtocolName, "mcp", "http"]
 Kind = Literal["model", "application", "agent", "toolset"]
 
-CHAT_PROTOCOLS = ("chat", "responses", "messages")
+CHAT_PROTOCOLS: tuple[str, ...] = get_args(ChatProtocolName)
 
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 

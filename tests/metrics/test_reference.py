@@ -8,13 +8,6 @@ from tests.metrics.site.my_metrics import Brevity
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_reference_is_current(cli):
-    """To mend: evalsite metrics --reference > docs/reference/metrics.md"""
-    assert (DOCS / "reference/metrics.md").read_text("utf-8") == cli(
-        "metrics", "--reference"
-    ).stdout
-
-
 def test_the_manuals_own_metric_is_the_one_that_is_tested():
     assert inspect.getsource(Brevity) in (DOCS / "metrics.md").read_text("utf-8")
 

@@ -7,12 +7,9 @@ from evalsite.cli.common import json_option, open_project, print_json, project_o
 @click.command()
 @click.argument("type_", metavar="[TYPE]", required=False)
 @click.option("--provider", metavar="NAME", help="For a provider's metric, the provider.")
-@click.option("--reference", is_flag=True, help="Print all built-in metrics as Markdown.")
 @project_option
 @json_option
-def command(
-    type_: str | None, provider: str | None, reference: bool, project_name: str, as_json: bool
-) -> None:
+def command(type_: str | None, provider: str | None, project_name: str, as_json: bool) -> None:
     """List the metrics, or show one's inputs, settings and outputs."""
     project = open_project(project_name, create=project_name == "default")
     from rich.console import Console
@@ -21,13 +18,11 @@ def command(
     from evalsite.targets.failures import excerpt
     from metrics.listing import catalog_entries, find_entry
     from metrics.models import ProviderMetric
-    from metrics.reference import as_markdown, example_for, reference_page
+    from metrics.reference import as_markdown, example_for
 
     entries = catalog_entries(ProviderMetric.objects.filter(provider__project=project))
     entry = find_entry(entries, type_, provider) if type_ else None
-    if reference:
-        click.echo(reference_page(), nl=False)
-    elif as_json:
+    if as_json:
         print_json(msgspec.to_builtins(entry or entries))
     elif entry:
         Console().print(Markdown(as_markdown(entry)))

@@ -1,13 +1,14 @@
 """`evalsite target`: the project's stored targets."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import msgspec
 
 from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
 from evalsite.targets.presets import PRESETS
+from evalsite.targets.spec import ProtocolName
 
 if TYPE_CHECKING:
     from evalsite.targets.models import Target
@@ -23,7 +24,7 @@ def command() -> None:
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="Fills in what is left out.")
 @click.option("--url", help="The base address.")
 @click.option("--model")
-@click.option("--protocol", type=click.Choice(["chat", "responses", "messages", "mcp", "http"]))
+@click.option("--protocol", type=click.Choice(get_args(ProtocolName)))
 @click.option("--kind", type=click.Choice(["model", "application", "agent"]))
 @click.option("--version")
 @click.option("--api-key-env", metavar="VARIABLE", help="The variable that holds the key.")
@@ -141,7 +142,11 @@ def _find(project_name: str, name: str) -> "Target":
 
 
 def _read_key() -> str:
-    key = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+    key = (
+        click.prompt("API key", hide_input=True, err=True)
+        if sys.stdin.isatty()
+        else sys.stdin.read()
+    )
     if not key.strip():
         raise click.UsageError("--store-key found no key on standard input.")
     return key
