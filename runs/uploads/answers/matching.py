@@ -74,7 +74,7 @@ class Matcher:
         if alike and self._may_share:
             self._served[key, target] += 1
             return alike[(self._served[key, target] - 1) % len(alike)]
-        shown = " and ".join(f"{name} {preview(value)}" for name, value in given.items())
+        shown = " and ".join(f"{name} {preview(_plain(value))}" for name, value in given.items())
         if alike:
             raise ValueError(f"Several cases have {shown}. Add a column 'case' with their names.")
         raise ValueError(f"No case has {shown}.")
