@@ -9,9 +9,11 @@ from metrics import catalog
 from metrics.service import client
 from metrics.service.child import child
 from runs.models import Step
+from runs.services import start_run
 from suites.services import check_suite, freeze
 from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import EXACT
+from tests.fixtures.workers import ended
 
 NO_RETRIES = {"retries": 0}
 
@@ -206,4 +208,11 @@ def test_an_operators_service_that_fails_gives_metric_errors(
 
     assert answers(run) == ["q0", "q1"]
     assert [cause in trial.error for trial in run.trials.all()] == [True, True]
+    assert child.process is None
+
+
+def test_a_worker_starts_the_service_by_itself(plugin, make_echo_suite, worker):
+    run = start_run(make_echo_suite(1, metrics=[{"type": "brevity"}]), actor="tests")
+
+    assert ended(run.id).trials.get().outputs == {"brevity::brief": 1}
     assert child.process is None
