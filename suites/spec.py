@@ -25,14 +25,18 @@ class Document(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
     pass
 
 
-class ScoreSettings(Document, kw_only=True, frozen=True):
+class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    """Frozen, so that one instance can be every suite's default."""
+
+
+class ScoreSettings(Settings, kw_only=True, frozen=True):
     threshold: Share | None = None
     weights: dict[str, Annotated[float, Meta(gt=0, le=1e9)]] | None = None
     on_error: Literal["exclude", "zero"] = "exclude"
     max_error_rate: Share = 0
 
 
-class RunSettings(Document, kw_only=True, frozen=True):
+class RunSettings(Settings, kw_only=True, frozen=True):
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120

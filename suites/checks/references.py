@@ -1,7 +1,7 @@
 """Whether everything that a request reads is there to be read."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import UNSET
 
@@ -41,7 +41,7 @@ def no_such_field(name: str, fields: Collection[str]) -> str:
 
 
 def _placeholders(
-    request: CompiledRequest, types: dict[str, str], earlier: list[str], columns: Collection[str]
+    request: CompiledRequest, types: Mapping[str, str], earlier: list[str], columns: Collection[str]
 ) -> Iterator[Problem]:
     for path, placeholder in request.placeholders:
         name = placeholder.name

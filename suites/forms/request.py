@@ -95,7 +95,9 @@ class RequestForm(Form):
         values = self.cleaned_data
         kind = "arguments" if self.saved.tool is not None else values.get("kind") or "none"
         shown = ("method", "path", "kind", "system", kind)
-        problems = [Problem(self.errors[key][0], (key,)) for key in shown if key in self.errors]
+        problems = [
+            Problem(str(self.errors[key][0]), (key,)) for key in shown if key in self.errors
+        ]
         if problems or (problems := self._repeated_keys(kind)):
             raise InvalidInput(*problems)
         document = {

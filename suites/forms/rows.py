@@ -89,10 +89,9 @@ def variable_rows(
     has_dataset, fields = fields is not None, fields or []
     compiled = compile_chain(requests, fields)[index]
     earlier = [name for name, origin in column_origins(requests).items() if origin < index]
-    first_use = {each.name: each for _, each in reversed(compiled.placeholders)}
+    defaults = {each.name: each.default_text for _, each in reversed(compiled.placeholders)}
     rows = []
     for name in dict.fromkeys([*compiled.variables, *bindings_in_use(requests[index], compiled)]):
-        placeholder = first_use.get(name)
         source, constant = _source(requests[index], name)
         choices = {
             "Test case field": {f"data:{each}": each for each in fields},
@@ -100,7 +99,7 @@ def variable_rows(
         }
         if ":" in source and not any(source in group for group in choices.values()):
             choices["Missing"] = {source: source.partition(":")[2]}
-        fallback = _fallback(name, placeholder and placeholder.default_text, fields, earlier)
+        fallback = _fallback(name, defaults.get(name), fields, earlier)
         if not has_dataset:
             fallback = fallback or f"The field {name}, once there are cases"
         rows.append(Variable(name, source, constant, fallback, choices))

@@ -38,6 +38,7 @@ class SuiteGrid(Grid):
     method = columns.Column("Method", hidden=True, orderable=False, empty_values=(), css="mono")
     url = columns.Column("URL", hidden=True, orderable=False, empty_values=(), css="mono")
 
+    scope: Scope
     label = "Test suites"
     search_fields = ["name", "description", "application", "created_by"]
     filterset_class = SuiteFilter

@@ -156,8 +156,8 @@ def column_value(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         written = {"expression": expression, "type": request.POST.get("type") or None}
         column = Column("", convert_document(written, ColumnSpec))
     except InvalidInput as error:
-        context = {"mistake": error.problems[0].message if expression.strip() else ""}
-        return render(request, "suites/method/column_value.html", context)
+        mistake = error.problems[0].message if expression.strip() else ""
+        return render(request, "suites/method/column_value.html", {"mistake": mistake})
     context = {}
     if isinstance(reply, dict):
         value, warning = column.read({name: reply.get(name) for name in VARIABLES})
