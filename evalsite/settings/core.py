@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from evalsite import APPS_DIR
+from evalsite.errors import InvalidInput
 from evalsite.settings.home import find_home, kept_key
 
 # First, so that `datasets` is ours even where Hugging Face's is installed.
@@ -20,13 +21,16 @@ ENCRYPTION_KEYS = (
 
 
 def _database() -> dict[str, Any]:
-    if url := os.environ.get("EVALSITE_DATABASE_URL"):
+    url = os.environ.get("EVALSITE_DATABASE_URL", "")
+    if url.startswith(("postgres://", "postgresql://")):
         from environ import Env
 
         return {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True, **Env.db_url_config(url)}
+    if url and not url.startswith("sqlite:///"):
+        raise InvalidInput("EVALSITE_DATABASE_URL must be like postgres://user:password@host/name.")
     return {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": HOME / "evalsite.sqlite3",
+        "NAME": url.removeprefix("sqlite:///") or HOME / "evalsite.sqlite3",
         "OPTIONS": {
             # A deferred transaction that later writes fails at once when another one is writing.
             "transaction_mode": "IMMEDIATE",
