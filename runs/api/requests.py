@@ -22,9 +22,8 @@ class Names(serializers.ListField):
     child = serializers.CharField()
 
     def __init__(self, help_text: str, **options: Any) -> None:
-        super().__init__(
-            help_text=help_text, max_length=MOST_NAMES, **{"required": False} | options
-        )
+        options.setdefault("required", False)
+        super().__init__(help_text=help_text, max_length=MOST_NAMES, **options)
 
     def to_representation(self, data: Any) -> list[str]:
         return [str(each.pk) for each in data.all()]

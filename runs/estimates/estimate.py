@@ -110,7 +110,9 @@ def _cost(count: float, rate: Rate | None, models: list[FrozenTarget]) -> float 
 
 def _target_part(target: FrozenTarget, calls: float, rate: Rate | None) -> Part:
     cost = _cost(calls, rate, [target])
-    return Part(target.name, round(calls), cost, has_price(target.spec), rate and rate.basis)
+    return Part(
+        target.name, round(calls), cost, has_price(target.spec), rate.basis if rate else None
+    )
 
 
 def _judge_part(
@@ -130,7 +132,7 @@ def _judge_part(
         round(evaluations * max(1, metric.judge_calls)),
         _cost(evaluations, rate, models),
         all(has_price(each.spec) for each in models),
-        rate and rate.basis,
+        rate.basis if rate else None,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 
+from evalsite.accounts.scope import Scope
 from evalsite.web import columns
 from evalsite.web.actions import Action
 from evalsite.web.grid import Empty, Grid
@@ -28,6 +29,7 @@ def with_last_runs(configs: list[Any]) -> list[RunConfig]:
 
 
 class ConfigGrid(Grid):
+    scope: Scope
     name = columns.Column("Name", css="name")
     suite = columns.Column("Suite", order_by="suite__name")
     targets = columns.Column("Agents", orderable=False)

@@ -11,6 +11,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from evalsite.accounts.scope import Scope
 from evalsite.web import columns, markup
 from evalsite.web.actions import Action
 from evalsite.web.grid import MAX_SEARCH_WORDS, Empty, Grid
@@ -54,6 +55,7 @@ class ProjectRunFilter(RunFilter):
 
 
 class RunGrid(Grid):
+    scope: Scope
     status = columns.Column("Status")
     name = columns.Column("Test suite run name", css="name")
     repeats = columns.NumberColumn("Runs")
