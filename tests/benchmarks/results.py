@@ -96,6 +96,7 @@ def time_pages(small, large):
         "Run": "runs/{run}/",
         "Run, last page of failing cases": "runs/{run}/?kind=failing&page=9999",
         "Compare": "runs/{run}/compare/",
+        "Compare, with a base not worked out before": "runs/{run}/compare/?base=latest",
         "Trends": "suites/{suite}/trends/?page=1",
         "Trends, widened to 200 runs": "suites/{suite}/trends/?page=1&runs=200",
         "Run, sorted by score": "runs/{run}/?sort=score",
