@@ -80,7 +80,7 @@ def test_every_option_says_what_it_does():
         f"{context.command_path} {option.opts[0]}"
         for context in references.contexts()
         for option in references.options_of(context)
-        if not option.help and not hasattr(option.type, "choices")
+        if not option.help
     ]
 
     assert silent == []

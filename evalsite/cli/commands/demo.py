@@ -8,8 +8,10 @@ from evalsite.startup import start
 
 @click.command("demo")
 @click.option("--no-serve", is_flag=True, help="Stop after the runs, without serving the pages.")
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="The port."
+)
 @project_option
 @json_option
 def command(no_serve: bool, host: str, port: int, project_name: str, as_json: bool) -> None:

@@ -15,7 +15,10 @@ def command() -> None:
 @command.command()
 @click.option("--user", "username", required=True, metavar="NAME", help="Created if need be.")
 @click.option(
-    "--role", required=True, type=click.Choice(["viewer", "editor", "owner"], case_sensitive=False)
+    "--role",
+    required=True,
+    type=click.Choice(["viewer", "editor", "owner"], case_sensitive=False),
+    help="What the key may do.",
 )
 @click.option("--name", default="Command line", help="What the key is for.")
 @click.option(

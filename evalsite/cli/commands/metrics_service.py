@@ -10,7 +10,13 @@ from evalsite import APPS_DIR
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=5000, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=5000,
+    show_default=True,
+    help="0 takes any free port.",
+)
 @click.option(
     "--judges",
     "judges_file",

@@ -28,7 +28,7 @@ def command() -> None:
     help="An agent that answers every case. May be repeated.  [default: the suite's targets]",
 )
 @configured.evaluator_options
-@click.option("--description")
+@click.option("--description", help="Your own note.")
 @configured.repeats_option
 @click.option("--budget", type=float, metavar="USD", help="For each run.")
 @click.option("--schedule", metavar="CRON", help="Such as '0 3 * * *'. An empty one removes it.")

@@ -11,14 +11,20 @@ ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
 @click.command("serve")
-@click.option("--host", default="127.0.0.1", envvar="EVALSITE_HOST", show_default=True)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    envvar="EVALSITE_HOST",
+    show_default=True,
+    help="The address to listen on.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
     default=8080,
     envvar="EVALSITE_PORT",
     show_default=True,
-    help="0 takes any free port.",
+    help="The port to listen on. 0 takes any free one.",
 )
 @click.option("--no-worker", is_flag=True, help="Leave runs to `evalsite worker`.")
 @click.option(

@@ -23,10 +23,14 @@ def command() -> None:
 @click.argument("name")
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="Fills in what is left out.")
 @click.option("--url", help="The base address.")
-@click.option("--model")
-@click.option("--protocol", type=click.Choice(get_args(ProtocolName)))
-@click.option("--kind", type=click.Choice(["model", "application", "agent"]))
-@click.option("--version")
+@click.option("--model", help="The model to put in bodies that have none.")
+@click.option("--protocol", type=click.Choice(get_args(ProtocolName)), help="[default: chat]")
+@click.option(
+    "--kind",
+    type=click.Choice(["model", "application", "agent"]),
+    help="[default: follows the protocol]",
+)
+@click.option("--version", help="Your own label for this version of it.")
 @click.option("--api-key-env", metavar="VARIABLE", help="The variable that holds the key.")
 @click.option("--api-key-header", metavar="HEADER", help="The header that takes the key.")
 @click.option("--store-key", is_flag=True, help="Read a key from standard input, and encrypt it.")
