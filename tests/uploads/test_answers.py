@@ -63,6 +63,7 @@ def test_every_spelling_of_a_file_gives_the_same_run(make_echo_suite, score, mod
     assert [(each.name, each.spec.url) for each in run.frozen.targets] == [("imported", "")]
     assert run.notes == ["Read 3 answers from 'answer', matched to cases by 'name'."]
     assert not model_server.requests
+    assert "begins with a space" in score(suite, CLEAN.replace(",", ", ")).notes[1]
 
 
 def test_a_missing_answer_is_an_error_unless_it_is_left_out(make_echo_suite, score):

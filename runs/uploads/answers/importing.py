@@ -172,6 +172,8 @@ def _notes(
         yield f"{fate}: {count(unanswered, 'case')} with no answer."
     if sheet.empty:
         yield f"Scored as empty text: {count(sheet.empty, 'empty answer')}."
+    if sheet.indented == sheet.count:
+        yield "Every answer begins with a space, which is kept. Is there one after each separator?"
     if sheet.passed_over:
         yield f"Passed over: {count(sheet.passed_over, 'row')} for invalid or filtered cases."
     if layout.unread:

@@ -25,7 +25,7 @@ class AnswerSheet:
         self.targets: dict[str, int] = {}
         self.repeats = 1
         self.answered: set[int] = set()
-        self.count = self.empty = self.passed_over = 0
+        self.count = self.empty = self.indented = self.passed_over = 0
         self._source, self._spool, self._selected = source, spool, selected
         self._offsets: dict[tuple[int, int, int, int], int] = {}  # by case, target, repeat, turn
         self._repeat_numbers: dict[int, int] = {}
@@ -82,6 +82,7 @@ class AnswerSheet:
         self.repeats = max(self.repeats, repeat + 1)
         self.answered.add(case.id)
         self.count += 1
+        self.indented += answer.text.startswith(" ")
         self.empty += not (answer.text or answer.columns or answer.error)
 
     def _target(self, name: str) -> int:
