@@ -1,11 +1,11 @@
-FROM python:3.12-slim AS build
+FROM python:3.11-slim AS build
 # EXTRAS=redis,s3,tracing leaves out the judged libraries, which are most of the image.
 ARG EXTRAS=judges,redis,s3,tracing
 COPY . /source
 RUN python -m venv /opt/evalsite \
     && /opt/evalsite/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
 
-FROM python:3.12-slim
+FROM python:3.11-slim
 COPY --from=build /opt/evalsite /opt/evalsite
 RUN useradd --uid 1000 --create-home evalsite && install -d -o evalsite /data
 ENV PATH=/opt/evalsite/bin:$PATH \
