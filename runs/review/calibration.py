@@ -12,7 +12,7 @@ from runs.review.corrected import corrected
 from runs.review.judges import Judge, answers_in, same_replies
 from runs.review.labels import opinions_of, progress
 from runs.review.models import Label, ReviewItem, ReviewQueue
-from runs.statistics.paired import paired_difference
+from runs.statistics.paired import Pairs, paired_difference
 from runs.statistics.scores import reaches
 
 MOST_VERSIONS = 6
@@ -120,7 +120,7 @@ class _Hearing:
 
     def _against(self, before: "_Hearing") -> dict[str, Any] | None:
         """Does it agree with the held-out labels more often? The paired test of any comparison."""
-        pairs = Counter(
+        pairs: Pairs = Counter(
             ((float(before.verdicts[item][1] == label),), (float(judged == label),))
             for item, (label, judged) in self.verdicts.items()
             if item.held_out and item in before.verdicts
