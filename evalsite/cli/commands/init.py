@@ -7,20 +7,39 @@ import click
 from evalsite import examples
 from evalsite.errors import Conflict, InvalidInput
 
+# Each is a folder of `evalsite.examples`, with what to do once it is written.
+NEXT_STEPS = {
+    "starter": "Put your model's address in {suite}, then: evalsite run {suite}",
+    "migration": "Put your two models in {suite}, then follow docs/guides/model-migration.md.",
+    "rag": "Start the service in app.py, then follow docs/guides/rag-pipeline.md.",
+    "agent": "Start the agent in shop.py, then follow docs/guides/agent-in-the-browser.md.",
+}
+
 
 @click.command("init")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
-def command(folder: Path) -> None:
-    """Write a starter suite file and its dataset."""
-    files = sorted((examples.FOLDER / "starter").iterdir())
-    if taken := [str(folder / file.name) for file in files if (folder / file.name).exists()]:
+@click.option(
+    "--example",
+    type=click.Choice(list(NEXT_STEPS), case_sensitive=False),
+    default="starter",
+    show_default=True,
+    help="The files of one of the manual's guides.",
+)
+def command(folder: Path, example: str) -> None:
+    """Write a starter suite file and its dataset, or another example."""
+    source = examples.FOLDER / example
+    copies = {
+        folder / file.relative_to(source): file
+        for file in sorted(source.rglob("*"))
+        if file.is_file() and file.suffix != ".pyc"
+    }
+    if taken := [str(copy) for copy in copies if copy.exists()]:
         raise Conflict(f"{' and '.join(taken)} would be overwritten. Name another folder.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for file in files:
-            shutil.copyfile(file, folder / file.name)
-            click.echo(f"Wrote {folder / file.name}")
+        for copy, file in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+            click.echo(f"Wrote {copy}")
     except OSError as error:
         raise InvalidInput(f"{error.filename} can't be written: {error.strerror}.") from None
-    suite = shlex.quote(str(folder / "suite.yaml"))
-    click.echo(f"Put your model's address in {suite}, then: evalsite run {suite}")
+    click.echo(NEXT_STEPS[example].format(suite=shlex.quote(str(folder / "suite.yaml"))))
