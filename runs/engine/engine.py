@@ -150,7 +150,7 @@ class Engine:
             return
         self._on_commit(batch, progress)
         self._mind_budget(progress.spent)
-        if self._watcher and await self._database.call(self._watcher.look):
+        if self._watcher is not None and await self._database.call(self._watcher.look):
             self.leave(abandon=False)
 
     async def _keep_beating(self) -> None:

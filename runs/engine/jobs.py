@@ -91,10 +91,10 @@ def claim_to_score(run: Run, lease_id: UUID, most: int) -> tuple[list[Claim], li
 def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
     """The trials of one case, in order."""
     identity = (case.id, case.name, fingerprint(case, run.frozen.fields_read))
-    first = run.trial_number(position, 0, 0)
     return [
-        Place(first + offset, position, *divmod(offset, run.repeats), *identity)
-        for offset in range(run.trials_per_case)
+        Place(run.trial_number(position, target, repeat), position, target, repeat, *identity)
+        for target in range(len(run.frozen.targets))
+        for repeat in range(run.repeats)
     ]
 
 

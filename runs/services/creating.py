@@ -2,6 +2,7 @@
 
 import math
 import random
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +71,7 @@ def create_run(
     case_ids = selection.ids
     if options.until_decided:
         # Only a random order makes the first cases a fair sample. The run's id is the seed.
+        case_ids = array("q", case_ids)
         random.Random(run.id.int).shuffle(case_ids)
     save_planned(run, case_ids, Slice.Stage.PLAY)
     return run
