@@ -14,12 +14,24 @@ from datasets import config
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
-__all__ = ["EXTENSIONS", "ReadOptions", "Row", "RowSource", "check_file", "open_rows"]
+__all__ = [
+    "EXTENSIONS",
+    "ReadOptions",
+    "Row",
+    "RowSource",
+    "check_file",
+    "is_file_name",
+    "open_rows",
+]
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
 EXTENSIONS = (*DELIMITED, *JSON, ".xlsx", ".zip")
 SMALL_BYTES = 1_000_000
+
+
+def is_file_name(name: str) -> bool:
+    return name.lower().endswith(EXTENSIONS)
 
 
 def check_file(name: str, size: int) -> None:

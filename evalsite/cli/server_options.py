@@ -10,7 +10,9 @@ from click.core import ParameterSource
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _CONNECTING = (
-    click.option("--server", metavar="URL", help="Use a stored suite of this evalsite server."),
+    click.option(
+        "--server", metavar="URL", help="Keep the suite and the run on this evalsite server."
+    ),
     click.option("--api-key", metavar="KEY", help="The server's key.  [default: EVALSITE_API_KEY]"),
     click.option(
         "--wait",

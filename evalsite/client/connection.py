@@ -4,6 +4,7 @@ import os
 import ssl
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -91,14 +92,19 @@ class Connection:
             yield from body["results"]
             page, more = page + 1, body["next"]
 
-    def send_file(self, path: str, file: Path, fields: dict[str, Any]) -> Any:
+    def send_file(self, path: str, file: Path, fields: dict[str, Any], **others: Path) -> Any:
         data = {name: str(value) for name, value in fields.items() if value is not None}
         try:
-            with file.open("rb") as stream:
-                files = {"file": (file.name, stream)}
+            with ExitStack() as streams:
+                files = {
+                    name: (each.name, streams.enter_context(each.open("rb")))
+                    for name, each in {"file": file, **others}.items()
+                }
                 return self._json(self._send("POST", path, False, data=data, files=files))
         except OSError as error:
-            raise InvalidInput(f"{file}: It can't be read: {error.strerror}.") from None
+            raise InvalidInput(
+                f"{error.filename or file}: It can't be read: {error.strerror}."
+            ) from None
 
     def download(self, path: str, **query: Any) -> Iterator[bytes]:
         response = self._send("GET", path, True, stream=True, params=query)

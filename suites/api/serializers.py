@@ -65,6 +65,11 @@ class SuiteUploadSerializer(Serializer):
     file = serializers.FileField(help_text="A suite file: YAML or JSON.")
     cases = serializers.FileField(required=False, help_text="The file that `dataset` names.")
     overwrite = serializers.BooleanField(default=False, help_text="Replace one of the same name.")
+    follow = serializers.BooleanField(
+        default=False,
+        help_text="As `evalsite run` does: refuse an invalid suite, and replace one of the same "
+        "name unless it was edited here since its file was last sent.",
+    )
 
 
 class TryOutSerializer(Serializer):

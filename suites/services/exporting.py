@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from datasets.models import Dataset
+from datasets.reading import is_file_name
 from evalsite.targets.models import Target
 from suites.models import Suite
-from suites.services.linking import is_file_name
 from suites.spec import SHORT_FORM_KEYS, SuiteSpec, as_document
 
 

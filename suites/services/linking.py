@@ -6,7 +6,7 @@ from pathlib import Path as FilePath
 from uuid import UUID
 
 from datasets.models import Dataset
-from datasets.reading import EXTENSIONS
+from datasets.reading import EXTENSIONS, is_file_name
 from datasets.services import copy_dataset, find_dataset, follow_cases, follow_file
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest
 from evalsite.targets.models import Target
@@ -167,7 +167,3 @@ class Linker:
             if self._folder and "." in name:
                 raise NotFound(f"{error} A file's name ends in {', '.join(EXTENSIONS)}.") from None
             raise
-
-
-def is_file_name(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS)

@@ -42,7 +42,22 @@ def load_suite_file(
     reported with its line, and then nothing is stored.
     """
     path = Path(path)
-    source = read_source(path)
+    return follow_source(
+        project, read_source(path), actor=actor, overwrite=overwrite, folder=path.parent
+    )
+
+
+def follow_source(
+    project: Project,
+    source: Source,
+    *,
+    actor: str,
+    overwrite: bool,
+    folder: Path | None = None,
+    dataset_file: Path | None = None,
+) -> tuple[Suite, list[str]]:
+    """Makes the suite of the file's name equal the file, unless that would undo someone's edit."""
+    path = Path(source.file or "")
     parsed = _parse(source)
     with transaction.atomic():
         # Two runs of a new file may start at once; the second must find the first one's suite.
@@ -52,7 +67,7 @@ def load_suite_file(
             lock(suite)
         before = suite and _state(suite)
         suite = suite or Suite(project=project, created_by=actor)
-        linker = Linker(suite, actor=actor, folder=path.parent)
+        linker = Linker(suite, actor=actor, folder=folder, dataset_file=dataset_file)
         _apply(suite, source, parsed, linker, actor=actor, refuses=lambda problem: True)
         after = _state(suite)
         if before not in (None, after, suite.file_state) and not overwrite:

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePath
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
@@ -22,7 +23,7 @@ from suites.documents.source import MAX_FILE_BYTES, parse_source
 from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
 from suites.services.exporting import suite_document
-from suites.services.saving import save_source
+from suites.services.saving import follow_source, save_source
 
 # So that the file, with its indentation and escapes, can be read back.
 MAX_INLINE_BYTES = MAX_FILE_BYTES // 4
@@ -72,17 +73,22 @@ def upload_suite(
     *,
     cases: Any = None,
     overwrite: bool = False,
+    follow: bool = False,
     actor: str,
 ) -> tuple[Suite, list[str]]:
     """`cases` is an uploaded dataset file, which stands for the one that the suite names."""
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
     document = source.document if isinstance(source.document, dict) else {}
     name = source.spellings.get(("name",)) or as_text(document.get("name"))
-    existing = None
-    if overwrite and name.isprintable():
-        existing = Suite.objects.filter(project=project, name=name.strip()).first()
+    if follow:
+        save = partial(follow_source, project, source, actor=actor, overwrite=overwrite)
+    else:
+        existing = None
+        if overwrite and name.isprintable():
+            existing = Suite.objects.filter(project=project, name=name.strip()).first()
+        save = partial(save_source, project, source, actor=actor, existing=existing)
     if cases is None:
-        return save_source(project, source, actor=actor, existing=existing)
+        return save()
     if "dataset" not in document:
         raise InvalidInput(Problem("The suite names no `dataset` for this file to be.", ("cases",)))
     check_file(cases.name, cases.size)
@@ -91,7 +97,7 @@ def upload_suite(
         with path.open("wb") as copy:
             copyfileobj(cases, copy)
         try:
-            return save_source(project, source, actor=actor, existing=existing, dataset_file=path)
+            return save(dataset_file=path)
         except InvalidInput as error:
             named = (replace(p, file=p.file and PurePath(p.file).name) for p in error.problems)
             raise InvalidInput(*named) from None

@@ -73,7 +73,7 @@ def test_mistaken_options_and_an_absent_server(model_server):
     outcomes = {
         "--suite s --allow-env KEY": (2, "--allow-env needs --server"),
         f"--suite s --server {model_server.origin}": (2, "set EVALSITE_API_KEY"),
-        f"suite.yaml {remote}": (2, "stored there"),
+        f"suite.yaml {remote}": (2, "can't be read"),
         f"{remote} --until-decided": (2, "can't be used with --server"),
         f"{remote} --baseline base.jsonl": (2, "not a file"),
         f"{remote} --target-url preview": (2, "must start with http"),

@@ -204,3 +204,27 @@ def test_answers_are_scored_on_the_server(served, client, pipeline):
         client.suite("bach")
     wrong_key = pipeline(*score, "--api-key", "wrong", exit_code=2)
     assert "key" in wrong_key.stderr and "Traceback" not in wrong_key.stderr
+
+
+def test_the_servers_suite_follows_a_file_until_someone_edits_it(
+    client, pipeline, served, model_server
+):
+    suite = echo_suite(
+        model_server.target(), None, name="filed", dataset="cases.csv", prompt="${{a}}"
+    )
+    suite["metrics"] = [{"type": "exact_match", "inputs": {"ground_truth": {"data": "a"}}}]
+    run = ("run", pipeline.write("evals/suite.json", json.dumps(suite)), "--server", served.url)
+    assert "cases.csv: It can't be read" in pipeline(*run, exit_code=2).stderr
+
+    pipeline.write("evals/cases.csv", "a\nx\n")
+    assert pipeline.json(*run)["trials"]["scored"] == 1
+    pipeline.write("evals/cases.csv", "a\nx\ny\n")
+    assert pipeline.json(*run)["trials"]["scored"] == 2
+
+    client.request("PATCH", f"suites/{client.suite('filed')['id']}", {"description": "Mine"})
+    assert "--overwrite" in pipeline(*run, exit_code=2).stderr
+    pipeline(*run, "--overwrite")
+    assert len(list(client.runs("filed"))) == 3
+
+    pipeline.write("evals/cases.csv", "b\nx\n")
+    assert "suite.json, line 1" in pipeline(*run, exit_code=2).stderr

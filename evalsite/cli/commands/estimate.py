@@ -90,5 +90,7 @@ def _lines(estimate: "Estimate") -> Iterator[str]:
     yield ""
     yield f"Time: {'' if estimate.seconds is None else 'about '}{rough_time(estimate.seconds)}"
     yield from map(one_line, estimate.notes)
+    if any(not part.priced and part.cost is None for part in estimate.parts):
+        yield "For a cost, give targets `price: {input: …, output: …}` in USD per million tokens."
     unmeasured = any(part.basis is None for part in estimate.parts)
     yield one_line(estimate.basis_note) + " Add --sample 3." * unmeasured

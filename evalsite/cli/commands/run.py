@@ -53,14 +53,12 @@ def command(
     if not files and not names:
         raise click.UsageError("Name a suite file, or a stored suite with --suite.")
     if server := server_options.ServerOptions.take(options):
-        if files:
-            raise click.UsageError(
-                "With --server, name a suite that is stored there: --suite NAME."
-            )
         from evalsite.cli.remote.running import run_on_server
 
-        options["baseline"] = baseline
-        run_on_server(server, names, options, as_json=as_json, junit=junit, markdown=markdown)
+        options |= {"baseline": baseline, "overwrite": overwrite}
+        run_on_server(
+            server, files, names, options, as_json=as_json, junit=junit, markdown=markdown
+        )
     if options["margin"] is not None or options["until_decided"]:
         baseline = baseline or "pinned"
     with playing.quick_start():

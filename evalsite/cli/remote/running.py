@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
+from datasets.reading import is_file_name
 from evalsite.cli.playing import progress_bar
 from evalsite.cli.remote.gate import connected, gate
 from evalsite.cli.remote.grants import Grants
@@ -16,6 +17,7 @@ from evalsite.cli.remote.upload import Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
 from evalsite.errors import EvalsiteError, InvalidInput
+from suites.documents.source import read_source
 
 # The server ends an upload that it has not heard of for ten minutes.
 KEEP_ALIVE_S = 60
@@ -24,7 +26,11 @@ CLOSED = 409
 
 
 def run_on_server(
-    server: ServerOptions, names: tuple[str, ...], options: dict[str, Any], **reports: Any
+    server: ServerOptions,
+    files: tuple[Path, ...],
+    names: tuple[str, ...],
+    options: dict[str, Any],
+    **reports: Any,
 ) -> NoReturn:
     if options.pop("until_decided") | options.pop("use_cache"):
         raise click.UsageError("--until-decided and --cache can't be used with --server.")
@@ -32,17 +38,28 @@ def run_on_server(
         raise click.UsageError("With --server, a baseline is one of the server's runs, not a file.")
     grants = Grants(server)
     options |= {"target": server.target, "target_url": server.target_url}
+    overwrite = options.pop("overwrite")
     with connected(server) as client:
-        plans = _open_all(client, names, options, grants)
+        suites = [_send_suite(client, file, overwrite) for file in files]
+        suites += [client.suite(name)["id"] for name in names]
+        plans = _open_all(client, suites, options, grants)
         asyncio.run(_play_all(plans))
         gate(client, [each.upload.id for each in plans], server.wait, **reports)
 
 
+def _send_suite(client: Client, file: Path, overwrite: bool) -> str:
+    """Makes the server's suite follow this file and its dataset file, and gives its id."""
+    document = read_source(file).document
+    dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
+    cases = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
+    fields = {"follow": True, "overwrite": overwrite}
+    return client.send_file("suites/upload", file, fields, **cases)["id"]
+
+
 def _open_all(
-    client: Client, names: tuple[str, ...], options: dict[str, Any], grants: Grants
+    client: Client, suites: list[str], options: dict[str, Any], grants: Grants
 ) -> list[Lanes]:
     """All or none, so that a mistake in the last suite costs no call and leaves no run."""
-    suites = [client.suite(name)["id"] for name in names]
     if len(set(suites)) < len(suites):
         raise InvalidInput("A suite is named twice.")
     uploads: list[Upload] = []

@@ -7,6 +7,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from datasets.services import load_cases
 from evalsite.accounts.scope import Scope
@@ -81,16 +82,17 @@ def _sides(request: PageRequest, scope: Scope, run: Run) -> tuple[RunSide | None
 
 
 def _choices(run: Run, base: RunSide | None, pinned: Run | None) -> Iterator[dict[str, Any]]:
-    recent = completed_runs(run.suite).only("id", "created_at", "summary")[:RUNS_OFFERED]
+    recent = completed_runs(run.suite).only("id", "name", "created_at", "summary")[:RUNS_OFFERED]
     offered = {each for each in (*recent, pinned, base and base.run) if each and each.summary}
     for each in sorted(offered, key=lambda each: each.created_at, reverse=True):
         when = timezone.localtime(each.created_at)
         notes = " · this run" * (each == run) + " · baseline" * (each == pinned)
+        title = each.short_id if each.name == run.suite.name else Truncator(each.name).chars(30)
         for target in each.summary["targets"]:
             name, score = target["name"], figure(target["score"])
             yield {
                 "value": f"{each.pk}:{name}",
-                "label": f"{when.day} {when:%b %H:%M} · {each.short_id} · {name} · {score}{notes}",
+                "label": f"{when.day} {when:%b %H:%M} · {title} · {name} · {score}{notes}",
                 "selected": base and base.run == each and base.target == name,
             }
 
