@@ -82,7 +82,9 @@ class Engine:
             self.stop(Run.StopReason.FAULT, f"evalsite met a fault: {_first(faults)!r}")
         await self._announce_stop()
         await self._database.call(leases.release_lease, self._lease_id)
-        await self._database.call(lifecycle.settle, self.run.id)
+        # Summing up a large run takes long, and the shared thread keeps other runs' leases alive.
+        with Database() as own:
+            await own.call(lifecycle.settle, self.run.id)
 
     async def _work_under_lease(self) -> None:
         await self._database.call(self._prepare)

@@ -1,8 +1,9 @@
 """How a run begins and ends. Processes race here, so the database makes each decision."""
 
+import logging
 from uuid import UUID
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
@@ -10,6 +11,8 @@ from django.utils import timezone
 from evalsite.jsontext import storable
 from runs.models import Lease, Run, Slice
 from runs.results.summaries import store_summary
+
+logger = logging.getLogger(__name__)
 
 STATUS_AFTER: dict[str, Run.Status] = {
     Run.StopReason.CANCELLED: Run.Status.CANCELLED,
@@ -53,4 +56,20 @@ def settle(run_id: UUID) -> None:
         return
     run.finished_at = timezone.now()
     run.save(update_fields=["status", "stop_reason", "stop_message", "early_stop", "finished_at"])
-    store_summary(run)
+    _sum_up(run)
+
+
+def _sum_up(run: Run) -> None:
+    """A run that can't be summed up must still end, or it would stop every worker that tried."""
+    try:
+        with transaction.atomic():
+            store_summary(run)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as fault:
+        logger.exception("Run %s can't be summed up.", run.id, extra={"run_id": str(run.id)})
+        Run.objects.filter(id=run.id).update(
+            status=Run.Status.FAILED,
+            stop_reason=Run.StopReason.FAULT,
+            stop_message=storable(f"evalsite met a fault: {fault!r}"),
+        )

@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 
 from tests.benchmarks import harness
-from tests.benchmarks.fleet import fleet
+from tests.benchmarks.fleet import fleet, is_alive
 from tests.fixtures.waiting import wait_until
 
 WORKER = ("--processes", 1, "--lanes", 32)
@@ -62,6 +62,21 @@ class Havoc:
             yield from sorted(each.pid for each in below if each.pid not in sentinels)[:2]
 
 
+class Orphans:
+    """Times how long a dead process's lease keeps its slices from the others."""
+
+    def __init__(self, machines):
+        self.machines = machines
+        self.since = {}
+        self.longest_s = 0
+
+    def look(self):
+        for lease, pid in self.machines.rows("SELECT id, pid FROM runs_lease"):
+            if not is_alive(pid):
+                now = time.monotonic()
+                self.longest_s = max(self.longest_s, now - self.since.setdefault(lease, now))
+
+
 def survive(trials, faults, *, durable=True):
     """Inflict the faults, evenly spread over the run, and report what came of it."""
     workload = harness.Workload(trials, 100, 64)
@@ -71,9 +86,10 @@ def survive(trials, faults, *, durable=True):
         machines.wait_for_workers()
         suite = harness.write_suite(machines.folder, origin, workload, timeout=2)
         run_id = machines.start_run(suite)
-        havoc, recoveries = Havoc(machines), []
+        havoc, recoveries, orphans = Havoc(machines), [], Orphans(machines)
 
         def stored():
+            orphans.look()
             return machines.one("SELECT trials_finished FROM runs_run")
 
         for number, fault in enumerate(faults, 1):
@@ -85,14 +101,15 @@ def survive(trials, faults, *, durable=True):
             before = stored()
             wait_until(lambda before=before: stored() > before, 120)
             recoveries.append(time.monotonic() - struck_at)
-        wait_until(lambda: machines.has_ended(run_id), 240)
+        wait_until(lambda: stored() and machines.has_ended(run_id), 240)
         return {
             "status": machines.one("SELECT status FROM runs_run"),
             "score": machines.one("SELECT score FROM runs_run"),
             "trials": machines.one("SELECT count(DISTINCT number) FROM runs_trial"),
             "rows": [machines.one(f"SELECT count(*) FROM runs_{t}") for t in TABLES],
             "target": harness.target_stats(origin),
-            "slowest_recovery_s": round(max(recoveries), 1),
+            "longest_standstill_s": round(max(recoveries), 1),
+            "longest_wait_of_a_dead_process's_work_s": round(orphans.longest_s, 1),
         }
 
 

@@ -26,6 +26,12 @@ print(start_run(suite, actor="x").id)
 """
 
 
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 class Fleet:
     def __init__(self, postgres, folder, env):
         self.postgres = postgres

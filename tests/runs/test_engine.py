@@ -273,3 +273,12 @@ def test_later_edits_do_not_change_a_run(make_echo_suite, play, model_server):
 
     assert sorted(request.prompt for request in model_server.requests) == ["q0", "q1", "q2"]
     assert run.score == 1.0
+
+
+def test_a_run_that_cannot_be_summed_up_still_ends(make_echo_suite, play, monkeypatch):
+    monkeypatch.setattr("runs.engine.lifecycle.store_summary", lambda run: 1 / 0)
+
+    run = play(make_echo_suite(3))
+
+    assert (run.status, run.trials.count()) == ("failed", 3)
+    assert "ZeroDivisionError" in run.stop_message

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.benchmarks.faults import survive
-from tests.benchmarks.fleet import START_RUN
+from tests.benchmarks.fleet import START_RUN, is_alive
 from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import echo_suite
 from tests.fixtures.waiting import wait_until
@@ -100,11 +100,7 @@ def test_a_worker_that_is_told_to_stop_stores_the_calls_under_way(cli, model_ser
         "running",
         len(model_server.requests),
     )
-    wait_until(lambda: not any(is_alive(child) for child in children))
-
-
-def is_alive(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    wait_until(lambda: not any(is_alive(child.pid) for child in children))
 
 
 @pytest.mark.postgres  # not for the database: CI has Redis where it has PostgreSQL
