@@ -1,8 +1,13 @@
+from typing import Any
+
 import msgspec
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 
 from datasets import config
+from datasets.files import FileStore
 from datasets.values import CaseValue, Field
 from evalsite.accounts.models import ProjectOwned
 from evalsite.storage import OrderedJSONField
@@ -46,6 +51,12 @@ class Dataset(ProjectOwned):
             return revisions.filter(removed_in=None)
         still_there = Q(removed_in=None) | Q(removed_in__gt=version)
         return revisions.filter(still_there, added_in__lte=version)
+
+
+@receiver(post_delete, sender=Dataset)
+def _delete_files(instance: Dataset, **_: Any) -> None:
+    """A signal, since a dataset also goes with its project."""
+    transaction.on_commit(FileStore(instance.pk).delete_all, robust=True)
 
 
 class DatasetVersion(models.Model):

@@ -35,7 +35,7 @@ def route_of(url):
 
 
 def _kind(url):
-    query = parse_qsl(urlsplit(url).query)
+    query = [] if url.startswith("/admin/") else parse_qsl(urlsplit(url).query)
     kept = {(name, value if name in VIEW_PARAMETERS else "") for name, value in query}
     return route_of(url), frozenset(each for each in kept if not GRID_PARAMETER.match(each[0]))
 
@@ -69,10 +69,13 @@ def is_page(reply):
     return is_html and "Content-Disposition" not in reply.headers
 
 
+def api_paths(get):
+    return get("/api/v1/schema", headers={"Accept": "application/json"}).json()["paths"]
+
+
 def crawl_api(get):
     """Yields the address and reply of every GET route, for the first few rows of each list."""
-    paths = get("/api/v1/schema", headers={"Accept": "application/json"}).json()["paths"]
-    ids = {}
+    paths, ids = api_paths(get), {}
     for template in sorted((path for path in paths if "get" in paths[path]), key=len):
         urls = [""]
         for part in template.split("/")[1:]:

@@ -22,7 +22,7 @@ from datasets.services import ImportReport
 from evalsite.errors import Conflict, TooLarge
 from evalsite.web.api.views import ScopedViewSet
 
-FILE_CONTENT = {(200, "application/octet-stream"): OpenApiTypes.BINARY}
+FILE_CONTENT = {(200, "*/*"): OpenApiTypes.BINARY}
 
 
 def query_of(request: Request, shape: type[serializers.Serializer]) -> dict[str, Any]:

@@ -113,14 +113,11 @@ def delete_dataset(dataset: Dataset, *, actor: str) -> None:
         names = ", ".join(f"'{suite.name}'" for suite in suites[:5])
         raise Conflict(f"'{dataset}' is attached to the suite {names}. Detach it there first.")
     audit.record(actor, "delete", dataset)
-    files = FileStore(dataset.pk)
     try:
         Dataset.objects.filter(pk=dataset.pk).delete()
     except (ProtectedError, RestrictedError):
         dataset.archived = True
         dataset.save(update_fields=["archived", "updated_at"])
-    else:
-        transaction.on_commit(files.delete_all, robust=True)
 
 
 def delete_public_dataset(dataset: Dataset, *, actor: str) -> None:

@@ -52,8 +52,9 @@ class ProjectAdmin(ModelAdmin):
         for project in queryset:
             self.delete_model(request, project)
 
-    def log_deletions(self, request: HttpRequest, queryset: Any) -> None:
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> list[Any]:
         """The service function records it."""
+        return []
 
 
 @admin.register(Membership)
@@ -92,7 +93,7 @@ class SignInLinkAdmin(ReadOnlyAdmin):
 @admin.register(AuditEntry)
 class AuditEntryAdmin(ReadOnlyAdmin):
     list_display = ["at", "actor", "action", "object_type", "object_name", "project_id"]
-    fields = [*list_display, "object_id", "details"]
+    fields: Any = [*list_display, "object_id", "details"]
     readonly_fields = ["project_id"]
     search_fields = ["actor__exact", "object_id__exact"]
     search_help_text = "A whole actor's name, or a whole object id."

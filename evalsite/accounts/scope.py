@@ -150,7 +150,7 @@ def project_path(model: type[Model]) -> str:
     """The lookup from a model to its project, by the shortest chain of required foreign keys."""
     if model is Project:
         return "id"
-    chains: list[tuple[type[Model], tuple[str, ...]]] = [(model, ())]
+    chains: list[tuple[Any, tuple[str, ...]]] = [(model, ())]
     for holder, names in chains:
         for key in holder._meta.fields:
             if not isinstance(key, ForeignKey):

@@ -112,6 +112,10 @@ class AuditFilter(django_filters.FilterSet):
     )
 
 
+def _in_words(value: Any) -> str:
+    return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+
+
 class AuditGrid(Grid):
     at = columns.TimeColumn("When", order_by="id")
     actor = columns.Column("Who")
@@ -132,6 +136,6 @@ class AuditGrid(Grid):
 
     def render_details(self, record: AuditEntry) -> Any:
         pairs = (
-            f"{key.replace('_', ' ')}: {as_text(item)}" for key, item in record.details.items()
+            f"{key.replace('_', ' ')}: {_in_words(item)}" for key, item in record.details.items()
         )
-        return format_html('<span title="{0}">{0}</span>', ", ".join(pairs)[:1000])
+        return format_html('<span title="{0}">{0}</span>', "; ".join(pairs)[:1000])

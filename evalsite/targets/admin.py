@@ -11,7 +11,7 @@ from evalsite.web.admin import ModelAdmin
 
 @admin.register(Target)
 class TargetAdmin(ModelAdmin):
-    """The definition is edited in the pages, where the guards apply. The operator's part is here."""
+    """Only the operator's part. The definition is edited in the pages, where the guards apply."""
 
     list_display = ["name", "project", "kind", "protocol", "url", "private", "forward_token"]
     list_filter = ["kind", "protocol", "private", "forward_token"]

@@ -107,7 +107,9 @@ class Targets(
             actor=self.scope.actor,
         )
         results = self.get_serializer(added, many=True).data
-        return Response({"count": len(added), "next": None, "previous": None, "results": results}, 201)
+        return Response(
+            {"count": len(added), "next": None, "previous": None, "results": results}, 201
+        )
 
     def _save(self, spec: TargetSpec, credential: str | None, existing: Target | None) -> Target:
         return services.save_target(

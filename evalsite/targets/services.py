@@ -141,7 +141,9 @@ def duplicate_target(target: Target, *, actor: str) -> Target:
     taken = set(shared.values_list("name", flat=True))
     numbered = (f"{target.name[:190]} {number}" for number in count(2))
     name = next(each for each in chain([target.name], numbered) if each not in taken)
-    return _copy(target, msgspec.structs.replace(target.spec, name=name), private=False, actor=actor)
+    return _copy(
+        target, msgspec.structs.replace(target.spec, name=name), private=False, actor=actor
+    )
 
 
 @transaction.atomic

@@ -90,12 +90,13 @@ def _save(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResponse:
 
 
 def _try_draft(scope: Scope, form: TargetForm, intent: str) -> dict[str, Any]:
-    draft = {
-        "existing": form.target,
-        "credential": form.credential(),
-        "caller_token": scope.caller.oidc_token,
-    }
-    endpoint = open_draft(scope.project, form.spec(), **draft)
+    endpoint = open_draft(
+        scope.project,
+        form.spec(),
+        existing=form.target,
+        credential=form.credential(),
+        caller_token=scope.caller.oidc_token,
+    )
     if intent == "test":
         return {"test": probing.check_endpoint(endpoint)}
     try:

@@ -36,7 +36,8 @@ class ModelAdmin(admin.ModelAdmin):
         super().__init__(model, admin_site)
         fields = (*model._meta.fields, *model._meta.many_to_many)
         relations = [field.name for field in fields if field.is_relation]
-        self.raw_id_fields = [name for name in relations if name not in self.autocomplete_fields]
+        typed = [name for name in relations if name not in self.autocomplete_fields]
+        self.raw_id_fields = typed  # type: ignore[misc]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django's own would load and list every dependent row, which may be millions."""
@@ -72,7 +73,7 @@ class ModelAdmin(admin.ModelAdmin):
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         for obj in queryset:
             audit.record(request.user.get_username(), "delete", obj, through="admin")
-        return super().log_deletions(request, queryset)  # type: ignore[misc]
+        return super().log_deletions(request, queryset)
 
 
 class ReadOnlyAdmin(ModelAdmin):

@@ -38,7 +38,7 @@ MAX_HIGHLIGHTED = 200_000
 @cache
 def icon(name: str) -> SafeString:
     """An icon of https://lucide.dev, hidden from screen readers."""
-    return lucide(name, size=16, aria_hidden="true", **{"class": f"icon icon-{name}"})
+    return mark_safe(lucide(name, size=16, aria_hidden="true", **{"class": f"icon icon-{name}"}))
 
 
 def badge(text: Any, tone: str = "neutral", icon_name: str = "") -> SafeString:

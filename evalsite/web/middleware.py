@@ -23,6 +23,7 @@ CONTENT_SECURITY_POLICY = (
     "form-action 'self'"
 )
 HEALTH_PATH = "/api/v1/health"
+MAX_ANONYMOUS_BYTES = 2**20
 OVERLAYS = ("dialog", "panel")
 
 
@@ -47,6 +48,19 @@ def tidy_addresses(get_response: Handler) -> Handler:
         if request.path_info.startswith(HEALTH_PATH):
             # Probes call a container by its IP address, which no list of hosts can foresee.
             request.META["HTTP_HOST"] = "localhost"
+        return get_response(request)
+
+    return middleware
+
+
+def limit_anonymous_bodies(get_response: Handler) -> Handler:
+    """The CSRF check reads a page's whole upload before any view asks who sent it."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        length = request.META.get("CONTENT_LENGTH") or ""
+        is_large = str(length).isdecimal() and int(length) > MAX_ANONYMOUS_BYTES
+        if is_large and not request.path.startswith(API_PREFIX) and request.user.is_anonymous:
+            return failure(request, 403, "Sign in, and then send this again.")
         return get_response(request)
 
     return middleware

@@ -1,6 +1,10 @@
+import io
+
 import pytest
 from django.test import Client
 
+from datasets.files import FileStore
+from datasets.services import add_file
 from evalsite.accounts.models import AuditEntry, Membership, Project
 from runs.models import Run
 from suites.models import Suite
@@ -76,10 +80,11 @@ def test_an_owner_creates_and_renames_a_project_but_a_key_or_an_editor_cannot(ow
     assert web_as("editor").post("/projects/new/", {"name": "more"}).status_code == 403
 
 
-def test_deleting_a_project_takes_its_runs_and_leaves_the_log(
+def test_deleting_a_project_takes_its_runs_and_files_and_leaves_the_log(
     transactional_db, web_as, other_project, make_suite, model_server, play
 ):
-    play(make_suite(other_project, target=model_server.target()))
+    dataset = play(make_suite(other_project, target=model_server.target())).suite.dataset
+    file = add_file(dataset, "private.txt", io.BytesIO(b"private"))
     web = web_as("owner", other_project)
 
     web.post("/p/other/settings/delete/", {"name": "wrong"})
@@ -87,7 +92,7 @@ def test_deleting_a_project_takes_its_runs_and_leaves_the_log(
     web.post("/p/other/settings/delete/", {"name": "other"})
 
     assert [each.name for each in Project.objects.all()] == ["default"]
-    assert not (Suite.objects.exists() or Run.objects.exists())
+    assert not (Suite.objects.exists() or Run.objects.exists() or FileStore(dataset.pk).has(file))
     assert AuditEntry.objects.filter(action="delete", object_type="project").exists()
 
 

@@ -51,6 +51,7 @@ def test_a_served_run_leaves_its_credentials_nowhere(cli, model_server, tmp_path
     api_key = cli("key", "create", "--user", "ci", "--role", "owner").stdout.strip()
     allowed = f"default:MODEL_KEY={model_server.url}"
     env = {"MODEL_KEY": VARIABLE_KEY, "EVALSITE_TARGET_VARIABLES": allowed}
+    env["EVALSITE_PROMETHEUS_PORT"] = "0"
     log = tmp_path / "serve.log"
     with log.open("w") as file:
         server = cli.start(

@@ -125,3 +125,10 @@ def test_a_session_changes_nothing_without_the_csrf_token(editor):
 
     assert client.post("/p/default/keys/new/", {"name": "a"}).status_code == 403
     assert client.post("/api/v1/datasets", {"name": "a"}, "application/json").status_code == 403
+
+
+def test_a_large_body_is_not_read_before_its_sender_has_signed_in(client, web):
+    body = {"name": "a" * 2**21}
+
+    assert "Sign in, and then" in client.post("/p/default/keys/new/", body).text
+    assert web.post("/p/default/keys/new/", body).context["form"].errors["name"]

@@ -82,6 +82,18 @@ def evalsite(*arguments):
     return [str(Path(sys.executable).with_name("evalsite")), *map(str, arguments)]
 
 
+@contextmanager
+def web_server(env, **options):
+    """`evalsite serve` in one process with no worker. Gives its address and its process id."""
+    command = evalsite("serve", "--port", 0, "--no-worker", "--processes", 1)
+    env = {**env, "EVALSITE_PROMETHEUS_PORT": "0"}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            yield server.stdout.readline().split()[-1], server.pid
+        finally:
+            server.terminate()
+
+
 def measure(command, env):
     """The command's output as JSON, and its costs, start-up included."""
     with tempfile.TemporaryFile() as output:

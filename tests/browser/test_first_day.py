@@ -53,9 +53,7 @@ def test_the_first_sign_in_and_adding_a_member(anonymous_page, project, chromium
         expect(page.get_by_role("row", name="kim")).to_have_count(rows)
 
 
-def test_the_grid_the_theme_the_switcher_and_the_api_reference(
-    page, project, other_project, member
-):
+def test_the_grid_the_theme_the_switcher_and_swagger(page, project, other_project, member):
     members.ensure_member(other_project, member("owner"), "viewer", actor="tests")
     for number in range(60):
         members.invite(project, f"user{number:02}", "viewer", actor="tests")

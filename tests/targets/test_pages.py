@@ -81,7 +81,9 @@ def test_the_user_is_told_when_a_new_address_costs_the_key(web, project):
 def test_discovery_forwards_the_callers_token_once_the_operator_allows_it(
     web, client, project, model_server, monkeypatch
 ):
-    monkeypatch.setattr(Caller, "oidc_token", property(lambda _: "own-token", lambda *_: None), raising=False)
+    monkeypatch.setattr(
+        Caller, "oidc_token", property(lambda _: "own-token", lambda *_: None), raising=False
+    )
     target = stored(project, url=model_server.url)
     web.post(f"{PAGES}{target.pk}/discover/")
 
@@ -119,7 +121,9 @@ def test_a_suites_target_is_copied_to_the_project_and_bulk_deletion_is_all_or_no
     assert list(Target.objects.all()) == [own]
 
 
-def test_the_list_takes_the_same_queries_however_long_it_is(web, project, django_assert_max_num_queries):
+def test_the_list_takes_the_same_queries_however_long_it_is(
+    web, project, django_assert_max_num_queries
+):
     for number in range(30):
         stored(project, key=None, name=f"<b>model {number}")
 

@@ -53,12 +53,13 @@ def test_lists_are_paged_ordered_filtered_and_searched(api):
         ("POST", TARGETS, "[" * 100_000, 400, "invalid", ""),
         ("POST", TARGETS, '{"modle": "a"}', 400, "invalid", "modle"),
         ("POST", TARGETS, '{"price": {"input": "x", "output": 1}}', 400, "invalid", "price.input"),
-        ("POST", TARGETS, " " * 200_001, 413, "too_large", None),
+        ("POST", TARGETS, " " * 6_000_001, 413, "too_large", None),
+        ("POST", TARGETS, "," * 5_000_001, 413, "too_large", None),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_every_refusal_has_one_shape(api, settings, method, url, body, status, code, path):
-    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 200_000
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 6_000_000
 
     reply = api.generic(method, url, body, "application/json")
 

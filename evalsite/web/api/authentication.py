@@ -13,7 +13,7 @@ from evalsite.accounts.scope import Caller
 class CallerAuthentication(authentication.SessionAuthentication):
     """`Api-Key: KEY`, `Authorization: Bearer` with a key or a token, or the pages' session."""
 
-    def authenticate(self, request: Request) -> tuple[User, Caller] | None:  # type: ignore[override]
+    def authenticate(self, request: Request) -> tuple[User, Caller] | None:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
         secret = request.headers.get("Api-Key") or (bearer if scheme.lower() == "bearer" else "")
         if secret:

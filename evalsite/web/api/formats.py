@@ -10,6 +10,8 @@ from rest_framework import parsers, renderers
 from evalsite.errors import InvalidInput, TooLarge
 
 MAX_DEPTH = 100
+# Parsed, a body of tiny values would take twenty times its size.
+MAX_VALUES = 5_000_000
 
 
 class JSONParser(parsers.JSONParser):
@@ -23,6 +25,8 @@ class JSONParser(parsers.JSONParser):
         body = stream.read(limit + 1)
         if len(body) > limit:
             raise TooLarge(f"A JSON body can have at most {limit // 2**20} MB.")
+        if sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+            raise TooLarge(f"A JSON body can have at most {MAX_VALUES:,} commas and brackets.")
         try:
             value = json.loads(body, parse_constant=_refuse_constant)
         except RecursionError:
