@@ -106,6 +106,13 @@ class Migration(migrations.Migration):
                 ("budget", models.FloatField(blank=True, help_text="US dollars.", null=True)),
                 ("use_cache", models.BooleanField(default=False)),
                 (
+                    "has_baseline",
+                    models.BooleanField(
+                        default=False,
+                        help_text="A run or a file. It stays true if that run is deleted.",
+                    ),
+                ),
+                (
                     "baseline_target",
                     models.TextField(blank=True, help_text="Picks one of the baseline's targets."),
                 ),

@@ -65,6 +65,9 @@ class Run(ProjectOwned):
     budget = models.FloatField(null=True, blank=True, help_text="US dollars.")
     use_cache = models.BooleanField(default=False)
     baseline = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+    has_baseline = models.BooleanField(
+        default=False, help_text="A run or a file. It stays true if that run is deleted."
+    )
     baseline_target = models.TextField(blank=True, help_text="Picks one of the baseline's targets.")
     margin = models.FloatField(null=True, blank=True)
     until_decided = models.BooleanField(default=False)

@@ -17,7 +17,7 @@ from runs.results.comparisons import (
     without_lists,
 )
 from runs.results.exported_runs import ExportedRun
-from runs.results.models import PinnedBaseline
+from runs.results.models import BaselineFile, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
 from runs.results.rules import Rules
 from runs.results.sides import Side, run_sides
@@ -59,7 +59,7 @@ def resolve_baseline(
         for end in [len(reference), *(at for at, c in enumerate(reference) if c == ":")]:
             path = Path(reference[:end])
             if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _is_file(path):
-                return Baseline(file=ExportedRun(path), target=reference[end + 1 :] or None)
+                return Baseline(file=ExportedRun.read(path), target=reference[end + 1 :] or None)
     name, target = split_reference(reference)
     return Baseline(resolve_run(project, name, suite=suite), target=target)
 
@@ -81,11 +81,29 @@ def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple
     return pair_sides(bases, candidates, picked=bool(baseline.target or target))
 
 
-def attach_comparisons(run: Run, baseline: Baseline, margin: float | None = None) -> Summary:
+def keep_baseline_file(run: Run, file: ExportedRun, target: str | None) -> None:
+    """Gate a new run on the file, however often it is resumed or retried."""
+    file.sides(Rules(run.frozen))  # refuses values that don't suit the run, before any call
+    BaselineFile.objects.create(run=run, name=file.name, packed=file.pack())
+    run.has_baseline, run.baseline_target = True, target or ""
+    run.save(update_fields=["has_baseline", "baseline_target"])
+
+
+def baseline_of(run: Run) -> Baseline | None:
+    """What the run was started against, unless that has been deleted."""
+    target = run.baseline_target or None
+    if run.baseline:
+        return Baseline(run.baseline, target=target)
+    if kept := BaselineFile.objects.filter(run=run).first():
+        return Baseline(file=ExportedRun.unpack(kept.name, kept.packed), target=target)
+    return None
+
+
+def attach_comparisons(run: Run) -> Summary:
     """Add a `comparison` to each target of the summary that has a partner, and keep it."""
-    summary = summary_of(run)
+    summary, baseline = summary_of(run), baseline_of(run)
     try:
-        comparisons = compare_with(baseline, run, margin=margin)
+        comparisons = compare_with(baseline, run, margin=run.margin) if baseline else []
     except InvalidInput:  # no target has a partner, which `unpaired_targets` says
         comparisons = []
     by_target = {each["candidate"]["target"]: without_lists(each) for each in comparisons}

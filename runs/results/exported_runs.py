@@ -1,16 +1,18 @@
 """A run that was exported as JSON Lines, read back to be the base of a comparison."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
 from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import storable
 from runs.models import Run
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint
@@ -37,14 +39,26 @@ class _Case:
 
 
 class ExportedRun:
-    def __init__(self, path: Path) -> None:
-        self.name = path.name
+    def __init__(self, name: str, lines: list[_Line]) -> None:
+        self.name, self._lines = name, lines
         self.targets: dict[str, dict[str, _Case]] = defaultdict(dict)
-        for line in _read_lines(path):
+        for line in lines:
             case = self.targets[line.target].setdefault(line.case, _Case(line.turns or [line.data]))
             case.repeats[line.repeat].append(line)
-        if not self.targets:
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not (lines := list(_read_lines(path))):
             raise InvalidInput(Problem("The file holds no results.", file=str(path)))
+        return cls(storable(path.name), lines)
+
+    @classmethod
+    def unpack(cls, name: str, packed: bytes) -> Self:
+        return cls(name, msgspec.json.decode(zlib.decompress(packed), type=list[_Line]))
+
+    def pack(self) -> bytes:
+        """Its cases and values, without the replies."""
+        return zlib.compress(msgspec.json.encode(self._lines), level=1)
 
     def sides(self, rules: Rules) -> list[Side]:
         """A file holds values, not rules, so it is scored by those of the run that it meets."""

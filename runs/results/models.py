@@ -45,6 +45,20 @@ class Analysis(models.Model):
         return self.question
 
 
+class BaselineFile(models.Model):
+    """What a comparison needs of the file that a run was gated on.
+
+    The file itself may be gone or replaced by the time of a resume, or be on another machine.
+    """
+
+    run = models.OneToOneField("runs.Run", models.CASCADE, related_name="+")
+    name = models.TextField()
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class PinnedBaseline(ProjectOwned):
     """The run that a suite's later runs are held against."""
 

@@ -45,12 +45,11 @@ def store_summary(run: Run) -> Summary:
         run.summary, run.score, run.cost = summary, summary["score"], summary["cost"]
         run.verdict = summary["verdict"] or ""
         run.save(update_fields=["summary", "score", "verdict", "cost", "updated_at"])
-    if run.baseline:
+    if run.has_baseline:
         # Imported here because comparisons are made of summaries, and most runs have no baseline.
-        from runs.results.baselines import Baseline, attach_comparisons
+        from runs.results.baselines import attach_comparisons
 
-        baseline = Baseline(run.baseline, target=run.baseline_target or None)
-        summary = attach_comparisons(run, baseline, run.margin)
+        summary = attach_comparisons(run)
     if run.trials_total in _WORTH_PREPARING and run.status == Run.Status.COMPLETED:
         from runs.results.preparing import prepare_pages
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 NO_VALUE = "—"
-NO_PARTNER = "The baseline has no target of this name, so there is no comparison."
+NO_PARTNER = "There is no comparison: the baseline was deleted, or has no target of this name."
 
 
 def count(number: int, noun: str) -> str:

@@ -129,6 +129,7 @@ def new_run(
         budget=options.budget,
         use_cache=options.use_cache,
         baseline=options.baseline,
+        has_baseline=options.baseline is not None,
         baseline_target=options.baseline_target,
         margin=options.margin,
         until_decided=options.until_decided,

@@ -40,16 +40,21 @@ class Moments:
         self._sums = [[0.0] * width for _ in range(width)]
         self._products = [[0.0] * width for _ in range(width)]
 
-    def add(self, rows: Sequence[Row]) -> None:
-        """Take a batch of cases. Whole columns at a time keep the loops out of Python."""
+    def add(self, rows: Sequence[Row], counts: Sequence[int] | None = None) -> None:
+        """Take a batch of cases, each row as many times as `counts` says, or once.
+
+        Whole columns at a time keep the loops out of Python.
+        """
         columns = list(zip(*rows, strict=True))
         present = [[value is not None for value in column] for column in columns]
         values = [[value or 0.0 for value in column] for column in columns]
         for j in range(len(columns)):
+            cases = list(map(mul, present[j], counts)) if counts else present[j]
+            totals = list(map(mul, values[j], counts)) if counts else values[j]
             for k in range(len(columns)):
-                self._counts[j][k] += sum(map(mul, present[j], present[k]))
-                self._sums[j][k] += sum(map(mul, values[j], present[k]))
-                self._products[j][k] += sum(map(mul, values[j], values[k]))
+                self._counts[j][k] += sum(map(mul, cases, present[k]))
+                self._sums[j][k] += sum(map(mul, totals, present[k]))
+                self._products[j][k] += sum(map(mul, totals, values[k]))
 
     def count(self, column: int) -> int:
         return self._counts[column][column]

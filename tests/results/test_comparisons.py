@@ -4,7 +4,7 @@ from evalsite.errors import Conflict, InvalidInput, NotFound
 from runs.results import analyses
 from runs.results.baselines import (
     Baseline,
-    attach_comparisons,
+    keep_baseline_file,
     compare_with,
     pin_baseline,
     resolve_baseline,
@@ -237,7 +237,8 @@ def test_an_exported_file_is_as_good_a_baseline_as_its_run(project, tmp_path):
     write_file(tmp_path / "base.jsonl", export_run(base, "jsonl"))
 
     baseline = resolve_baseline(project, f"{tmp_path}/base.jsonl:model", allow_files=True)
-    from_file = attach_comparisons(candidate, baseline)["targets"][0]["comparison"]
+    keep_baseline_file(candidate, baseline.file, baseline.target)
+    from_file = finish(candidate).summary["targets"][0]["comparison"]
 
     from_run = compare(base, candidate)
     for key in ("verdict", "difference", "interval", "p_value", "cases", "outputs"):
@@ -259,6 +260,18 @@ def test_a_bad_baseline_file_is_refused_with_its_cause(project, tmp_path, conten
 
     with pytest.raises(InvalidInput, match=message):
         resolve_baseline(project, str(tmp_path / "base.jsonl"), allow_files=True)
+
+
+def test_a_run_whose_baseline_was_deleted_before_it_ended_cannot_pass(project):
+    base = stored_run(project, [1] * 8)
+    run = stored_run(project, [0] * 8, options={"baseline": base})
+    assert run.summary["exit_code"] == 1
+
+    base.delete()
+    run.refresh_from_db()
+    summary = finish(run).summary
+
+    assert (summary["exit_code"], summary["unpaired_targets"]) == (3, ["model"])
 
 
 def test_a_suite_has_one_pinned_baseline(project):

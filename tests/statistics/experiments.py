@@ -8,49 +8,62 @@ from statsmodels.stats.proportion import proportion_confint
 
 from runs.statistics.paired import paired_difference
 from runs.statistics.scores import Moments, mean_interval
-from tests.statistics.worlds import dropped, rows
+from tests.statistics.worlds import draw
 
 SEED = 2026
 DROP = 0.03
+PASSED, FAILED = (1.0,), (0.0,)
 
 
-def _equal_weights(run):
-    return dict.fromkeys(range(len(run[0])), 1.0)
+def _share(holds, world, cases, mean, rounds, drop=0.0):
+    """The share of rounds for which `holds`. Each setting has random numbers of its own."""
+    setting = repr((holds.__name__, world.__name__, cases, mean)).encode()
+    rng = np.random.default_rng([SEED, *setting])
+    drawn = world(rng, cases, mean, rounds, drop)
+    return sum(times for pairs, times in drawn if holds(pairs)) / rounds
 
 
-def _difference(base, candidate):
-    return paired_difference(Counter(zip(base, candidate, strict=True)), _equal_weights(base))
+def _equal_weights(row):
+    return dict.fromkeys(range(len(row)), 1.0)
+
+
+def _difference(pairs):
+    return paired_difference(pairs, _equal_weights(next(iter(pairs))[0]))
 
 
 def coverage(world, cases, mean, rounds):
     """How often a score's interval holds the true score."""
-    rng, held = np.random.default_rng(SEED), 0
-    for _ in range(rounds):
-        run = rows(world(rng, cases, mean)())
-        moments = Moments(len(run[0]))
-        moments.add(run)
-        low, high = moments.interval(_equal_weights(run))
-        held += low <= mean <= high
-    return held / rounds
+
+    def holds_score(pairs):
+        rows = Counter()
+        for (row, _), count in pairs.items():
+            rows[row] += count
+        weights = _equal_weights(next(iter(rows)))
+        moments = Moments(len(weights))
+        moments.add(list(rows), list(rows.values()))
+        low, high = moments.interval(weights)
+        return low <= mean <= high
+
+    return _share(holds_score, world, cases, mean, rounds)
 
 
 def difference_coverage(world, cases, mean, rounds):
     """How often a difference's interval holds the truth, when a few cases break outright."""
-    rng, held = np.random.default_rng(SEED), 0
-    for _ in range(rounds):
-        run = world(rng, cases, mean)
-        low, high = _difference(rows(run()), rows(dropped(rng, run(), DROP))).interval
-        held += low <= -DROP * mean <= high
-    return held / rounds
+
+    def holds_difference(pairs):
+        low, high = _difference(pairs).interval
+        return low <= -DROP * mean <= high
+
+    return _share(holds_difference, world, cases, mean, rounds, DROP)
 
 
 def false_alarms(world, cases, mean, rounds):
     """How often an unchanged system is called better or worse."""
-    rng, called = np.random.default_rng(SEED), 0
-    for _ in range(rounds):
-        run = world(rng, cases, mean)
-        called += _difference(rows(run()), rows(run())).verdict != "undecided"
-    return called / rounds
+
+    def is_called(pairs):
+        return _difference(pairs).verdict != "undecided"
+
+    return _share(is_called, world, cases, mean, rounds)
 
 
 def width_against_wilson(cases):
@@ -65,11 +78,11 @@ def width_against_wilson(cases):
 
 def power(rounds, cases=200, flips=0.04, drop=0.05):
     """How often we, and the exact McNemar test, catch a drop among cases that flip by chance."""
-    rng, ours, mcnemar = np.random.default_rng(SEED), 0, 0
-    for _ in range(rounds):
-        fixed, broke, same = rng.multinomial(cases, [flips / 2, flips / 2 + drop, 1 - flips - drop])
-        base = [(0.0,)] * fixed + [(1.0,)] * (broke + same)
-        candidate = [(1.0,)] * fixed + [(0.0,)] * broke + [(1.0,)] * same
-        ours += _difference(base, candidate).verdict == "worse"
-        mcnemar += 2 * binom.cdf(fixed, fixed + broke, 0.5) < 0.05
+    fixed, broke = (FAILED, PASSED), (PASSED, FAILED)
+    chances = {fixed: flips / 2, broke: flips / 2 + drop, (PASSED, PASSED): 1 - flips - drop}
+    ours = mcnemar = 0
+    for pairs, times in draw(chances, np.random.default_rng(SEED), cases, rounds):
+        up, down = pairs.get(fixed, 0), pairs.get(broke, 0)
+        ours += times * (_difference(pairs).verdict == "worse")
+        mcnemar += times * (2 * binom.cdf(up, up + down, 0.5) < 0.05)
     return ours / rounds, mcnemar / rounds

@@ -73,20 +73,16 @@ def command(
     playing.report(runs, as_json=as_json, junit=junit, markdown=markdown)
 
 
-def _create_all(
-    suites: list["Suite"], options: "RunOptions", reference: str | None
-) -> list[tuple["Run", "Baseline | None"]]:
+def _create_all(suites: list["Suite"], options: "RunOptions", reference: str | None) -> list["Run"]:
     """All or none, so that a mistake in the last suite costs no call."""
     from django.db import transaction
-
-    from runs.services import create_run
 
     if len({suite.pk for suite in suites}) < len(suites):
         raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
     baselines = [_baseline(suite, reference, options) if reference else None for suite in suites]
     with transaction.atomic():
         return [
-            (create_run(suite, _against(baseline, options), actor=local_actor()), baseline)
+            _create(suite, options, baseline)
             for suite, baseline in zip(suites, baselines, strict=True)
         ]
 
@@ -101,22 +97,25 @@ def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baselin
     return baseline
 
 
-def _against(baseline: "Baseline | None", options: "RunOptions") -> "RunOptions":
-    if baseline is None or baseline.run is None:
-        return options
-    return replace(options, baseline=baseline.run, baseline_target=baseline.target or "")
+def _create(suite: "Suite", options: "RunOptions", baseline: "Baseline | None") -> "Run":
+    from runs.services import create_run
+
+    if baseline and baseline.run:
+        options = replace(options, baseline=baseline.run, baseline_target=baseline.target or "")
+    run = create_run(suite, options, actor=local_actor())
+    if baseline and baseline.file:
+        from runs.results.baselines import keep_baseline_file
+
+        keep_baseline_file(run, baseline.file, baseline.target)
+    return run
 
 
-def _play_all(planned: list[tuple["Run", "Baseline | None"]]) -> list["Run"]:
+def _play_all(planned: list["Run"]) -> list["Run"]:
     from runs.models import Run
     from runs.services import cancel_run
 
     runs: list[Run] = []
-    for run, baseline in planned:
+    for run in planned:
         interrupted = any(each.stop_reason == Run.StopReason.INTERRUPTED for each in runs)
         runs.append(cancel_run(run, actor=local_actor()) if interrupted else playing.play(run))
-        if baseline and baseline.file:
-            from runs.results.baselines import attach_comparisons
-
-            attach_comparisons(runs[-1], baseline, run.margin)
     return runs
