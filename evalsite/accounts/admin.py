@@ -93,7 +93,16 @@ class SignInLinkAdmin(ReadOnlyAdmin):
 @admin.register(AuditEntry)
 class AuditEntryAdmin(ReadOnlyAdmin):
     list_display = ["at", "actor", "action", "object_type", "object_name", "project_id"]
-    fields: Any = [*list_display, "object_id", "details"]
+    fields = (
+        "at",
+        "actor",
+        "action",
+        "object_type",
+        "object_name",
+        "project_id",
+        "object_id",
+        "details",
+    )
     readonly_fields = ["project_id"]
     search_fields = ["actor__exact", "object_id__exact"]
     search_help_text = "A whole actor's name, or a whole object id."

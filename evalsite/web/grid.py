@@ -34,6 +34,7 @@ class Empty:
 class Grid(tables.Table):
     """Declare columns as on any django-tables2 table, and show it with `{{ grid }}`."""
 
+    sequence: Sequence[str]
     label = "Results"
     search_fields: Sequence[str] = ()
     filterset_class: Any = None
@@ -54,7 +55,7 @@ class Grid(tables.Table):
     ) -> None:
         """`count` spares counting the unfiltered rows. `prefix` keeps two grids apart."""
         self.request = request
-        self.scope = getattr(request, "scope", None)
+        self.scope: Any = getattr(request, "scope", None)  # absent outside a project
         self.prefix = prefix
         self.html_id = f"{prefix}grid"
         self.query = self._parameter("q").strip()

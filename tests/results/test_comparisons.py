@@ -4,8 +4,8 @@ from evalsite.errors import Conflict, InvalidInput, NotFound
 from runs.results import analyses
 from runs.results.baselines import (
     Baseline,
-    keep_baseline_file,
     compare_with,
+    keep_baseline_file,
     pin_baseline,
     resolve_baseline,
     unpin_baseline,

@@ -81,7 +81,9 @@ def repeats(mean):
 @_tabled
 def skipping(mean):
     """Two pass/fail metrics. The second applies to 30% of the cases, and fails with the first."""
-    chances = {((*old, None), (*new, None)): SKIPPED * p for (old, new), p in _points(1, mean, 1).items()}
+    chances = {
+        ((*old, None), (*new, None)): SKIPPED * p for (old, new), p in _points(1, mean, 1).items()
+    }
     for tries in product((0.0, 1.0), repeat=4):
         chances[tries[:2], tries[2:]] = (1 - SKIPPED) * _sequence(sum(tries), 4, mean, 1)
     return chances
@@ -91,7 +93,9 @@ def skipping(mean):
 def skipping_by_answer(mean):
     """Marks out of 3 that each run skips on other cases, beside a pass/fail metric."""
     chances, ways = Counter(), {True: SKIPPED, False: 1 - SKIPPED}
-    for (first, p), (second, q) in product(_points(1, mean, 1).items(), _points(3, mean, 6).items()):
+    for (first, p), (second, q) in product(
+        _points(1, mean, 1).items(), _points(3, mean, 6).items()
+    ):
         for skips in product(ways, repeat=2):
             pair = tuple((*first[run], None if skips[run] else second[run][0]) for run in (0, 1))
             chances[pair] += p * q * ways[skips[0]] * ways[skips[1]]

@@ -36,11 +36,10 @@ async def chat(request: Request) -> JSONResponse:
     """Looks up the order that the customer named last, and has a model word the answer."""
     messages = (await request.json())["messages"]
     said = " ".join(str(each["content"]) for each in messages if each["role"] == "user")
-    calls = [{"name": "find_order", "args": {"order_id": n}} for n in re.findall(r"\d{4}", said)][
-        -1:
-    ]
+    lookups = [{"order_id": number} for number in re.findall(r"\d{4}", said)[-1:]]
     async with Client(shop) as tools:
-        found = [(await tools.call_tool(c["name"], c["args"])).structured_content for c in calls]
+        found = [(await tools.call_tool("find_order", each)).structured_content for each in lookups]
+    calls = [{"name": "find_order", "args": each} for each in lookups]
     system = f"You help a shop's customers. Answer in one sentence. Their order: {found}"
     body = {
         "model": MODEL,
