@@ -36,6 +36,9 @@ class DelimitedSource(TableSource):
             self._delimiter = _named_delimiter(options.delimiter)
         else:
             self._delimiter = declared[1] if declared else _likely_delimiter(name, lines)
+        self._is_spaced = _header_is_spaced(lines[self._has_sep_line :], self._delimiter)
+        if self._is_spaced:
+            self.note("A space follows each separator of the header, so such spaces were dropped.")
         self.read_header(list(islice(self.records(), SAMPLE_ROWS)))
 
     def records(self) -> Iterator[Record]:
@@ -44,7 +47,12 @@ class DelimitedSource(TableSource):
             if self._has_sep_line:
                 text.readline()
                 offset = 2
-            reader = csv.reader(self._lines(text), delimiter=self._delimiter, strict=True)
+            reader = csv.reader(
+                self._lines(text),
+                delimiter=self._delimiter,
+                skipinitialspace=self._is_spaced,
+                strict=True,
+            )
             while True:
                 line = reader.line_num + offset
                 try:
@@ -101,10 +109,23 @@ def _likely_delimiter(name: str, lines: list[str]) -> str:
     return max(fits, key=lambda each: fits[each])
 
 
-def _fit(lines: list[str], delimiter: str) -> tuple[float, int, int]:
+def _first_rows(lines: list[str], delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
         rows.extend(islice(csv.reader(lines, delimiter=delimiter), SAMPLE_ROWS))
+    return rows
+
+
+def _header_is_spaced(lines: list[str], delimiter: str) -> bool:
+    """Whether it is typed as `a, b, c`."""
+    rows = _first_rows(lines, delimiter)
+    index = header_index(rows)
+    later = [] if index is None else [cell for cell in rows[index][1:] if cell.strip()]
+    return bool(later) and all(cell.startswith(" ") for cell in later)
+
+
+def _fit(lines: list[str], delimiter: str) -> tuple[float, int, int]:
+    rows = _first_rows(lines, delimiter)
     index = header_index(rows)
     if index is None or (width := len(rows[index])) < 2:
         return 0, 0, 0

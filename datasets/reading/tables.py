@@ -83,10 +83,6 @@ class TableSource(RowSource):
         if any(filled(cells) for _, cells in sample[:index]):
             self.note(f"The header is on line {line}. The text above it was taken for a title.")
         self._is_fenced = any(cells and cells[0].startswith(FENCE) for _, cells in sample[:index])
-        if len(self._header) > 1 and all(cell.startswith(" ") for cell in self._header[1:]):
-            self.note(
-                "A space follows each separator. It stays in the cells, which makes them text."
-            )
         names = [cell.strip() for cell in self._header]
         self._escaped = self.escapes_formulas and NAME_COLUMN in names
         if self._escaped:

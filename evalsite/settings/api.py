@@ -27,6 +27,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "docExpansion": "none", "filter": True},
     "GET_LIB_DOC_EXCLUDES": "evalsite.web.api.schema.undocumented_bases",
     # Enumerations stay inline, so that two fields called `status` need no names of their own.
     "POSTPROCESSING_HOOKS": [],

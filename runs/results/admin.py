@@ -1,7 +1,7 @@
 from django.contrib import admin
 
 from evalsite.web.admin import ReadOnlyAdmin
-from runs.results.models import Analysis, CaseBlock, PinnedBaseline
+from runs.results.models import Analysis, BaselineFile, CaseBlock, PinnedBaseline
 
 
 @admin.register(PinnedBaseline)
@@ -9,6 +9,12 @@ class PinnedBaselineAdmin(ReadOnlyAdmin):
     list_display = ["suite", "run_id", "project", "created_by", "updated_at"]
     list_select_related = ["suite", "project"]
     search_fields = ["suite__name"]
+
+
+@admin.register(BaselineFile)
+class BaselineFileAdmin(ReadOnlyAdmin):
+    list_display = ["name", "run_id"]
+    sortable_by = ()
 
 
 @admin.register(CaseBlock)

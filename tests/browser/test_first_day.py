@@ -83,6 +83,7 @@ def test_the_grid_the_theme_the_switcher_and_swagger(page, project, other_projec
     expect(page).to_have_url(re.compile("/p/other/"))
 
     page.goto("/swagger-ui.html")
+    page.get_by_role("link", name="me", exact=True).click()
     page.get_by_role("link", name="/api/v1/me", exact=True).click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

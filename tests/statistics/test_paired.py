@@ -49,7 +49,9 @@ def test_many_graded_cases_agree_with_the_paired_t_test():
 
     difference = compare(base.tolist(), candidate.tolist())
 
-    assert difference.p_value == pytest.approx(expected.pvalue, rel=0.05)
+    # Far in the tail a p-value magnifies any gap, so the two are compared as z-scores.
+    z_scores = stats.norm.isf([difference.p_value / 2, expected.pvalue / 2])
+    assert z_scores[0] == pytest.approx(z_scores[1], abs=0.03)
     assert difference.interval == pytest.approx(tuple(expected.confidence_interval()), abs=5e-4)
 
 

@@ -52,6 +52,7 @@ def test_every_spelling_of_a_file_gives_the_same_run(make_echo_suite, score, mod
             "excel.csv",
             "\ufeffMy answers\r\n\r\nCase;Answer\r\n c2 ;q2\r\n\r\nc0;q0\r\nc1;wrong\r\n",
         ),
+        ("typed.csv", CLEAN.replace(",", ", ")),
         ("asked.tsv", "Q\tOutput\nq0\tq0\nq1\twrong\nq2\tq2\n"),
         ("beside.csv", "testCaseName,q,a,completion\nc0,q0,q0,q0\nc1,q1,q1,wrong\nc2,q2,q2,q2\n"),
         ("rows.jsonl", json_lines(*({"name": f"c{n}", "answer": f"q{n & 2}"} for n in range(3)))),
@@ -63,7 +64,7 @@ def test_every_spelling_of_a_file_gives_the_same_run(make_echo_suite, score, mod
     assert [(each.name, each.spec.url) for each in run.frozen.targets] == [("imported", "")]
     assert run.notes == ["Read 3 answers from 'answer', matched to cases by 'name'."]
     assert not model_server.requests
-    assert "begins with a space" in score(suite, CLEAN.replace(",", ", ")).notes[1]
+    assert "begins with a space" in score(suite, "case,answer\nc0, q0\n").notes[2]
 
 
 def test_a_missing_answer_is_an_error_unless_it_is_left_out(make_echo_suite, score):

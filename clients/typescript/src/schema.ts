@@ -1898,6 +1898,8 @@ export interface components {
             interval: number[] | null;
             /** Format: double */
             p_value: number | null;
+            /** Format: double */
+            margin?: number;
             /** @description With a margin only. */
             within_margin?: boolean | null;
             sentence: string;
@@ -2309,6 +2311,8 @@ export interface components {
             interval: number[] | null;
             /** Format: double */
             p_value: number | null;
+            /** Format: double */
+            margin?: number;
             /** @description With a margin only. */
             within_margin?: boolean | null;
             sentence: string;
@@ -3712,6 +3716,7 @@ export interface components {
             /** Format: double */
             score?: number | null;
             readonly verdict: string | null;
+            readonly traces_url: string | null;
         };
         RunCases: {
             selected: number;

@@ -6,6 +6,16 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (token) detail.headers["X-CSRFToken"] = token.value;
 });
 
+// A live check must not follow the form's own submission, which may rename what it checks.
+let submitted = null;
+window.addEventListener("submit", (event) => {
+  if (!event.defaultPrevented) submitted = event.target;
+});
+for (const type of ["pageshow", "input"]) window.addEventListener(type, () => (submitted = null), true);
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (submitted?.contains(event.detail.elt)) event.preventDefault();
+});
+
 document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
   const messages = JSON.parse(detail.xhr.getResponseHeader("X-Messages") ?? "[]");
   for (const [level, text] of messages) toast(level, text);
