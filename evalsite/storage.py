@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cache
+from itertools import count, islice
 from typing import Any
 
 from django import forms
@@ -46,15 +49,31 @@ def insert_rows(
     """
     quote = connection.ops.quote_name
     head = f"INSERT INTO {quote(model._meta.db_table)} ({', '.join(map(quote, columns))}) VALUES "
-    one_row = f"({','.join(['%s'] * len(columns))})"
     returned: list[tuple[Any, ...]] = []
-    with connection.cursor() as cursor:
+    with connection.wrap_database_errors, closing(_native_cursor()) as cursor:
         for batch in _batches(rows):
             values = [value for row in batch for value in row]
-            cursor.execute(f"{head}{','.join([one_row] * len(batch))} {suffix}", values)
+            marks = _placeholders(connection.vendor, len(batch), len(columns))
+            cursor.execute(f"{head}{marks} {suffix}", values)
             if cursor.description:
                 returned += cursor.fetchall()
     return returned
+
+
+def _native_cursor() -> Any:
+    """It takes the database's own placeholders. Rewriting `%s` costs more than the insert."""
+    connection.ensure_connection()
+    if connection.vendor != "postgresql":
+        return connection.connection.cursor()
+    from psycopg import RawCursor
+
+    return RawCursor(connection.connection)
+
+
+@cache
+def _placeholders(vendor: str, height: int, width: int) -> str:
+    marks = (f"${number}" if vendor == "postgresql" else "?" for number in count(1))
+    return ",".join(f"({','.join(islice(marks, width))})" for _ in range(height))
 
 
 def _batches(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:

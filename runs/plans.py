@@ -9,7 +9,8 @@ from evalsite.storage import insert_rows
 from runs.models import Run, Slice
 
 # Small enough that workers end together, large enough that claiming is cheap.
-SLICES_A_RUN = 100
+# Retrying works a stored run's slices out from these, so a change needs a migration.
+SLICES_A_RUN = 300
 FEWEST_TRIALS = 8
 MOST_TRIALS = 100
 

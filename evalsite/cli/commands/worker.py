@@ -3,6 +3,7 @@ import os
 import click
 
 from evalsite.cli.common import prometheus_port_option
+from evalsite.cli.playing import quick_start
 from evalsite.startup import start
 
 
@@ -41,10 +42,11 @@ from evalsite.startup import start
 @prometheus_port_option
 def command(processes: int, lanes: int, grace: float, host: str, prometheus_port: int) -> None:
     """Work on the runs that were started from the pages or the API."""
-    start(server=True)
-    from runs.operations.exporter import start_exporter
-    from runs.operations.retention import keep_retention_schedule
-    from runs.workers.supervisor import Supervisor
+    with quick_start():
+        start(server=True)
+        from runs.operations.exporter import start_exporter
+        from runs.operations.retention import keep_retention_schedule
+        from runs.workers.supervisor import Supervisor
 
     start_exporter(host, prometheus_port)
     keep_retention_schedule()
