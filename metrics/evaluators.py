@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import ProtectedError, RestrictedError
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
@@ -31,14 +30,13 @@ def save_evaluator(
     return save_checked(evaluator, values, actor=actor)
 
 
+@transaction.atomic
 def delete_evaluator(evaluator: Evaluator, *, actor: str) -> None:
-    """Suites that use it become invalid."""
-    try:
-        with transaction.atomic():
-            audit.record(actor, "delete", evaluator)
-            evaluator.delete()
-    except (ProtectedError, RestrictedError) as error:
-        raise Conflict(f"'{evaluator}' is still used by: {next(iter(error.args[1]))}.") from None
+    """Suites that use it become invalid. A run configuration would go on without it unnoticed."""
+    if users := [f"run configuration '{each}'" for each in evaluator.run_configs.all()[:5]]:
+        raise Conflict(f"'{evaluator}' is still used by: {', '.join(users)}.")
+    audit.record(actor, "delete", evaluator)
+    evaluator.delete()
 
 
 def check_evaluator(draft: Evaluator) -> list[Problem]:

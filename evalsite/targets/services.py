@@ -1,13 +1,14 @@
 """Saving, finding, copying and deleting targets."""
 
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
 import msgspec
 from django.db import IntegrityError, transaction
-from django.db.models import ProtectedError, RestrictedError
+from django.db.models import Model, ProtectedError, RestrictedError
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
@@ -158,12 +159,18 @@ def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Tar
 
 def delete_target(target: Target, *, actor: str) -> None:
     """Past runs keep their frozen copy. A target that something still uses is not deleted."""
+    # An inline target follows its suite, even out of a run configuration.
+    if not target.private and (configs := list(target.run_configs.all())):
+        raise _still_used(target, configs)
     try:
         with transaction.atomic():
             audit.record(actor, "delete", target)
             target.delete()
     except (ProtectedError, RestrictedError) as error:
         # A row that links a suite to its target stands for the suite.
-        owners = (getattr(each, "suite", each) for each in error.args[1])
-        users = sorted({f"{each._meta.verbose_name} '{each}'" for each in owners})
-        raise Conflict(f"'{target.name}' is still used by: {', '.join(users[:5])}.") from None
+        raise _still_used(target, [getattr(row, "suite", row) for row in error.args[1]]) from None
+
+
+def _still_used(target: Target, users: Sequence[Model]) -> Conflict:
+    names = sorted({f"{each._meta.verbose_name} '{each}'" for each in users})
+    return Conflict(f"'{target.name}' is still used by: {', '.join(names[:5])}.")

@@ -308,7 +308,9 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "evaluators",
-                    models.ManyToManyField(blank=True, related_name="+", to="metrics.evaluator"),
+                    models.ManyToManyField(
+                        blank=True, related_name="run_configs", to="metrics.evaluator"
+                    ),
                 ),
                 (
                     "project",
@@ -326,7 +328,10 @@ class Migration(migrations.Migration):
                         to="suites.suite",
                     ),
                 ),
-                ("targets", models.ManyToManyField(related_name="+", to="targets.target")),
+                (
+                    "targets",
+                    models.ManyToManyField(related_name="run_configs", to="targets.target"),
+                ),
             ],
             options={
                 "verbose_name": "run configuration",

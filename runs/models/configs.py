@@ -9,8 +9,8 @@ class RunConfig(ProjectOwned):
     suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="run_configs")
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True)
-    targets = models.ManyToManyField("targets.Target", related_name="+")
-    evaluators = models.ManyToManyField("metrics.Evaluator", related_name="+", blank=True)
+    targets = models.ManyToManyField("targets.Target", related_name="run_configs")
+    evaluators = models.ManyToManyField("metrics.Evaluator", related_name="run_configs", blank=True)
     repeats = models.PositiveIntegerField(
         null=True, blank=True, help_text="Empty: as many as the suite says."
     )

@@ -169,8 +169,7 @@ def discard(parts: Iterable[Target | Dataset], *, actor: str) -> None:
         if isinstance(part, Dataset):
             delete_dataset(part, actor=actor)
         else:
-            with suppress(Conflict):  # a run configuration may still name it
-                delete_target(part, actor=actor)
+            delete_target(part, actor=actor)
 
 
 @transaction.atomic

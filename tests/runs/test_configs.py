@@ -55,6 +55,17 @@ def test_a_configuration_that_could_not_run_is_refused(api, make_echo_suite, mak
     assert not RunConfig.objects.exists()
 
 
+def test_what_a_configuration_uses_is_not_deleted(api, run_config):
+    agent, evaluator = run_config.targets.first(), run_config.evaluators.get()
+    urls = [f"/api/v1/targets/{agent.pk}", f"/api/v1/evaluators/{evaluator.pk}"]
+
+    for refusal in map(api.delete, urls):
+        assert refusal.status_code == 409
+        assert "used by: run configuration 'nightly'" in refusal.json()["error"]["message"]
+    api.delete(f"{CONFIGS}/{run_config.pk}")
+    assert [api.delete(url).status_code for url in urls] == [204, 204]
+
+
 def test_every_case_meets_every_agent_and_evaluator(
     api, run_config, play_started, model_server, judge_server
 ):
