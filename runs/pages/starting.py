@@ -30,6 +30,7 @@ class RunForm(Form):
     repeats = forms.IntegerField(
         label="Number of runs per test case", min_value=1, max_value=1000, required=False
     )
+    concurrency = forms.IntegerField(label="Calls at once", min_value=1, required=False)
     budget = BudgetField()
     use_cache = forms.BooleanField(
         label="Reuse cached replies",
@@ -56,6 +57,7 @@ class RunForm(Form):
         self.suite, self.usual = suite, usual
         initial = {
             "repeats": usual.repeats or suite.spec.run.repeats,
+            "concurrency": suite.spec.run.concurrency,
             "budget": usual.budget,
             "targets": suite.targets,
             "evaluators": usual.evaluators,

@@ -53,7 +53,7 @@ class SuiteGrid(Grid):
         return badge(value, "accent" if value == "MCP_TOOL" else "neutral")
 
     def render_application(self, record: Suite) -> str:
-        return ", ".join(target.name for target in record.targets)
+        return ", ".join(f"{each.name} {each.version}".strip() for each in record.targets)
 
     def render_method(self, record: Suite) -> str:
         return _endpoint(record)[0] or NOTHING

@@ -73,6 +73,15 @@ def test_the_dialogs_options_reach_the_run(web, make_echo_suite, play):
         assert (run.baseline, run.margin, run.until_decided) == expected
 
 
+def test_the_dialog_starts_from_the_suites_concurrency_and_can_change_it(web, make_echo_suite):
+    url = f"{SITE}/suites/{make_echo_suite(run={'concurrency': 5}).pk}/run/"
+
+    assert web.get(url).context["form"]["concurrency"].value() == 5
+    assert "4096" in web.post(url, {"concurrency": 5000}).context["form"].errors["concurrency"][0]
+    web.post(url, {"concurrency": 2})
+    assert Run.objects.get().frozen.run.concurrency == 2
+
+
 def test_the_grid_has_its_columns_and_offers_what_suits_each_run(
     web, web_as, make_echo_suite, play, model_server
 ):

@@ -44,7 +44,7 @@ def of(suite, ending=""):
 
 
 def test_the_grid_has_every_column_and_action(web, make_suite):
-    make_suite(name="the first")
+    make_suite(name="the first", target=NOWHERE | {"model": "scripted", "version": "2.1"})
     make_suite(name="<b>newer</b>")
 
     page, wider = web.get(LIST), web.get(f"{LIST}?show=method&show=url")
@@ -52,7 +52,7 @@ def test_the_grid_has_every_column_and_action(web, make_suite):
     assert page.text.index("&lt;b&gt;newer") < page.text.index("the first")
     for words in (
         "DEPLOYMENT",
-        "scripted",
+        "scripted 2.1",
         "Created by",
         "Open in a new tab",
         "Duplicate",
