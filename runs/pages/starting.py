@@ -23,6 +23,7 @@ from runs.pages.fields import AgentsField, BudgetField, baseline_choices, evalua
 from runs.services import RunOptions, start_run
 from runs.services.creating import freeze_for
 from runs.services.options import evaluators_of, options_of, rerun_options, with_baseline
+from suites.checks.fit import other_models
 from suites.models import Suite
 
 
@@ -129,6 +130,7 @@ def _readiness(suite: Suite, usual: RunOptions) -> dict[str, Any]:
     cases = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
     selected = len(cases.ids)
     return {
+        "doubts": other_models(snapshot.requests, [each.spec for each in snapshot.targets]),
         "cases": cases,
         "selected": selected,
         "total": selected + cases.invalid + cases.filtered,

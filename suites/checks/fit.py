@@ -1,6 +1,6 @@
 """Whether the requests suit a target."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from datasets.conversations import INPUT
 from evalsite.errors import Problem
@@ -45,11 +45,35 @@ def _misfits(
     elif request.body is not None and not _is_variable(request.body):
         messages = protocol.check_body(request.body, target)
         yield from (Problem(message, ("body",), MISFIT) for message in messages)
-        model = request.body.get("model") if isinstance(request.body, dict) else None
-        must_match = protocol.name in ("messages", "responses") and target.model
-        if must_match and model not in (None, target.model) and not _is_variable(model):
-            message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."
-            yield Problem(message, ("body", "model"), MISFIT)
+    if protocol.name in ("messages", "responses") and _other_model(compiled, target) is not None:
+        message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."
+        yield Problem(message, ("jsonata",) if compiled.jsonata else ("body", "model"), MISFIT)
+
+
+def other_models(requests: list[RequestSpec], targets: Iterable[TargetSpec]) -> list[str]:
+    """Warnings about a Chat Completions body whose own `model` would get the target's score."""
+    chain = compile_chain(requests, ())
+    return [
+        f"Request {index + 1} asks '{target.display_name}' for the model '{model}', not for its "
+        f"own '{target.model}'. Leave `model` out of the body to use the target's."
+        for target in targets
+        for index, request in enumerate(chain)
+        if protocol_for(target, request.spec.path).name == "chat"
+        and (model := _other_model(request, target))
+    ]
+
+
+def _other_model(compiled: CompiledRequest, target: TargetSpec) -> str | None:
+    """The model that the body spells out, if it is not the target's."""
+    body = compiled.spec.body
+    model = body.get("model") if isinstance(body, dict) else None
+    if compiled.jsonata:
+        from suites.expressions.syntax import literal_text
+
+        model = literal_text(compiled.jsonata.expression.text, "model")
+    if not target.model or model in (None, target.model) or _is_variable(model):
+        return None
+    return str(model)
 
 
 def _is_variable(template: object) -> bool:

@@ -36,6 +36,17 @@ def find_reads(text: str) -> frozenset[tuple[str, ...]]:
     return frozenset(path for path in reads if path[0][0] != "$" or path[0][1:] not in known)
 
 
+def literal_text(text: str, key: str) -> str | None:
+    """This key's text, if a sound expression ends in an object that spells it out."""
+    node = Jsonata(text).ast
+    while node.type == "block" and node.expressions:
+        node = node.expressions[-1]
+    for name, value in node.lhs_object or ():
+        if name.type == value.type == "string" and name.value == key:
+            return value.value
+    return None
+
+
 def _check_call(text: str, called: Any, known: frozenset[str]) -> None:
     if called.type == "path" and len(called.steps) == 1:
         called = called.steps[0]

@@ -12,6 +12,7 @@ from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
+from suites.checks.fit import other_models
 from suites.checks.paths import in_short_form
 from suites.checks.references import lookalikes, shadowed_columns
 from suites.documents.parsing import Parsed, parse_suite
@@ -125,7 +126,11 @@ def save_source(
 def _doubts(suite: Suite) -> list[str]:
     """What is valid, but may not be what was meant."""
     requests, names = suite.spec.requests, [field.name for field in suite.fields]
-    return lookalikes(requests, names) + shadowed_columns(requests, names)
+    return [
+        *lookalikes(requests, names),
+        *shadowed_columns(requests, names),
+        *other_models(requests, [target.spec for target in suite.targets]),
+    ]
 
 
 def _cannot_be_mended(problem: Problem) -> bool:

@@ -40,6 +40,8 @@ def request(protocol="chat", **parts):
         (request(body={"prompt": "a"}), MISFIT, "messages", "method/"),
         (request("messages", body={"model": "x", "messages": HELLO}), MISFIT, "model", "method/"),
         (request("responses", body={"model": "x", "input": "a"}), MISFIT, "model", "method/"),
+        (request("messages", jsonata='{"model": "x"}'), MISFIT, "must be 'scripted'", "method/"),
+        (request("responses", jsonata='($a := 1; {"model": "x"})'), MISFIT, "model", "method/"),
         (request("http", prompt="a"), MISFIT, "plain HTTP", "method/"),
         (request("mcp", prompt="a"), MISFIT, "needs a `tool`", "method/"),
         (request(tool="add"), MISFIT, "not an MCP toolset", "method/"),
@@ -77,3 +79,19 @@ def test_validity_follows_the_dataset(make_suite, make_dataset):
     change_schema(dataset, [Field("country"), Field("capital")], actor="tests")
 
     assert check_suite(Suite.objects.get()) == []
+
+
+@pytest.mark.parametrize("model", ['"scripted"', '"${{country}}"', "$data.country"])
+def test_a_jsonata_body_may_name_the_targets_model_or_compute_one(make_suite, model):
+    body = '{"model": ' + model + ', "metadata": {"model": "x"}}'
+
+    assert check_suite(make_suite(**request("messages", jsonata=body))) == []
+
+
+def test_the_run_dialog_warns_of_a_chat_body_with_another_model(make_suite, web):
+    def dialog(model):
+        suite = make_suite(name=model, **request(body={"model": model, "messages": HELLO}))
+        return web.get(f"/p/default/suites/{suite.pk}/run/").text
+
+    assert "for the model &#x27;older&#x27;" in dialog("older")
+    assert "for the model" not in dialog("scripted")
