@@ -81,7 +81,7 @@ def test_every_case_meets_every_agent_and_evaluator(
 
 
 def test_a_rerun_has_the_present_cases_and_the_sources_evaluators(
-    api, run_config, make_echo_suite, make_evaluator
+    api, web, run_config, make_echo_suite, make_evaluator
 ):
     source = api.post(f"{CONFIGS}/{run_config.pk}/run").json()
     polite, url = run_config.evaluators.get(), f"/api/v1/runs/{source['id']}/rerun"
@@ -93,7 +93,10 @@ def test_a_rerun_has_the_present_cases_and_the_sources_evaluators(
     assert (rerun["source"], rerun["config"]) == (source["id"], source["config"])
     assert (rerun["name"], rerun["targets"]) == ("nightly", ["alpha", "beta"])
     assert (rerun["cases"]["selected"], rerun["metrics"]) == (6, ["correct", "polite"])
+    dialog = f"/p/default/runs/{source['id']}/rerun/"
+    assert "has been deleted" not in web.get(dialog).text
     delete_evaluator(polite, actor="tests")
+    assert "has been deleted" in web.get(dialog).text
     assert "has been deleted" in api.post(url).json()["error"]["message"]
     assert api.post(url, {"evaluators": ["brief"]}).json()["metrics"] == ["correct", "brief"]
     assert api.post(url, {"evaluators": []}).json()["metrics"] == ["correct"]
