@@ -87,6 +87,20 @@ def test_junit_has_a_test_case_for_each_case_and_target(project):
     assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("8111")
 
 
+@pytest.mark.parametrize(("dropped", "failures"), [(1, 0), (15, 15)])
+def test_junit_fails_the_cases_that_failed_the_gate(project, dropped, failures):
+    score = {"threshold": 0.5}
+    base = stored_run(project, [1] * 20, score=score)
+    results = [0.6] * dropped + [1] * (20 - dropped)
+    run = stored_run(project, results, score=score, options={"baseline": base})
+
+    root = ElementTree.fromstring(exported(run, "junit"))
+
+    messages = [each.get("message") for each in root.iter("failure")]
+    assert messages == ["Score 0.600 is below the baseline's 1.000."] * failures
+    assert root.get("failures") == str(failures)
+
+
 def test_users_text_stays_text_in_every_report(project):
     run = stored_run(project, [0], cases=[{"name": AWKWARD[:-1], "q": AWKWARD, "a": "a"}])
     run.trials.update(preview=AWKWARD)

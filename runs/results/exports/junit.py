@@ -12,15 +12,19 @@ from typing import Any
 from datasets.services import load_cases
 from runs.models import Run, Slice, Trial
 from runs.results import wording
+from runs.results.baselines import baseline_of, compare_with
 from runs.results.cases import case_results
 from runs.results.exports import write_file
 from runs.results.rules import Rules
-from runs.results.summaries import summary_of
+from runs.results.summaries import FAILED, comparison_exit_code, summary_of
 from runs.results.trials import CaseResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _COUNTS = ("tests", "failures", "errors", "skipped")
 _TRIAL_COLUMNS = ("position", "case_name", "latency_ms", "preview", "error_cause", "error")
+
+# The baseline's score for each position that is worse now.
+Broken = dict[int, float]
 
 
 def write_junit(path: Path | str, runs: Iterable[Run]) -> None:
@@ -29,11 +33,11 @@ def write_junit(path: Path | str, runs: Iterable[Run]) -> None:
 
 def stream(*runs: Run) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-    suites = [
-        (run, index, target, _counts(run, index))
-        for run in runs
-        for index, target in enumerate(summary_of(run)["targets"])
-    ]
+    suites = []
+    for run in runs:
+        for index, target in enumerate(summary_of(run)["targets"]):
+            broken = _broken(run, target)
+            suites.append((run, index, target, _counts(run, index, broken), broken))
     totals = {name: sum(suite[3][name] for suite in suites) for name in _COUNTS}
     yield f"<testsuites {_attributes(name='evalsite', **totals)}>\n"
     for suite in suites:
@@ -41,23 +45,35 @@ def stream(*runs: Run) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
-def _outcome(run: Run, case: CaseResult | None) -> str | None:
+def _broken(run: Run, target: dict[str, Any]) -> Broken:
+    """A gate can fail on cases that still reach the pass mark, and the report must show them."""
+    failed = "comparison" in target and comparison_exit_code([target["comparison"]]) == FAILED
+    baseline = baseline_of(run) if failed else None
+    return {
+        case["candidate"]["position"]: case["base"]["score"]
+        for comparison in (compare_with(baseline, run) if baseline else ())
+        if comparison["candidate"]["target"] == target["name"]
+        for case in comparison["broken"]
+    }
+
+
+def _outcome(run: Run, case: CaseResult | None, broken: Broken) -> str | None:
     if case and case.lost:
         return "error"
     if case is None or case.score is None or case.repeats < run.repeats:
         return "skipped"
-    return None if case.passed else "failure"
+    return None if case.passed and case.position not in broken else "failure"
 
 
-def _counts(run: Run, target: int) -> dict[str, int]:
-    seen = Counter(_outcome(run, case) for case in case_results(run, target))
+def _counts(run: Run, target: int, broken: Broken) -> dict[str, int]:
+    seen = Counter(_outcome(run, case, broken) for case in case_results(run, target))
     skipped = run.cases_selected - seen[None] - seen["failure"] - seen["error"]
     counts = (run.cases_selected, seen["failure"], seen["error"], skipped)
     return dict(zip(_COUNTS, counts, strict=True))
 
 
 def _test_suite(
-    run: Run, index: int, target: dict[str, Any], counts: dict[str, int]
+    run: Run, index: int, target: dict[str, Any], counts: dict[str, int], broken: Broken
 ) -> Iterator[str]:
     name = f"{run.frozen.name}.{target['name']}"
     seconds = f"{run.duration.total_seconds():.3f}" if run.duration else "0"
@@ -73,8 +89,8 @@ def _test_suite(
     for case_name, case, trials in _planned_cases(run, index):
         time = f"{sum(trial.latency_ms or 0 for trial in trials) / 1000:.3f}"
         opening = f"    <testcase {_attributes(classname=name, name=case_name, time=time)}"
-        if outcome := _outcome(run, case):
-            message, text = _explain(outcome, case, trials, rules)
+        if outcome := _outcome(run, case, broken):
+            message, text = _explain(outcome, case, trials, rules, broken)
             inner = f"<{outcome} {_attributes(message=message)}>{_text(text)}</{outcome}>"
             yield f"{opening}>{inner}</testcase>\n"
         else:
@@ -103,7 +119,7 @@ def _planned_cases(run: Run, target: int) -> Iterator[tuple[str, CaseResult | No
 
 
 def _explain(
-    outcome: str, case: CaseResult | None, trials: list[Any], rules: Rules
+    outcome: str, case: CaseResult | None, trials: list[Any], rules: Rules, broken: Broken
 ) -> tuple[str, str]:
     if case is None or outcome == "skipped":
         unscored = case and case.score is None
@@ -113,8 +129,10 @@ def _explain(
         return wording.one_line(errors[0] if errors else "An error.", 200), "\n".join(errors)
     lines = [f"{key} = {wording.figure(value)}" for key, value in rules.shown(case.values).items()]
     lines += dict.fromkeys(f"Answer: {trial.preview}" for trial in trials if trial.preview)
-    message = f"Score {wording.figure(case.score)} is below {rules.pass_mark:g}."
-    return message, "\n".join(lines + errors)
+    mark = f"{rules.pass_mark:g}"
+    if case.position in broken:
+        mark = f"the baseline's {wording.figure(broken[case.position])}"
+    return f"Score {wording.figure(case.score)} is below {mark}.", "\n".join(lines + errors)
 
 
 def _text(value: object) -> str:
