@@ -72,7 +72,9 @@ class Contains(Metric, frozen=True):
 
     id = "contains"
     title = "Contains"
-    outputs = (Output("contains", "1 if the text holds what `require` asks for.", binary=True),)
+    outputs = (
+        Output("contains", "1 if the text holds as many of them as is required.", binary=True),
+    )
 
     require: Annotated[
         Literal["all", "any", "none"], about("How many of the expected texts must appear.")

@@ -58,6 +58,7 @@ class RunGrid(Grid):
     scope: Scope
     status = columns.Column("Status")
     name = columns.Column("Test suite run name", css="name")
+    score = columns.Column("Overall score", css="number")
     repeats = columns.NumberColumn("Runs")
     cases_selected = columns.NumberColumn("Test cases")
     metrics = columns.Column("Metrics", accessor="frozen__metrics", orderable=False)
@@ -65,7 +66,6 @@ class RunGrid(Grid):
     finished_at = columns.TimeColumn("End date")
     elapsed = columns.Column("Duration", css="number")
     cost = columns.Column("Cost", css="number", empty_values=())
-    score = columns.Column("Overall score", css="number")
     targets = columns.Column("Target", accessor="frozen__targets", orderable=False, hidden=True)
     created_by = columns.Column("Started by", hidden=True)
     label = "Runs"

@@ -2,21 +2,26 @@
 
 import csv
 import json
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from xml.etree import ElementTree
 
+import httpx
 import pytest
 
 from tests.docs.manual import ROOT, Page
 from tests.fixtures.model_server import Answer
+from tests.fixtures.waiting import wait_until
 
 OPENAI = "https://api.openai.com/v1"
 
 
 def commands_of(guide, cli, model_server):
-    cli.env |= {"OPENAI_API_KEY": "made-up", "MODEL_URL": model_server.url, "PORT": "0"}
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    cli.env |= {"OPENAI_API_KEY": "made-up", "MODEL_URL": model_server.url, "PORT": port}
     commands = Page(ROOT / "docs" / "guides" / f"{guide}.md").commands
     return [[word.replace(OPENAI, model_server.url) for word in words] for words in commands]
 
@@ -55,12 +60,16 @@ def test_the_model_migration(cli, model_server):
 
 
 @contextmanager
-def rag_service(cli):
-    command = [sys.executable, "app.py"]
-    with subprocess.Popen(command, cwd=cli.folder, env=cli.env, stdout=subprocess.PIPE) as app:
+def service(cli, script):
+    url = f"http://127.0.0.1:{cli.env['PORT']}"
+
+    def answers():
+        with suppress(httpx.ConnectError):
+            return httpx.get(url, trust_env=False).status_code
+
+    with subprocess.Popen([sys.executable, script], cwd=cli.folder, env=cli.env) as app:
         try:
-            url = app.stdout.readline().split()[-1].decode()
-            cli.env["PORT"] = url.rpartition(":")[2]
+            wait_until(answers)
             yield url
         finally:
             app.terminate()
@@ -79,16 +88,39 @@ def test_the_rag_pipeline(cli, model_server):
     init, *approving, gate = commands_of("rag-pipeline", cli, model_server)
     model_server.respond = answer_or_judge
     cli(*init)
-    with rag_service(cli) as url:
+    with service(cli, "app.py") as url:
         edit(cli.folder / "suite.yaml", "http://127.0.0.1:8000", url)
         for words in approving:
             cli(*words)
 
     edit(cli.folder / "app.py", "reverse=True", "reverse=False")
-    with rag_service(cli):
+    with service(cli, "app.py"):
         summary = cli.json(*gate, exit_code=1)
 
     outputs = summary["targets"][0]["comparison"]["outputs"]
     assert outputs["retrieval::recall"]["verdict"] == "worse"
     assert outputs["faithful::score"]["difference"] == 0
     assert ElementTree.parse(cli.folder / "junit.xml").findall(".//failure")
+
+
+def test_the_agent_fails_where_its_guide_says(cli, model_server):
+    """The browser tests make such a suite by clicks."""
+    init, _ = commands_of("agent-in-the-browser", cli, model_server)
+    cli(*init)
+    inputs = {
+        "tools_called": {"response": "used"},
+        "reference_tool_calls": {"data": "expected_tools"},
+    }
+    with service(cli, "shop.py") as url:
+        suite = {
+            "name": "orders",
+            "target": {"name": "shop-agent", "url": f"{url}/v1"},
+            "dataset": "conversations.csv",
+            "requests": [{"prompt": "${{question}}", "columns": {"used": "tools_used"}}],
+            "metrics": [{"name": "tools", "type": "ragas.tool_call_f1", "inputs": inputs}],
+        }
+        cli("run", cli.write("suite.json", json.dumps(suite)))
+
+    steps = map(json.loads, cli("export", "latest").stdout.splitlines())
+    wrong = [(step["case"], step["turn"]) for step in steps if not step["scores"]["tools::score"]]
+    assert wrong == [("back-to-the-first", 2)]

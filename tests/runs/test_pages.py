@@ -97,8 +97,8 @@ def test_the_grid_has_its_columns_and_offers_what_suits_each_run(
 
     shown = web.get(url)
     assert (
-        "Status Test suite run name Runs Test cases Metrics Start date End date "
-        "Duration Cost Overall score Actions" in words(shown)
+        "Status Test suite run name Overall score Runs Test cases Metrics Start date End date "
+        "Duration Cost Actions" in words(shown)
     )
     assert "<b>echo" not in shown.text
     assert "scripted" in words(web.get(f"{url}?show=targets"))

@@ -15,7 +15,7 @@ jobs:
           python-version: "3.12"
       - name: Install evalsite
         env:
-          PACKAGE: ${{ vars.EVALSITE_PACKAGE }} # the address of its wheel, or git+https://…
+          PACKAGE: ${{ vars.EVALS_PACKAGE }} # the address of its wheel, or git+https://…
         run: pip install "$PACKAGE"
       - name: Start the service
         env:
@@ -25,7 +25,7 @@ jobs:
           curl --silent --retry 10 --retry-connrefused http://127.0.0.1:8000
       - name: Compare with the pinned baseline
         env:
-          SERVER: ${{ vars.EVALSITE_SERVER }}
+          SERVER: ${{ vars.EVALS_SERVER }}
           EVALSITE_API_KEY: ${{ secrets.EVALSITE_API_KEY }}
         run: |
           evalsite run suite.yaml --server "$SERVER" --name "$GITHUB_HEAD_REF" \
