@@ -2,15 +2,39 @@
 
 import getpass
 import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.errors import NotFound, suggest
+from evalsite.errors import InvalidInput, NotFound, Problem, suggest
 
 if TYPE_CHECKING:
     from evalsite.accounts.models import Project
+    from runs.models import Run
 
+
+class _Filled(click.ParamType):
+    """An unset variable in a pipeline must not pass for an option that was left out."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value.strip() else self.fail("It is empty.", param, ctx)
+
+
+FILLED = _Filled()
+
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    callback=lambda context, option, path: None if str(path) == "-" else path,
+    help="The file to write.  [default: standard output]",
+)
 project_option = click.option(
     "--project",
     "project_name",
@@ -49,6 +73,13 @@ def open_project(name: str, *, create: bool = False) -> "Project":
     raise NotFound(f"There is no project '{name}'.{suggest(name, known)}")
 
 
+def open_run(project_name: str, reference: str) -> "Run":
+    project = open_project(project_name)
+    from runs.results.references import resolve_run
+
+    return resolve_run(project, reference)
+
+
 def local_actor() -> str:
     """Who "Created by" names for work done from the command line."""
     try:
@@ -57,5 +88,52 @@ def local_actor() -> str:
         return "cli"
 
 
+def read_secret(what: str) -> str:
+    """From standard input, so that it stays out of the shell's history and the process list."""
+    typed = sys.stdin.isatty()
+    secret = click.prompt(what, hide_input=True, err=True) if typed else sys.stdin.read()
+    if not secret.strip():
+        raise click.UsageError(f"Standard input held no {what}.")
+    return secret
+
+
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, ensure_ascii=False, default=str))
+    """In UTF-8, whatever the locale."""
+    text = json.dumps(value, indent=2, ensure_ascii=False, default=_spelled)
+    click.echo(text.encode(errors="backslashreplace"))
+
+
+def _spelled(value: Any) -> str:
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    from runs.results.wording import one_line
+
+    cells = [[one_line(cell, 300) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def tell(kind: str, lines: Iterable[object]) -> None:
+    for line in lines:
+        click.echo(f"{kind}: {line}", err=True)
+
+
+def write_output(path: Path | None, pieces: Iterable[str | bytes]) -> None:
+    """To the file, in a folder that is made if need be, or else to standard output."""
+    chunks = (each.encode(errors="replace") if isinstance(each, str) else each for each in pieces)
+    try:
+        if path is None:
+            sys.stdout.buffer.writelines(chunks)
+            sys.stdout.buffer.flush()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(chunks)
+    except BrokenPipeError:
+        raise  # click ends quietly, as `| head` expects
+    except OSError as error:
+        message = f"It can't be written: {error.strerror}."
+        raise InvalidInput(Problem(message, file=str(path or "Standard output"))) from error

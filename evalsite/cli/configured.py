@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 
 OVERRIDES = ("name", "repeats", "concurrency", "margin", "until_decided", "budget", "use_cache")
 
-repeats_option = click.option(
-    "--repeats", type=int, metavar="N", help="Play each case this many times."
-)
-concurrency_option = click.option(
-    "--concurrency", type=int, metavar="N", help="Trials under way at once."
-)
 suite_option = click.option(
     "--suite", "suite_name", metavar="NAME", help="Needed only if two suites have this name."
 )
@@ -55,17 +49,13 @@ def run_options(command: playing.Command) -> playing.Command:
     """The command gets `project_name`, the evaluators' options, and what `play` takes."""
     for option in (
         playing.report_options,
-        click.option(
-            "--cache", "use_cache", is_flag=True, help="Reuse replies to the same requests."
-        ),
+        playing.cache_option,
         playing.budget_option,
-        click.option("--until-decided", is_flag=True, help="Stop once the comparison is settled."),
-        click.option(
-            "--margin", type=float, metavar="M", help="Ask if it is at most this much worse."
-        ),
-        click.option("--baseline", metavar="RUN", help="A run's id, `latest` or `pinned`."),
-        concurrency_option,
-        repeats_option,
+        playing.until_decided_option,
+        playing.margin_option,
+        playing.baseline_option(),
+        playing.concurrency_option,
+        playing.repeats_option,
         click.option("--name", help="A name for the run, such as a commit."),
         evaluator_options,
     ):

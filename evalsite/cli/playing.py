@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from evalsite.cli import COULD_NOT_TELL
-from evalsite.cli.common import json_option, local_actor, print_json, project_option
+from evalsite.cli.common import (
+    FILLED,
+    json_option,
+    local_actor,
+    print_json,
+    project_option,
+    tell,
+    write_output,
+)
 
 if TYPE_CHECKING:
     from evalsite.accounts.models import Project
@@ -42,18 +50,43 @@ class _OutputFile(click.Path):
 budget_option = click.option(
     "--budget", type=float, metavar="USD", help="Stop once the run has cost this much in all."
 )
+repeats_option = click.option(
+    "--repeats", type=int, metavar="N", help="Play each case this many times."
+)
+concurrency_option = click.option(
+    "--concurrency", type=int, metavar="N", help="Trials under way at once."
+)
+name_option = click.option("--name", default="", help="A name for the run, such as a commit.")
+margin_option = click.option(
+    "--margin",
+    type=float,
+    metavar="M",
+    help="Ask whether the candidate is at most this much worse; 0.02 is two points.",
+)
+until_decided_option = click.option(
+    "--until-decided", is_flag=True, help="Stop once the comparison is settled."
+)
+cache_option = click.option(
+    "--cache", "use_cache", is_flag=True, help="Reuse replies to identical requests."
+)
+markdown_option = click.option(
+    "--markdown", type=_OutputFile(), help="Also write a summary for a pull request."
+)
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace a suite that was edited in the pages."
 )
 
 
+def baseline_option(*, files: bool = False) -> Callable[[Command], Command]:
+    ways = "`latest`, `pinned` or an exported file" if files else "`latest` or `pinned`"
+    text = f"Compare with a run: its id, {ways}; or RUN:TARGET."
+    return click.option("--baseline", type=FILLED, metavar="RUN", help=text)
+
+
 def report_options(command: Command) -> Command:
     """The command gets `project_name`, and the keyword arguments of `report`."""
     junit = click.option("--junit", type=_OutputFile(), help="Also write JUnit XML to this file.")
-    markdown = click.option(
-        "--markdown", type=_OutputFile(), help="Also write a summary for a pull request."
-    )
-    return junit(markdown(project_option(json_option(command))))
+    return junit(markdown_option(project_option(json_option(command))))
 
 
 @contextmanager
@@ -76,8 +109,7 @@ def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
     from suites.services import load_suite_file
 
     suite, warnings = load_suite_file(project, path, actor=local_actor(), overwrite=overwrite)
-    for warning in warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    tell("Warning", warnings)
     return suite
 
 
@@ -115,13 +147,13 @@ def report(
 
     summaries = [summary_of(run) for run in runs]
     if junit:
-        from runs.results.exports.junit import write_junit
+        from runs.results.exports.junit import stream
 
-        write_junit(junit, runs)
+        write_output(junit, stream(*runs))
     if markdown:
-        from runs.results.exports.markdown import write_markdown
+        from runs.results.exports.markdown import markdown_summary
 
-        write_markdown(markdown, summaries)
+        write_output(markdown, ["\n".join(map(markdown_summary, summaries))])
     if not as_json:
         for run, summary in zip(runs, summaries, strict=True):
             print_readable(run, summary)

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeVar
 import click
 from click.core import ParameterSource
 
+from evalsite.cli.common import FILLED
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _CONNECTING = (
@@ -23,10 +25,17 @@ _CONNECTING = (
     ),
 )
 _PLAYING = (
-    click.option("--target", metavar="NAME", help="With --server: play only this target."),
-    click.option("--target-url", metavar="URL", help="With --server: call this address instead."),
     click.option(
-        "--target-key-env", metavar="VARIABLE", help="With --server: it holds the target's key."
+        "--target", type=FILLED, metavar="NAME", help="With --server: play only this target."
+    ),
+    click.option(
+        "--target-url", type=FILLED, metavar="URL", help="With --server: call this address instead."
+    ),
+    click.option(
+        "--target-key-env",
+        type=FILLED,
+        metavar="VARIABLE",
+        help="With --server: it holds the target's key.",
     ),
     click.option(
         "--allow-env",

@@ -2,7 +2,6 @@
 
 from runs.services.control import cancel_run, delete_run, resume_run, retry_run
 from runs.services.creating import RunOptions, create_run, start_run
-from runs.services.lookup import find_run
 from runs.services.rescoring import rescore_run
 
 __all__ = [
@@ -10,7 +9,6 @@ __all__ = [
     "cancel_run",
     "create_run",
     "delete_run",
-    "find_run",
     "rescore_run",
     "resume_run",
     "retry_run",

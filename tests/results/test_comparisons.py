@@ -10,7 +10,7 @@ from runs.results.baselines import (
     resolve_baseline,
     unpin_baseline,
 )
-from runs.results.exports import export_run, write_file
+from runs.results.exports import export_run
 from runs.results.models import Analysis
 from runs.results.summaries import comparison_exit_code, exit_code
 from runs.results.wording import comparison_notes, comparison_sentence
@@ -234,7 +234,7 @@ def test_an_exported_file_is_as_good_a_baseline_as_its_run(project, tmp_path):
     base = stored_run(project, [[1, 1]] * 20 + [[1, 0], [ERROR, 0]])
     edited = [*numbered_cases(21), {"name": "c21", "q": "changed", "a": "a21"}]
     candidate = stored_run(project, [[0, 1]] * 22, cases=edited)
-    write_file(tmp_path / "base.jsonl", export_run(base, "jsonl"))
+    (tmp_path / "base.jsonl").write_bytes(b"".join(export_run(base, "jsonl")))
 
     baseline = resolve_baseline(project, f"{tmp_path}/base.jsonl:model", allow_files=True)
     keep_baseline_file(candidate, baseline.file, baseline.target)

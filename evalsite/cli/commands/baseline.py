@@ -1,6 +1,13 @@
 import click
 
-from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.cli.common import (
+    json_option,
+    local_actor,
+    open_project,
+    open_run,
+    print_json,
+    project_option,
+)
 
 
 @click.group("baseline")
@@ -13,11 +20,9 @@ def command() -> None:
 @project_option
 def pin(reference: str, project_name: str) -> None:
     """Make RUN its suite's baseline. RUN is an id or its start, or `latest`."""
-    project = open_project(project_name)
+    run = open_run(project_name, reference)
     from runs.results.baselines import pin_baseline
-    from runs.results.references import resolve_run
 
-    run = resolve_run(project, reference)
     pin_baseline(run, actor=local_actor())
     click.echo(f"Run {run.short_id} is now the baseline of '{run.suite.name}'.")
 

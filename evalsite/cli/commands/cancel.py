@@ -1,6 +1,6 @@
 import click
 
-from evalsite.cli.common import local_actor, open_project, project_option
+from evalsite.cli.common import local_actor, open_run, project_option
 
 
 @click.command("cancel")
@@ -8,8 +8,8 @@ from evalsite.cli.common import local_actor, open_project, project_option
 @project_option
 def command(reference: str, project_name: str) -> None:
     """Stop a run, keeping what is finished."""
-    project = open_project(project_name)
-    from runs.services import cancel_run, find_run
+    run = open_run(project_name, reference)
+    from runs.services import cancel_run
 
-    run = cancel_run(find_run(project, reference), actor=local_actor())
+    run = cancel_run(run, actor=local_actor())
     click.echo(f"Run {run.short_id} is {run.status}.")

@@ -2,23 +2,15 @@ from pathlib import Path
 
 import click
 
-from evalsite.cli.common import json_option, open_project, print_json, project_option
+from evalsite.cli import playing
+from evalsite.cli.common import json_option, open_project, print_json, project_option, write_output
 
 
 @click.command("compare")
 @click.argument("base")
 @click.argument("candidate")
-@click.option(
-    "--margin",
-    type=float,
-    metavar="M",
-    help="Ask whether the candidate is at most this much worse; 0.02 is two points.",
-)
-@click.option(
-    "--markdown",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write a summary for a pull request to this file.",
-)
+@playing.margin_option
+@playing.markdown_option
 @json_option
 @project_option
 @click.pass_context
@@ -41,7 +33,6 @@ def command(
     project = open_project(project_name)
     from runs.results.baselines import compare_with, resolve_baseline
     from runs.results.comparisons import without_lists
-    from runs.results.exports import write_file
     from runs.results.exports.markdown import markdown_comparison
     from runs.results.references import resolve_run, split_reference
     from runs.results.summaries import comparison_exit_code
@@ -52,7 +43,7 @@ def command(
     baseline = resolve_baseline(project, base, suite=run.suite, allow_files=True)
     comparisons = compare_with(baseline, run, target=target, margin=margin)
     if markdown:
-        write_file(markdown, ["\n".join(map(markdown_comparison, comparisons))])
+        write_output(markdown, ["\n".join(map(markdown_comparison, comparisons))])
     if as_json:
         brief = [without_lists(comparison) for comparison in comparisons]
         print_json(brief if len(brief) > 1 else brief[0])

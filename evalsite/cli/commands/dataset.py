@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.cli.common import (
+    json_option,
+    local_actor,
+    open_project,
+    output_option,
+    print_json,
+    project_option,
+    tell,
+    write_output,
+)
 from evalsite.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -63,7 +72,7 @@ def import_(
         options=ReadOptions(**options),
         preview=preview,
     )
-    _warn(report.warnings(str(file)))
+    tell("Warning", report.warnings(str(file)))
     if as_json:
         identity = {"id": None if dataset._state.adding else dataset.pk, "name": dataset.name}
         print_json({**identity, "preview": preview, **report.document()})
@@ -90,7 +99,7 @@ def _print_report(dataset: "Dataset", report: "ImportReport", preview: bool) -> 
     type=click.Choice(FORMATS, case_sensitive=False),
     help="[default: by the output's extension, else jsonl]",
 )
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@output_option
 @click.option("--version", type=click.IntRange(min=1), help="An earlier version.")
 @project_option
 def export(
@@ -105,14 +114,8 @@ def export(
     if output is None and format_ in ("xlsx", "zip") and sys.stdout.isatty():
         raise InvalidInput(f"A terminal can't show {format_}. Name a file with --output.")
     result = export_dataset(dataset, format_, version=version)
-    _warn(result.warnings)
-    try:
-        with click.open_file(str(output or "-"), "wb") as stream:
-            stream.writelines(result.chunks)
-    except BrokenPipeError:
-        raise  # click ends quietly, as `| head` expects
-    except OSError as error:
-        raise InvalidInput(f"{output}: It can't be written: {error.strerror}.") from None
+    tell("Warning", result.warnings)
+    write_output(output, result.chunks)
 
 
 @command.command("list")
@@ -143,8 +146,7 @@ def history(name: str, project_name: str, as_json: bool) -> None:
     versions = _find(project_name, name).versions.order_by("-number")
     if as_json:
         keys = ("number", "summary", "added", "changed", "removed", "case_count", "created_by")
-        rows = versions.values(*keys, "created_at")
-        print_json([{**row, "created_at": row["created_at"].isoformat()} for row in rows])
+        print_json(list(versions.values(*keys, "created_at")))
         return
     for each in versions:
         counts = f"+{each.added:,} ~{each.changed:,} -{each.removed:,}"
@@ -193,8 +195,3 @@ def _described(dataset: "Dataset") -> dict[str, Any]:
     keys = ("id", "name", "description", "version", "case_count")
     fields = [msgspec.structs.asdict(field) for field in dataset.fields]
     return {**{key: getattr(dataset, key) for key in keys}, "fields": fields}
-
-
-def _warn(lines: list[str]) -> None:
-    for line in lines:
-        click.echo(f"Warning: {line}", err=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.cli import configured, playing
+from evalsite.cli import playing
 from evalsite.cli.common import json_option, open_project, print_json, project_option
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--suite", "suite_name", metavar="NAME", help="Estimate a stored suite.")
 @click.option("--config", "config_name", metavar="NAME", help="Estimate a run configuration.")
-@configured.repeats_option
-@configured.concurrency_option
+@playing.repeats_option
+@playing.concurrency_option
 @click.option(
     "--sample",
     type=int,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from evalsite.cli.common import open_project, project_option
+from evalsite.cli.common import open_run, output_option, project_option, write_output
 from evalsite.startup import start
 
 
@@ -15,9 +15,7 @@ from evalsite.startup import start
     type=click.Choice(["jsonl", "csv", "xlsx", "junit", "html", "markdown"], case_sensitive=False),
     help="By default, what the extension of --output says, or else jsonl.",
 )
-@click.option(
-    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Not standard output."
-)
+@output_option
 @click.option(
     "--column",
     "columns",
@@ -38,22 +36,15 @@ def command(
     """Write a run's results. RUN is an id or its start, `latest` or `pinned`."""
     suffix = output.suffix.lower() if output else ""
     start(server=format_name == "html" or suffix == ".html")  # the report is made of pages' parts
-    project = open_project(project_name)
-    from runs.results.exports import FORMATS, export_run, write_file
+    run = open_run(project_name, reference)
+    from runs.results.exports import FORMATS, export_run
     from runs.results.exports.spreadsheets import available_columns
-    from runs.results.references import resolve_run
 
-    run = resolve_run(project, reference)
     if list_columns:
         click.echo("\n".join(available_columns(run)))
         return
     by_extension = {f".{each.extension}": name for name, each in FORMATS.items()}
     format_name = format_name or by_extension.get(suffix, "jsonl")
-    chunks = export_run(run, format_name, columns)
-    if output:
-        write_file(output, chunks)
-    elif format_name == "xlsx" and sys.stdout.isatty():
+    if output is None and format_name == "xlsx" and sys.stdout.isatty():
         raise click.UsageError("A workbook can't be shown in a terminal: add --output FILE.")
-    else:
-        sys.stdout.buffer.writelines(chunks)
-        sys.stdout.buffer.flush()
+    write_output(output, export_run(run, format_name, columns))

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from evalsite.cli import playing
-from evalsite.cli.common import local_actor, open_project
+from evalsite.cli.common import FILLED, local_actor, open_project
 
 
 @click.command("rescore")
@@ -12,6 +12,7 @@ from evalsite.cli.common import local_actor, open_project
 @click.option(
     "--suite",
     "suite_reference",
+    type=FILLED,
     metavar="FILE",
     help="A suite file, or a stored suite's name.  [default: the run's suite, as it is now]",
 )

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from evalsite.cli import playing
-from evalsite.cli.common import local_actor, open_project
+from evalsite.cli.common import local_actor, open_run
 
 
 @click.command("resume")
@@ -13,8 +13,8 @@ from evalsite.cli.common import local_actor, open_project
 def command(reference: str, budget: float | None, project_name: str, **reports: Any) -> None:
     """Finish what a run is missing, here and now."""
     with playing.quick_start():
-        project = open_project(project_name)
-        from runs.services import find_run, resume_run
+        run = open_run(project_name, reference)
+        from runs.services import resume_run
 
-    run = resume_run(find_run(project, reference), actor=local_actor(), budget=budget, local=True)
+    run = resume_run(run, actor=local_actor(), budget=budget, local=True)
     playing.report([playing.play(run)], **reports)

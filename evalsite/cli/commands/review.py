@@ -1,11 +1,19 @@
 """`evalsite review`: label a sample of answers, check a judge by it, and keep good answers."""
 
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.cli.common import (
+    json_option,
+    local_actor,
+    open_project,
+    output_option,
+    print_json,
+    project_option,
+    write_output,
+)
 
 if TYPE_CHECKING:
     from runs.review.answers import Answer
@@ -162,17 +170,17 @@ def import_(reference: str, file: Path, project_name: str, as_json: bool, **opti
     help="[default: by the output's name, else csv]",
 )
 @click.option("--blank", is_flag=True, help="Leave the labels out, for a further reviewer.")
-@click.option("--output", type=click.File("wb"), default="-", help="[default: standard output]")
+@output_option
 @project_option
 def export(
-    reference: str, file_format: str | None, blank: bool, output: IO[bytes], project_name: str
+    reference: str, file_format: str | None, blank: bool, output: Path | None, project_name: str
 ) -> None:
     """Write the labels, with empty rows for the answers that have none."""
     queue = _queue(project_name, reference)
     from runs.review.label_export import export_labels
 
-    by_name = "jsonl" if str(output.name).lower().endswith((".jsonl", ".ndjson")) else "csv"
-    output.writelines(export_labels(queue, file_format or by_name, blank=blank))
+    by_name = "jsonl" if str(output).lower().endswith((".jsonl", ".ndjson")) else "csv"
+    write_output(output, export_labels(queue, file_format or by_name, blank=blank))
 
 
 @command.command()

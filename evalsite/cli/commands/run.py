@@ -18,20 +18,14 @@ if TYPE_CHECKING:
 @click.command("run")
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--suite", "names", metavar="NAME", multiple=True, help="Run a stored suite.")
-@click.option("--name", default="", help="A name for the run, such as a commit.")
-@click.option("--repeats", type=int, metavar="N", help="Play each case this many times.")
-@click.option("--concurrency", type=int, metavar="N", help="Trials under way at once.")
-@click.option(
-    "--baseline",
-    metavar="RUN",
-    help="Compare with a run: its id, `latest`, `pinned` or an exported file; or RUN:TARGET.",
-)
-@click.option(
-    "--margin", type=float, metavar="M", help="Ask if it is at most this much worse, e.g. 0.02."
-)
-@click.option("--until-decided", is_flag=True, help="Stop once the comparison is settled.")
+@playing.name_option
+@playing.repeats_option
+@playing.concurrency_option
+@playing.baseline_option(files=True)
+@playing.margin_option
+@playing.until_decided_option
 @playing.budget_option
-@click.option("--cache", "use_cache", is_flag=True, help="Reuse replies to identical requests.")
+@playing.cache_option
 @playing.overwrite_option
 @server_options.connecting_and_playing
 @playing.report_options

@@ -29,7 +29,7 @@ def command() -> None:
 )
 @configured.evaluator_options
 @click.option("--description", help="Your own note.")
-@configured.repeats_option
+@playing.repeats_option
 @click.option("--budget", type=float, metavar="USD", help="For each run.")
 @click.option("--schedule", metavar="CRON", help="Such as '0 3 * * *'. An empty one removes it.")
 @json_option

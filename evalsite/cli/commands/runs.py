@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.cli.common import json_option, open_project, print_json, project_option
+from evalsite.cli.common import json_option, open_project, print_json, print_table, project_option
 
 if TYPE_CHECKING:
     from runs.models import Run
@@ -31,7 +31,7 @@ def command(suite_name: str | None, limit: int | None, project_name: str, as_jso
     if as_json:
         print_json([summary for _, summary in summaries])
     elif summaries:
-        _print_table([HEADINGS, *(_row(run, summary) for run, summary in summaries)])
+        print_table([HEADINGS, *(_row(run, summary) for run, summary in summaries)])
     else:
         click.echo("No runs yet. `evalsite init` writes a suite to start from.")
 
@@ -55,9 +55,3 @@ def _score(target: dict[str, Any]) -> str:
         return "-"
     low, high = target["interval"]
     return f"{target['score']:.3f} ({low:.3f} to {high:.3f})"
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -17,7 +17,7 @@ from evalsite.cli.server_options import ServerOptions
     metavar="FILE",
     help="A suite file, or a stored suite's name.",
 )
-@click.option("--name", default="", help="A name for the run, such as a commit.")
+@playing.name_option
 @click.option(
     "--target", "answered_by", default="", metavar="NAME", help="Who answered.  [default: imported]"
 )
@@ -26,10 +26,8 @@ from evalsite.cli.server_options import ServerOptions
 @click.option("--encoding", metavar="E", help="[default: utf-8]")
 @click.option("--delimiter", metavar="C", help="[default: detected]")
 @click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first]")
-@click.option("--baseline", metavar="RUN", help="Compare with a run: its id, `latest` or `pinned`.")
-@click.option(
-    "--margin", type=float, metavar="M", help="Ask if it is at most this much worse, e.g. 0.02."
-)
+@playing.baseline_option()
+@playing.margin_option
 @playing.budget_option
 @playing.overwrite_option
 @server_options.connecting

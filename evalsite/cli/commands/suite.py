@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.cli import BAD_INPUT, COULD_NOT_TELL, playing
+from evalsite.cli.common import (
+    json_option,
+    local_actor,
+    open_project,
+    output_option,
+    print_json,
+    project_option,
+    tell,
+    write_output,
+)
 from evalsite.errors import InvalidInput, Problem
 
 if TYPE_CHECKING:
     from suites.models import Suite
     from suites.services.trying import TryOut
-
-BAD_INPUT, COULD_NOT_TELL = 2, 3
 
 
 @click.group("suite")
@@ -42,8 +50,8 @@ def check(files: tuple[Path, ...], project_name: str, as_json: bool) -> None:
             {"file": str(file), "valid": not listed, "problems": listed, "warnings": warnings}
         )
         if not as_json:
-            _tell("Warning", warnings)
-            _tell("Error", problems)
+            tell("Warning", warnings)
+            tell("Error", problems)
             click.echo(f"{file} is valid." if not problems else "", nl=not problems)
     if as_json:
         print_json(reports)
@@ -58,16 +66,13 @@ def _problem(problem: Problem) -> dict[str, Any]:
 
 @command.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--overwrite", is_flag=True, help="Replace a suite that was edited in the pages.")
+@playing.overwrite_option
 @project_option
 @json_option
 def import_(file: Path, overwrite: bool, project_name: str, as_json: bool) -> None:
     """Store a suite file without running it."""
     project = open_project(project_name, create=True)
-    from suites.services import load_suite_file
-
-    suite, warnings = load_suite_file(project, file, actor=local_actor(), overwrite=overwrite)
-    _tell("Warning", warnings)
+    suite = playing.load_suite(project, file, overwrite=overwrite)
     if as_json:
         print_json(_described(suite))
     else:
@@ -104,7 +109,7 @@ def try_(
         send = prepare(find_suite(project, str(name)))
     else:
         with suite_on_trial(project, file, actor=local_actor()) as (suite, warnings):
-            _tell("Warning", warnings)
+            tell("Warning", warnings)
             send = prepare(suite)
     result = send()
     if as_json:
@@ -116,7 +121,7 @@ def try_(
 
 
 def _print_steps(result: "TryOut") -> None:
-    _tell("Warning", result.warnings)
+    tell("Warning", result.warnings)
     for index, step in enumerate(result.steps):
         heading = (
             f"{result.case} on {result.target}: request {step.request + 1}, turn {step.turn + 1}"
@@ -132,8 +137,8 @@ def _print_steps(result: "TryOut") -> None:
             if value:
                 click.secho(label, dim=True)
                 print_json(value)
-        _tell("Warning", step.warnings)
-        _tell("Error", [step.error.message] if step.error else [])
+        tell("Warning", step.warnings)
+        tell("Error", [step.error.message] if step.error else [])
 
 
 @command.command("list")
@@ -159,7 +164,7 @@ def list_(project_name: str, as_json: bool) -> None:
 
 @command.command("export")
 @click.argument("name")
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@output_option
 @click.option("--standalone", is_flag=True, help="Write out shared targets and datasets too.")
 @project_option
 @json_option
@@ -173,11 +178,7 @@ def export(
 
     as_json = as_json or bool(output and output.suffix.lower() == ".json")
     text = suite_file(find_suite(project, name), standalone=standalone, as_json=as_json)
-    try:
-        with click.open_file(str(output or "-"), "wb") as stream:
-            stream.write(text.encode())
-    except OSError as error:
-        raise InvalidInput(f"{output}: It can't be written: {error.strerror}.") from None
+    write_output(output, [text])
 
 
 @command.command("delete")
@@ -216,8 +217,3 @@ def _described(suite: "Suite") -> dict[str, Any]:
         "cases": suite.dataset.case_count if suite.dataset else 0,
         "valid": not check_suite(suite),
     }
-
-
-def _tell(kind: str, lines: list[Any]) -> None:
-    for line in lines:
-        click.echo(f"{kind}: {line}", err=True)

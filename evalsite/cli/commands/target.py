@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 import msgspec
 
-from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
+from evalsite.cli.common import (
+    json_option,
+    local_actor,
+    open_project,
+    print_json,
+    print_table,
+    project_option,
+    read_secret,
+)
 from evalsite.targets.presets import PRESETS
 from evalsite.targets.spec import ProtocolName
 
@@ -58,7 +66,7 @@ def add(
         project,
         read_target({**kept, **given}, preset=preset),
         existing=existing,
-        credential=_read_key() if store_key else None,
+        credential=read_secret("API key") if store_key else None,
         actor=local_actor(),
         local=True,
     )
@@ -81,7 +89,7 @@ def list_targets(project_name: str, as_json: bool) -> None:
         print_json([_described(target) for target in targets])
     elif targets:
         rows = [(each.name, each.kind, each.protocol, each.model, each.url) for each in targets]
-        _print_table([("NAME", "KIND", "PROTOCOL", "MODEL", "ADDRESS"), *rows])
+        print_table([("NAME", "KIND", "PROTOCOL", "MODEL", "ADDRESS"), *rows])
     else:
         click.echo("No stored targets. Add one with `evalsite target add`.", err=True)
 
@@ -123,7 +131,7 @@ def discover(name: str, chosen: tuple[str, ...], project_name: str, as_json: boo
     if as_json:
         print_json(found)
     else:
-        _print_table([(each["name"], each.get("description", "")) for each in found])
+        print_table([(each["name"], each.get("description", "")) for each in found])
 
 
 @command.command()
@@ -145,26 +153,6 @@ def _find(project_name: str, name: str) -> "Target":
     return find_target(project, name)
 
 
-def _read_key() -> str:
-    key = (
-        click.prompt("API key", hide_input=True, err=True)
-        if sys.stdin.isatty()
-        else sys.stdin.read()
-    )
-    if not key.strip():
-        raise click.UsageError("--store-key found no key on standard input.")
-    return key
-
-
 def _described(target: "Target") -> dict[str, Any]:
     known = {"id": str(target.pk), "kind": target.kind, "protocol": target.protocol}
     return {**known, **target.definition, "has_api_key": target.has_credential}
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    from evalsite.targets.failures import excerpt
-
-    cells = [[excerpt(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

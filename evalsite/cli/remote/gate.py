@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import click
 
+from evalsite.cli.common import write_output
 from evalsite.cli.playing import COULD_NOT_TELL, conclude, progress_bar
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import Client, Run, ServerUnavailable, WaitTimeout
-from evalsite.errors import InvalidInput
 from runs.results.terminal import print_summary
 
 JUNIT_COUNTS = ("tests", "failures", "errors", "skipped")
@@ -43,9 +43,11 @@ def gate(
 ) -> NoReturn:
     summaries = [_scored(client, run_id, wait) for run_id in run_ids]
     if junit:
-        _write(junit, _one_junit([b"".join(client.export(each, "junit")) for each in run_ids]))
+        documents = [b"".join(client.export(each, "junit")) for each in run_ids]
+        write_output(junit, [_one_junit(documents)])
     if markdown:
-        _write(markdown, b"\n".join(b"".join(client.export(each, "markdown")) for each in run_ids))
+        documents = [b"".join(client.export(each, "markdown")) for each in run_ids]
+        write_output(markdown, [b"\n".join(documents)])
     for summary in () if as_json else summaries:
         print_summary(summary)
         click.echo()
@@ -70,10 +72,3 @@ def _one_junit(documents: list[bytes]) -> bytes:
         for name in JUNIT_COUNTS:
             whole.set(name, str(int(whole.attrib[name]) + int(other.attrib[name])))
     return ElementTree.tostring(whole, encoding="UTF-8", xml_declaration=True)
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise InvalidInput(f"{path}: It can't be written: {error.strerror}.") from None

@@ -65,16 +65,6 @@ def file_name(run: Run, format_name: str) -> str:
     return f"{slugify(run.name) or 'run'}-{run.short_id}.{FORMATS[format_name].extension}"
 
 
-def write_file(path: Path | str, pieces: Iterable[str | bytes]) -> None:
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with Path(path).open("wb") as file:
-            file.writelines(_in_chunks(pieces))
-    except OSError as error:
-        problem = Problem(f"It can't be written: {error.strerror}.", file=str(path))
-        raise InvalidInput(problem) from error
-
-
 def _in_chunks(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
     chunk = bytearray()
     for piece in pieces:

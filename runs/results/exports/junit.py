@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from datasets.services import load_cases
@@ -14,7 +13,6 @@ from runs.models import Run, Slice, Trial
 from runs.results import wording
 from runs.results.baselines import baseline_of, compare_with
 from runs.results.cases import case_results
-from runs.results.exports import write_file
 from runs.results.rules import Rules
 from runs.results.summaries import FAILED, comparison_exit_code, summary_of
 from runs.results.trials import CaseResult
@@ -25,10 +23,6 @@ _TRIAL_COLUMNS = ("position", "case_name", "latency_ms", "preview", "error_cause
 
 # The baseline's score for each position that is worse now.
 Broken = dict[int, float]
-
-
-def write_junit(path: Path | str, runs: Iterable[Run]) -> None:
-    write_file(path, stream(*runs))
 
 
 def stream(*runs: Run) -> Iterator[str]:

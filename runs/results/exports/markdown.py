@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from runs.models import Run
 from runs.results import wording
-from runs.results.exports import write_file
 from runs.results.summaries import COULD_NOT_TELL, FAILED, PASSED, exit_code, summary_of
 from runs.results.wording import figure, span
 
@@ -18,10 +16,6 @@ LISTED_CASES = 10
 
 def stream(run: Run) -> Iterator[str]:
     yield markdown_summary(summary_of(run))
-
-
-def write_markdown(path: Path | str, summaries: Iterable[dict[str, Any]]) -> None:
-    write_file(path, ["\n".join(map(markdown_summary, summaries))])
 
 
 def markdown_summary(summary: dict[str, Any]) -> str:
