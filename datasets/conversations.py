@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from datasets.values import Field, Values
+from datasets.values import Field
 
 INPUT = "input"
 EXPECTED_OUTPUT = "expectedOutput"
@@ -10,13 +10,6 @@ ROLES = ("user", "assistant", "system")
 # Recorded conversations hold these too, and targets accept them.
 OTHER_ROLES = ("developer", "tool")
 ITEM_FIELDS = [Field(INPUT, "object", required=True), Field(EXPECTED_OUTPUT, "array")]
-
-
-def item_messages(data: Values) -> list[Values] | None:
-    """The messages to send, if the case is a conversation item."""
-    value = data.get(INPUT)
-    messages = value.get("messages") if isinstance(value, dict) else None
-    return messages if isinstance(messages, list) else None
 
 
 def holds_items(fields: list[Field]) -> bool:

@@ -1,16 +1,20 @@
-"""What the apps' models share: an order-keeping JSON field, and fast inserts."""
+"""What the apps' models share: an order-keeping JSON field, finding by name, and fast inserts."""
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from itertools import count, islice
-from typing import Any
+from typing import Any, TypeVar
+from uuid import UUID
 
 from django import forms
 from django.db import connection, models
 
-from evalsite.jsontext import to_json
+from evalsite.errors import NotFound, suggest
+from evalsite.jsontext import storable, to_json
+
+Row = TypeVar("Row", bound=models.Model)
 
 # Few sizes, because SQLite's driver keeps each distinct statement prepared, with its last values.
 ROWS_A_STATEMENT = (256, 32, 4, 1)
@@ -82,3 +86,17 @@ def _batches(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]
         while len(rows) - start >= size:
             yield rows[start : start + size]
             start += size
+
+
+def find_named(
+    rows: models.QuerySet[Row], name_or_id: str | UUID, *, by_id: models.QuerySet[Row] | None = None
+) -> Row:
+    """The row of that name, else of that id. `by_id` has more rows, that only an id finds."""
+    text = storable(str(name_or_id))
+    found = rows.filter(name=text).first()
+    with suppress(ValueError):
+        found = found or (rows if by_id is None else by_id).filter(pk=UUID(text)).first()
+    if found is None:
+        hint = suggest(text, rows.values_list("name", flat=True))
+        raise NotFound(f"There is no {rows.model._meta.verbose_name} '{text}'.{hint}")
+    return found

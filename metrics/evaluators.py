@@ -1,4 +1,4 @@
-"""Saves and deletes a project's evaluators. Runs keep their own copy, so history never changes."""
+"""Saves, finds and deletes evaluators. Runs keep their own copy, so history never changes."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from django.db import transaction
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
+from evalsite.storage import find_named
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from metrics.configuration import configure
 from metrics.judging.llm_judge import LlmJudge
@@ -28,6 +29,10 @@ def save_evaluator(
     if existing and draft.name != existing.name and existing.name not in existing.former_names:
         evaluator.former_names = [*existing.former_names, existing.name]
     return save_checked(evaluator, values, actor=actor)
+
+
+def find_evaluator(project: Project, name_or_id: str) -> Evaluator:
+    return find_named(Evaluator.objects.filter(project=project), name_or_id)
 
 
 @transaction.atomic

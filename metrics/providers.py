@@ -10,6 +10,7 @@ from django.utils import timezone
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
+from evalsite.storage import find_named
 from evalsite.targets import secrets
 from evalsite.targets.addresses import address_problem, normal_address
 from evalsite.targets.calls import Call, CallError
@@ -49,6 +50,10 @@ def save_provider(
         save_checked(provider, values | {"url": url}, actor=actor)
         _schedule(str(provider.pk), provider.sync_minutes)
     return provider
+
+
+def find_provider(project: Project, name_or_id: str) -> Provider:
+    return find_named(Provider.objects.filter(project=project), name_or_id)
 
 
 def delete_provider(provider: Provider, *, actor: str) -> None:

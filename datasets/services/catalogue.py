@@ -1,6 +1,5 @@
 """Finding, creating, copying and deleting whole datasets."""
 
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -15,8 +14,9 @@ from datasets.revisions import scan
 from datasets.values import Field
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable
+from evalsite.storage import find_named
 
 MAX_NAME_LENGTH = 200
 
@@ -27,13 +27,7 @@ def public_datasets(project: Project) -> QuerySet[Dataset]:
 
 def find_dataset(project: Project, name_or_id: str | UUID) -> Dataset:
     """A public dataset by its name or id."""
-    datasets, name = public_datasets(project), storable(str(name_or_id))
-    if found := datasets.filter(name=name).first():
-        return found
-    with suppress(ValueError, Dataset.DoesNotExist):
-        return datasets.get(pk=UUID(name))
-    known = datasets.values_list("name", flat=True)
-    raise NotFound(f"There is no dataset '{name}'.{suggest(name, known)}")
+    return find_named(public_datasets(project), name_or_id)
 
 
 def create_dataset(

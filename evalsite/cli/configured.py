@@ -37,7 +37,7 @@ def chosen_evaluators(
     project: "Project", names: tuple[str, ...], no_evaluators: bool
 ) -> list["Evaluator"] | None:
     """None if the usual ones stand."""
-    from runs.services.configs import find_evaluator
+    from metrics.evaluators import find_evaluator
 
     if names and no_evaluators:
         raise click.UsageError("Give --evaluator or --no-evaluators, not both.")

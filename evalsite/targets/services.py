@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from django.db.models import Model, ProtectedError, RestrictedError
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import cleaned
+from evalsite.storage import find_named
 from evalsite.targets import grants, secrets
 from evalsite.targets.addresses import is_same_address
 from evalsite.targets.models import Target
@@ -36,14 +36,7 @@ __all__ = [
 def find_target(project: Project, name_or_id: str | uuid.UUID) -> Target:
     """A shared target by its name, or any of the project's by its id."""
     targets = Target.objects.filter(project=project)
-    shared = targets.filter(private=False)
-    text = cleaned(str(name_or_id))
-    if found := shared.filter(name=text).first():
-        return found
-    with suppress(ValueError, Target.DoesNotExist):
-        return targets.get(pk=uuid.UUID(text))
-    known = shared.values_list("name", flat=True)
-    raise NotFound(f"There is no target '{text}'.{suggest(text, known)}")
+    return find_named(targets.filter(private=False), name_or_id, by_id=targets)
 
 
 def save_inline_target(

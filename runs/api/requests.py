@@ -8,8 +8,9 @@ from rest_framework import serializers
 
 from evalsite.errors import InvalidInput, NotFound, Problem
 from evalsite.web.api.serializers import ScopedId, Serializer
+from metrics.evaluators import find_evaluator
 from runs.services import RunOptions
-from runs.services.configs import find_agent, find_evaluator
+from runs.services.configs import find_agent
 from runs.services.options import with_baseline
 from suites.models import Suite
 

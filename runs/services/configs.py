@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 from django.db import IntegrityError, transaction
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable
+from evalsite.storage import find_named
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target
-from metrics.models import Evaluator
 from runs.models import RunConfig
 from runs.services.creating import freeze_for
 from runs.services.options import options_of
@@ -76,14 +74,10 @@ def delete_config(config: RunConfig, *, actor: str) -> None:
 def find_config(project: Project, name_or_id: str, *, suite: Suite | None = None) -> RunConfig:
     configs = RunConfig.objects.filter(project=project)
     configs = configs.filter(suite=suite) if suite else configs
-    found = _named(configs, name_or_id)
-    if len(found) > 1:
+    found = find_named(configs, name_or_id)
+    if found.name == name_or_id and configs.filter(name=found.name).count() > 1:
         raise InvalidInput(f"Several suites have a run configuration '{name_or_id}': name one.")
-    return found[0]
-
-
-def find_evaluator(project: Project, name_or_id: str) -> Evaluator:
-    return _named(Evaluator.objects.filter(project=project), name_or_id)[0]
+    return found
 
 
 def find_agent(suite: Suite, name_or_id: str) -> Target:
@@ -92,18 +86,6 @@ def find_agent(suite: Suite, name_or_id: str) -> Target:
     target = next(own, None) or find_target(suite.project, name_or_id)
     _check_agents(suite, [target])
     return target
-
-
-def _named(rows: Any, name_or_id: str) -> list[Any]:
-    text = storable(name_or_id)
-    found = list(rows.filter(name=text)[:2])
-    with suppress(ValueError):
-        found = found or list(rows.filter(pk=UUID(text)))
-    if not found:
-        known = rows.values_list("name", flat=True)
-        kind = rows.model._meta.verbose_name
-        raise NotFound(f"There is no {kind} '{text}'.{suggest(text, known)}")
-    return found
 
 
 def _checked_name(name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datasets.conversations import INPUT
 from evalsite.errors import Problem
 from evalsite.targets.protocols import protocol_for
+from evalsite.targets.protocols.conversation import is_variable
 from evalsite.targets.spec import TargetSpec
 from suites.checks.paths import under
 from suites.requests import CompiledRequest, compile_chain
@@ -42,7 +43,7 @@ def _misfits(
     elif compiled.sends_input(protocol.name) and fields is not None and INPUT not in fields:
         message = "The request needs a `prompt` or a `body`, or the cases an `input` field to send."
         yield Problem(message, (), "REQUIRED")
-    elif request.body is not None and not _is_variable(request.body):
+    elif request.body is not None and not is_variable(request.body):
         messages = protocol.check_body(request.body, target)
         yield from (Problem(message, ("body",), MISFIT) for message in messages)
     if protocol.name in ("messages", "responses") and _other_model(compiled, target) is not None:
@@ -71,10 +72,6 @@ def _other_model(compiled: CompiledRequest, target: TargetSpec) -> str | None:
         from suites.expressions.syntax import literal_text
 
         model = literal_text(compiled.jsonata.expression.text, "model")
-    if not target.model or model in (None, target.model) or _is_variable(model):
+    if not target.model or model in (None, target.model) or is_variable(model):
         return None
     return str(model)
-
-
-def _is_variable(template: object) -> bool:
-    return isinstance(template, str) and "${{" in template

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -13,8 +12,9 @@ from datasets.models import Dataset
 from datasets.services import copy_dataset, delete_dataset
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, suggest
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.jsontext import cleaned, storable
+from evalsite.storage import find_named
 from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
 from metrics.spec import SEPARATOR
@@ -27,13 +27,7 @@ MAX_DESCRIPTION_LENGTH = 10_000
 
 
 def find_suite(project: Project, name_or_id: str | uuid.UUID) -> Suite:
-    suites, name = Suite.objects.filter(project=project), storable(str(name_or_id))
-    if found := suites.filter(name=name).first():
-        return found
-    with suppress(ValueError, Suite.DoesNotExist):
-        return suites.get(pk=uuid.UUID(name))
-    known = suites.values_list("name", flat=True)
-    raise NotFound(f"There is no suite '{name}'.{suggest(name, known)}")
+    return find_named(Suite.objects.filter(project=project), name_or_id)
 
 
 def lock(suite: Suite) -> None:
