@@ -4,27 +4,11 @@ import json
 from datetime import datetime
 
 import pytest
-from click.testing import CliRunner
 
-from evalsite.cli import main
+from tests.cli.in_process import evalsite, printed
 from tests.fixtures.runs import echo_suite
 
-
-def evalsite(*arguments, exit_code=0, stdin=None, charset="utf-8"):
-    """In this process, which is far quicker than the `cli` fixture."""
-    result = CliRunner(charset).invoke(main, list(map(str, arguments)), stdin)
-    assert result.exit_code == exit_code, result.output
-    return result
-
-
-def printed(*arguments, **options):
-    return json.loads(evalsite(*arguments, "--json", **options).stdout_bytes)
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(project, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("EVALSITE_PROJECT", project.name)
+pytestmark = pytest.mark.usefixtures("in_project")
 
 
 def test_pinned_names_a_run_for_every_command(make_echo_suite, play):
