@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 from django.utils.text import slugify
 
 from datasets.writing.spreadsheets import CSV_TYPE, XLSX_TYPE
-from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
 
 _CHUNK_BYTES = 64 * 1024
