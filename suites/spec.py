@@ -13,6 +13,7 @@ MAX_REQUESTS = 11
 MAX_COLUMNS = 50
 MAX_NAME_LENGTH = 200
 BUILT_IN_COLUMNS = ("answer", "tool_calls")
+MOST_REPEATS = 1000
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 SHORT_FORM_KEYS = ("system", "prompt", "columns")
 BODY_KINDS = ("prompt", "body", "jsonata", "form", "multipart", "tool")
@@ -37,7 +38,7 @@ class ScoreSettings(Settings, kw_only=True, frozen=True):
 
 
 class RunSettings(Settings, kw_only=True, frozen=True):
-    repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
+    repeats: Annotated[int, Meta(ge=1, le=MOST_REPEATS)] = 1
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120
     retries: Annotated[int, Meta(ge=0, le=100)] = 3

@@ -12,21 +12,8 @@ from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
-from evalsite.errors import InvalidInput
-
 # `-P`, so that a file in the user's folder is never imported in place of a library.
 PYTHON_MODULE = [sys.executable, "-P", "-m"]
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """Bound here, so that a taken port is a clear error and port 0 can be reported."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (")[0]
-        message = f"Can't listen on {host}:{port}: {reason}. Choose another --host or --port."
-        raise InvalidInput(message) from None
 
 
 class Server(BaseApplication):

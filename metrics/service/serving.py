@@ -7,23 +7,12 @@ import threading
 
 import uvicorn
 
-from evalsite.errors import EvalsiteError
 from metrics.libraries.loading import silence_libraries
 from metrics.service.app import create_app
 from metrics.service.judges import Judges
 
 # Longer than a caller keeps an idle connection, so that none is closed under a request.
 KEEP_ALIVE_S = 75
-
-
-def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """A socket that already queues connections, and its address."""
-    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise EvalsiteError(f"Can't listen on {shown}:{port}: {error.strerror}.") from error
-    return listener, f"http://{shown}:{listener.getsockname()[1]}"
 
 
 def serve(listener: socket.socket, token: str | None, judges: Judges) -> None:

@@ -20,9 +20,7 @@ from runs.services.schedules import checked_schedule, keep_schedule
 from suites.models import Suite
 from suites.services import check_suite
 from suites.services.freezing import repeated_targets
-from suites.spec import MAX_NAME_LENGTH
-
-MOST_REPEATS = 1000
+from suites.spec import MAX_NAME_LENGTH, MOST_REPEATS
 
 
 @transaction.atomic

@@ -36,7 +36,9 @@ def check_references(requests: list[RequestSpec], fields: list[Field]) -> list[P
 
 
 def no_such_field(name: str, fields: Collection[str]) -> str:
-    listed = f" Their fields are {', '.join(list(fields)[:20])}." if fields else ""
+    if not fields:
+        return f"There is no field '{name}': the suite has no cases, or they are empty."
+    listed = f" Their fields are {', '.join(list(fields)[:20])}."
     return f"The cases have no field '{name}'.{suggest(name, fields) or listed}"
 
 

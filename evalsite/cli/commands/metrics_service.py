@@ -29,13 +29,14 @@ from evalsite import APPS_DIR
 def command(host: str, port: int, judges_file: Path | None, no_token: bool, child: bool) -> None:
     """Serve every metric over HTTP. Runs start this by themselves when they need it."""
     _put_apps_last()
+    from evalsite.listening import address_of, listen
     from metrics.config import TOKEN_VARIABLE, service_token
     from metrics.service import serving
     from metrics.service.judges import Judges
 
     judges = Judges.from_file(judges_file) if judges_file and not child else Judges()
-    listener, url = serving.listen(host, port)
-    click.echo(f"Metrics service: {url}")
+    listener = listen(host, port)
+    click.echo(f"Metrics service: {address_of(listener, host)}")
     token = None if no_token else service_token()
     if token is None and not no_token:
         token = secrets.token_urlsafe(32)

@@ -72,11 +72,11 @@ def serve_site(
     from django.conf import settings
 
     from evalsite.accounts.users import first_link
-    from evalsite.web.serving import Server, listen
+    from evalsite.listening import address_of, listen
+    from evalsite.web.serving import Server
 
     listener = listen(host, port)
-    shown = ANY_ADDRESS.get(host, host)
-    local = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+    local = address_of(listener, ANY_ADDRESS.get(host, host))
     address = settings.PUBLIC_URL or local
     link = first_link(actor=local_actor())
 

@@ -11,10 +11,10 @@ from evalsite.jsontext import storable, to_json
 from runs.uploads.answers.layout import flattened
 from runs.uploads.answers.matching import KnownCase, Matcher
 from runs.uploads.answers.rows import Answer, RowReader
+from suites.spec import MOST_REPEATS
 
 MOST_PROBLEMS = 10
 MOST_TARGETS = 100
-MOST_REPEATS = 1000
 LONGEST_TARGET_NAME = 200
 
 _decode = msgspec.json.Decoder(tuple[int, Answer]).decode
