@@ -8,7 +8,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
+from evalsite.targets.models import Target
+from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedNameOrId, Serializer
 from evalsite.web.api.views import ScopedViewSet
 from metrics import evaluators, providers
 from metrics.judging.ready import READY_EVALUATORS
@@ -66,6 +67,9 @@ class Metrics(ScopedViewSet):
 
 
 class EvaluatorSerializer(OwnedSerializer):
+    judge = ScopedNameOrId(
+        queryset=Target.objects.filter(private=False), required=False, allow_null=True
+    )
     outputs = serializers.SerializerMethodField()
 
     class Meta:

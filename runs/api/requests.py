@@ -7,7 +7,7 @@ from typing import Any
 from rest_framework import serializers
 
 from evalsite.errors import InvalidInput, NotFound, Problem
-from evalsite.web.api.serializers import ScopedId, Serializer
+from evalsite.web.api.serializers import ScopedNameOrId, Serializer
 from metrics.evaluators import find_evaluator
 from runs.services import RunOptions
 from runs.services.configs import find_agent
@@ -51,7 +51,7 @@ class NamedRunSerializer(BudgetSerializer):
 
 
 class RescoreSerializer(NamedRunSerializer):
-    suite = ScopedId(
+    suite = ScopedNameOrId(
         queryset=Suite.objects.all(), required=False, help_text="Default: the run's own suite."
     )
 

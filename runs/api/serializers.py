@@ -6,7 +6,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedId, Serializer
+from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedNameOrId, Serializer
 from runs.api.requests import Names
 from runs.models import Run, RunConfig
 from runs.progress import evaluation_job, seconds_left
@@ -114,7 +114,7 @@ class EstimateSerializer(Serializer):
 
 
 class RunConfigSerializer(OwnedSerializer):
-    suite = ScopedId(queryset=Suite.objects.all())
+    suite = ScopedNameOrId(queryset=Suite.objects.all())
     suite_name = serializers.CharField(source="suite.name", read_only=True)
     targets = Names("The agents: ids, and when written also names.", required=True)
     evaluators = Names("Ids, and when written also names.")

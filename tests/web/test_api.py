@@ -150,3 +150,18 @@ def test_every_reply_forbids_foreign_and_inline_scripts(web):
         headers = web.get(url).headers
         assert "default-src 'none'; script-src 'self';" in headers["Content-Security-Policy"]
         assert headers["X-Content-Type-Options"] == "nosniff"
+
+
+def test_a_body_may_name_a_suite_or_a_target(api, api_as, other_project):
+    add(api, "judge")
+    suite = api.post("/api/v1/suites", {"name": "capitals"}).json()
+    evaluator = {"name": "tone", "prompt": "Is it polite?", "judge": "judge"}
+
+    config = api.post(
+        "/api/v1/run-configs", {"name": "c", "suite": "capitals", "targets": ["judge"]}
+    )
+
+    assert config.json()["suite"] == suite["id"]
+    assert [api.post("/api/v1/evaluators", evaluator).json()["judge"]] == config.json()["targets"]
+    refusal = api_as("editor", other_project).post("/api/v1/evaluators", evaluator).json()
+    assert refusal["error"]["message"] == "judge: There is no target 'judge'."

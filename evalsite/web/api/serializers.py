@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from evalsite.accounts.scope import Scope
 from evalsite.errors import NotFound, suggest
-from evalsite.storage import OrderedJSONField
+from evalsite.storage import OrderedJSONField, find_named
 
 OWNED_FIELDS = ["id", "project", "created_by", "created_at", "updated_at"]
 
@@ -22,6 +22,16 @@ class ScopedId(serializers.PrimaryKeyRelatedField):
     def to_internal_value(self, data: Any) -> Model:
         try:
             return self.context["view"].scope.get(super().get_queryset(), str(data))
+        except NotFound as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class ScopedNameOrId(ScopedId):
+    """Read as an id, and written as that or as a name."""
+
+    def to_internal_value(self, data: Any) -> Model:
+        try:
+            return find_named(self.get_queryset(), str(data))
         except NotFound as error:
             raise serializers.ValidationError(str(error)) from None
 
