@@ -8,12 +8,19 @@ from typing import Any
 import msgspec
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# Control characters, line breaks, surrogates, and the marks that reverse the text after them.
+_NOT_IN_A_LINE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _encode = msgspec.json.Encoder().encode
 
 
 def storable(text: str) -> str:
     """Replace NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 can't spell."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def is_one_line(text: str) -> bool:
+    """`isprintable` alone would refuse the joiners of Persian and emoji, and wide spaces."""
+    return text.isprintable() or not re.search(_NOT_IN_A_LINE, text)
 
 
 def cleaned(value: Any) -> Any:

@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem, suggest
-from evalsite.jsontext import to_json
+from evalsite.jsontext import is_one_line, to_json
 from evalsite.targets.spec import FrozenTarget
 from metrics.catalog import INSTALL_HINT, is_available, library_version, runs_in_service
 from metrics.configuration import build, check_provider_config, configure
@@ -153,7 +153,7 @@ def name_problems(name: str) -> Iterator[Problem]:
         yield Problem("A metric needs a name.", ("name",), "REQUIRED")
     if SEPARATOR in name or name.endswith(":"):
         yield Problem(f"A name can't contain {SEPARATOR} or end in a colon.", ("name",), "PATTERN")
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+    if len(name) > MAX_NAME_LENGTH or not is_one_line(name):
         message = f"A name is one line of at most {MAX_NAME_LENGTH} characters."
         yield Problem(message, ("name",), "FORMAT")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evalsite.errors import Problem
+from evalsite.jsontext import is_one_line
 from evalsite.targets.addresses import address_problem
 from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
@@ -21,8 +22,9 @@ def check_spec(spec: TargetSpec) -> list[Problem]:
 
 
 def _text(spec: TargetSpec) -> Iterator[Problem]:
-    for key in ("name", "version", "model"):
-        if not getattr(spec, key).isprintable():
+    # An invisible character in a model's id came with a paste, and would be sent.
+    for key, fits in (("name", is_one_line), ("version", is_one_line), ("model", str.isprintable)):
+        if not fits(getattr(spec, key)):
             yield Problem("This may not hold line breaks or control characters.", (key,))
 
 

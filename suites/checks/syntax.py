@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from evalsite.errors import InvalidInput, Problem
+from evalsite.jsontext import is_one_line
 from evalsite.targets.addresses import has_dot_segment
 from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
 from suites.checks.paths import under
@@ -34,7 +35,7 @@ def check_syntax(requests: list[RequestSpec], fields: Collection[str]) -> list[P
 
 
 def _name(request: RequestSpec, earlier: list[RequestSpec]) -> Iterator[Problem]:
-    if len(request.name) > MAX_NAME_LENGTH or not request.name.isprintable():
+    if len(request.name) > MAX_NAME_LENGTH or not is_one_line(request.name):
         yield Problem(f"A name is one line of at most {MAX_NAME_LENGTH} characters.", ("name",))
     if request.name and any(request.name == other.name for other in earlier):
         yield Problem(f"Another request is already named '{request.name}'.", ("name",))
@@ -84,12 +85,7 @@ def _columns(
 ) -> Iterator[Problem]:
     for name, column in request.column_specs.items():
         path = ("columns", name)
-        if (
-            not name.strip()
-            or "::" in name
-            or len(name) > MAX_NAME_LENGTH
-            or not name.isprintable()
-        ):
+        if not name.strip() or "::" in name or len(name) > MAX_NAME_LENGTH or not is_one_line(name):
             message = (
                 f"A column's name is one line of 1 to {MAX_NAME_LENGTH} characters, without ::."
             )

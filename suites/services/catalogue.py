@@ -13,7 +13,7 @@ from datasets.services import copy_dataset, delete_dataset
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
-from evalsite.jsontext import cleaned, storable
+from evalsite.jsontext import cleaned, is_one_line, storable
 from evalsite.storage import find_named
 from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
@@ -61,7 +61,7 @@ def create_suite(
 
 def check_properties(name: str, description: str) -> list[Problem]:
     problems = []
-    if not name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or not is_one_line(name):
         message = f"A suite's name is one line of 1 to {MAX_NAME_LENGTH} characters."
         problems.append(Problem(message, ("name",)))
     if len(description) > MAX_DESCRIPTION_LENGTH:

@@ -18,7 +18,7 @@ from datasets.reading import check_file
 from datasets.services import inline_cases
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
-from evalsite.jsontext import as_text, to_json
+from evalsite.jsontext import as_text, is_one_line, to_json
 from suites.documents.source import MAX_FILE_BYTES, parse_source
 from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
@@ -84,7 +84,7 @@ def upload_suite(
         save = partial(follow_source, project, source, actor=actor, overwrite=overwrite)
     else:
         existing = None
-        if overwrite and name.isprintable():
+        if overwrite and is_one_line(name):
             existing = Suite.objects.filter(project=project, name=name.strip()).first()
         save = partial(save_source, project, source, actor=actor, existing=existing)
     if cases is None:

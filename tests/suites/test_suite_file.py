@@ -269,3 +269,15 @@ def test_a_name_that_is_a_field_and_an_earlier_column_gets_a_warning(load):
 
     assert warning.startswith("In request 2, ${{answer}} is the case's field")
     assert load(text + "    bindings: {answer: {response: answer}}\n")[1] == []
+
+
+def test_names_may_hold_joiners_and_wide_spaces_but_no_line_break(load, mistakes):
+    def named(name):
+        spelled = f"name: {json.dumps(name, ensure_ascii=False)}"
+        text = GOOD.replace("name: capitals", spelled).replace("name: correct", spelled)
+        return text.replace("  model:", f"  {spelled}\n  model:")
+
+    assert len(mistakes(named("two\nlines"))) == 3
+    name = "کتاب\u200cها\u3000👨\u200d🔧"
+    suite, _ = load(named(name))
+    assert {suite.name, suite.targets[0].name, suite.spec.metrics[0].name} == {name}
