@@ -1,6 +1,8 @@
 """The `evalsite` command. Each module of `commands` holds one subcommand, named `command`."""
 
+import io
 import pkgutil
+import sys
 import traceback
 from importlib import import_module
 from typing import Any
@@ -48,3 +50,6 @@ class LazyCommands(click.Group):
 @click.version_option(__version__, prog_name="evalsite")
 def main() -> None:
     """Evaluate LLM models, agents and MCP tools, and learn whether a change is real."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the locale lacks must not turn a finished run into a crash.
+        sys.stdout.reconfigure(errors="replace")

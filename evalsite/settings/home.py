@@ -3,10 +3,25 @@
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from evalsite.errors import InvalidInput
 
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(
+            f"{error.filename} can't be used: {error.strerror}. "
+            "Set EVALSITE_HOME to a folder that you can write to."
+        ) from None
+
+
+@_explained()
 def find_home() -> Path:
     if not (folder := os.environ.get("EVALSITE_HOME")):
         from platformdirs import user_data_dir
@@ -17,6 +32,7 @@ def find_home() -> Path:
     return home
 
 
+@_explained()
 def kept_key(path: Path) -> str:
     """The random key in this file, which is written if it is missing."""
     if not path.exists():

@@ -57,3 +57,26 @@ def test_json_is_utf_8_in_any_locale_and_its_times_are_iso(db):
 
     assert key["name"] == "é鍵"
     assert key["expires_at"] == datetime.fromisoformat(key["expires_at"]).isoformat()
+
+
+def test_a_summary_is_printed_in_a_locale_that_lacks_its_characters(make_echo_suite, play):
+    play(make_echo_suite(1, name="é鍵"))
+
+    assert evalsite("show", "latest", charset="cp1252").stdout.startswith("é?  run ")
+
+
+def test_compare_warns_of_a_target_that_it_leaves_out(make_echo_suite, play, model_server):
+    old, new = (model_server.target(model=name) for name in ("old", "new"))
+    base = play(make_echo_suite(1, name="one", targets=[old]))
+    play(make_echo_suite(1, name="two", targets=[old, new]))
+
+    assert "'new' is left out" in evalsite("compare", base.id, "latest").stderr
+    assert evalsite("compare", base.id, "latest:old").stderr == ""
+
+
+def test_a_home_that_cannot_be_made_is_bad_input(cli):
+    home = cli.write("file", "") / "home"
+
+    refusal = cli("runs", exit_code=2, env={"EVALSITE_HOME": str(home)}).stderr
+
+    assert refusal.startswith(f"Error: {home} can't be used") and "EVALSITE_HOME" in refusal

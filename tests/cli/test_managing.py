@@ -22,7 +22,7 @@ def test_runs_are_deleted_only_when_all_are_found_and_the_user_agrees(make_echo_
 def test_an_evaluator_is_added_changed_and_deleted(api, model_server):
     judge = printed("target", "add", "judge", "--url", model_server.url, "--model", "m")
     add = ("evaluator", "add", "tone")
-    criteria = '{"conditions": [{"field": "passed", "operator": "=", "value": true}]}'
+    criteria = '{"field": "passed", "operator": "=", "value": true}'
 
     assert "prompt" in evalsite(*add, exit_code=2).stderr
     assert "'--schema': This is not valid" in evalsite(*add, "--schema", "{", exit_code=2).stderr
@@ -31,7 +31,7 @@ def test_an_evaluator_is_added_changed_and_deleted(api, model_server):
 
     assert (changed["prompt"], changed["judge"]) == ("Is it polite?", judge["id"])
     assert changed["required_inputs"] == ["expected_output"]
-    assert changed["pass_criteria"]["conditions"][0]["field"] == "passed"
+    assert changed["pass_criteria"]["field"] == "passed"
     assert printed("evaluator", "list") == api.get("/api/v1/evaluators").json()["results"]
     assert "tone  judge  Is it polite?" in evalsite("evaluator", "list").stdout
     evalsite("evaluator", "delete", "tone")

@@ -3,7 +3,14 @@ from pathlib import Path
 import click
 
 from evalsite.cli import playing
-from evalsite.cli.common import json_option, open_project, print_json, project_option, write_output
+from evalsite.cli.common import (
+    json_option,
+    open_project,
+    print_json,
+    project_option,
+    tell,
+    write_output,
+)
 
 
 @click.command("compare")
@@ -42,6 +49,11 @@ def command(
     run = resolve_run(project, reference)
     baseline = resolve_baseline(project, base, suite=run.suite, allow_files=True)
     comparisons = compare_with(baseline, run, target=target, margin=margin)
+    compared = {each["candidate"]["target"] for each in comparisons}
+    left_out = [] if target else [t.name for t in run.frozen.targets if t.name not in compared]
+    tell(
+        "Warning", (f"'{name}' is left out: BASE has no target of this name." for name in left_out)
+    )
     if markdown:
         write_output(markdown, ["\n".join(map(markdown_comparison, comparisons))])
     if as_json:
