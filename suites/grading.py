@@ -57,7 +57,6 @@ class Grader:
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
         self.has_slow = bool(self._slow)
-        self.slow_names = {plan.metric.name for plan in self._slow}
         self.judges = judges_of(snapshot)
         self._panel: Panel | None = None
         if judged := [metric for metric in snapshot.metrics if metric.judged]:

@@ -109,8 +109,9 @@ def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> 
             if cases:
                 keep(target, index, cases)
     total = run.trials_total // len(tallies)
+    ending = {"stopped_early": bool(run.early_stop), "failed": run.status == Run.Status.FAILED}
     targets = [
-        tally.summary(target.name, total, run.repeats, stopped_early=bool(run.early_stop))
+        tally.summary(target.name, total, run.repeats, **ending)
         for tally, target in zip(tallies, run.frozen.targets, strict=True)
     ]
     for index, figures in enumerate(targets):

@@ -91,10 +91,13 @@ class TargetTally:
         failing = [case for case in cases if not case.passed and case.score is not None]
         self.worst = nsmallest(WORST_CASES, self.worst + failing, key=attrgetter("score"))
 
-    def summary(self, name: str, total: int, repeats: int, stopped_early: bool) -> dict[str, Any]:
+    def summary(
+        self, name: str, total: int, repeats: int, *, stopped_early: bool, failed: bool
+    ) -> dict[str, Any]:
         trials = self._trials(total, stopped_early)
         score = tidy(self.moments.score(self.rules.weights))
-        sums = self.sums if self.statuses else dict.fromkeys(self.sums)
+        # Before the first reply nothing is known, but calls that all failed have cost nothing.
+        sums = self.sums if self.statuses or failed else dict.fromkeys(self.sums)
         return {
             "name": name,
             "score": score,

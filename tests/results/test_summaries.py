@@ -138,6 +138,15 @@ def test_an_unknown_cost_is_null(project):
     assert stored_run(project, [1, ERROR], cost=None).summary["cost"] is None
 
 
+def test_a_run_whose_target_never_answered_cost_nothing(project):
+    run = stored_run(project, [PENDING])
+    assert run.summary["cost"] is None
+
+    run.status = "failed"
+
+    assert summarise(run)["cost"] == 0
+
+
 def test_an_early_stop_counts_the_rest_as_skipped(project):
     run = stored_run(project, [1, 1, PENDING])
     run.early_stop = {"baseline": "", "targets": {}}

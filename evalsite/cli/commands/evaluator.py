@@ -94,7 +94,7 @@ def list_evaluators(project_name: str, as_json: bool) -> None:
 @click.argument("name")
 @project_option
 def delete(name: str, project_name: str) -> None:
-    """Delete an evaluator. Suites that use it become invalid; past runs keep their scores."""
+    """Delete an evaluator that no run configuration has. Suites that use it become invalid."""
     project = open_project(project_name)
     from metrics.evaluators import delete_evaluator, find_evaluator
 
