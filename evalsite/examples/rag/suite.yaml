@@ -18,7 +18,7 @@ metrics:
       retrieved_context: {response: chunks}
       ground_truth_facts: {data: fact}
   - name: faithful
-    type: ragas.faithfulness          # or `evaluator: groundedness`, which needs no extra
+    type: ragas.faithfulness
     inputs:
       user_input: {data: question}
       response: {response: answer}
