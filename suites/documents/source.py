@@ -81,6 +81,8 @@ def _parse_json(text: str, name: str) -> Source:
         raise InvalidInput(Problem(message + _json_hint(error), line=error.lineno)) from error
     except (RecursionError, ValueError) as error:
         raise InvalidInput("The JSON is nested too deeply, or has too long a number.") from error
+    if isinstance(document, dict):
+        document.pop("$schema", None)  # it is for the editor
     # JSON is YAML but for tabs and surrogates, so that reader finds its lines and repeated keys.
     reader = YamlReader(re.sub(r"\\u[dD]([89a-fA-F])", r"\\u4\1", text).replace("\t", " "))
     with suppress(InvalidInput):

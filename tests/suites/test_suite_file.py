@@ -7,6 +7,7 @@ from datasets.models import Dataset
 from evalsite.accounts.models import AuditEntry
 from evalsite.errors import Conflict, InvalidInput
 from evalsite.targets.models import Target, VariableGrant
+from suites.documents.source import parse_source
 from suites.models import Suite
 from suites.services import freeze, load_suite_file, suite_document, update_suite
 
@@ -122,6 +123,12 @@ def test_a_mistake_in_the_dataset_names_that_file(mistakes, tmp_path):
     (problem,) = mistakes(GOOD)
 
     assert (problem.file, problem.line) == (str(tmp_path / "capitals.csv"), 3)
+
+
+def test_a_json_file_may_name_its_schema_for_an_editor():
+    content = b'{"$schema": "suite.schema.json", "name": "quiz"}'
+
+    assert parse_source(content, "suite.json").document == {"name": "quiz"}
 
 
 def test_a_json_file_has_lines_too(mistakes):

@@ -120,6 +120,10 @@ def test_of_writers_who_read_the_same_version_one_wins(transactional_db, api_as)
         assert sorted(pool.map(write, range(len(writers)))) == [200, 412, 412, 412]
 
 
+def test_the_schema_comes_as_json_on_request(client, db):
+    assert client.get("/api/v1/schema?format=json").json()["info"]["title"] == "evalsite"
+
+
 def test_the_schema_is_valid_and_has_no_warnings(capsys):
     GENERATOR_STATS.reset()
 

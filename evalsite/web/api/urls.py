@@ -20,6 +20,10 @@ class Schema(SpectacularAPIView):
 
     checks_access = True
 
+    def get_format_suffix(self, **kwargs: Any) -> str | None:
+        """Elsewhere `?format=` names an export's format, so the framework doesn't read it."""
+        return self.request.query_params.get("format")
+
     def _get_schema_response(self, request: Request) -> Response:
         return Response(_schema())
 
