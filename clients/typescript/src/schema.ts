@@ -4227,6 +4227,11 @@ export interface components {
              * @default false
              */
             overwrite?: boolean;
+            /**
+             * @description As `evalsite run` does: refuse an invalid suite, and replace one of the same name unless it was edited here since its file was last sent.
+             * @default false
+             */
+            follow?: boolean;
         };
         SuiteWarning: {
             code: string;
@@ -5478,7 +5483,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/octet-stream": string;
+                    "*/*": string;
                 };
             };
             /** @description The request was refused. */
@@ -5510,7 +5515,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/octet-stream": string;
+                    "*/*": string;
                 };
             };
             /** @description The request was refused. */
@@ -7223,7 +7228,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/octet-stream": string;
+                    "*/*": string;
                 };
             };
             /** @description The request was refused. */
