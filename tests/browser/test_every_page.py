@@ -21,7 +21,10 @@ pytestmark = pytest.mark.browser
 
 # The admin's pages are Django's, so a few stand for all.
 ADMIN_PAGES = ("admin:index", "admin:runs_run_changelist", "admin:targets_target_change")
-EDITORS_ARE_READY = "() => !document.querySelector('textarea[data-editor]:not(:has(+ .editor))')"
+# Editors have started, and nothing is dimmed while it loads.
+IS_READY = """() => !document.querySelector(
+  'textarea[data-editor]:not(:has(+ .editor)), .htmx-request'
+) && !document.getAnimations().some((each) => each instanceof CSSTransition)"""
 # The dark theme changes colours alone.
 CHECK_BOTH_THEMES = """async (exclude) => {
   const colours = ["color-contrast", "link-in-text-block"];
@@ -130,7 +133,7 @@ def test_text_stays_text_and_axe_finds_nothing_serious(site, get, request):
 
     for number, url in enumerate(one_page_of_each_route(site, get)):
         page.goto(url)
-        page.wait_for_function(EDITORS_ARE_READY)
+        page.wait_for_function(IS_READY)
         found = page.evaluate(CHECK_BOTH_THEMES, ["#sidebar"] if number else [])
         faults += [f"{url}: {fault}" for fault in found]
     page.context.clear_cookies()

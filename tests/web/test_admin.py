@@ -23,6 +23,7 @@ def admin_url(model, page, *args):
 
 
 def test_every_model_the_users_and_the_queue_are_there():
+    reverse("admin:index")  # the site is configured when the URLs load
     ours = [each for each in apps.get_app_configs() if each.name in INSTALLED_APPS[2:]]
     models = [User, OrmQ, Schedule, Success, *(model for app in ours for model in app.get_models())]
 
