@@ -14,6 +14,11 @@ Job = TypeVar("Job")
 LOOK_AHEAD_S = 0.15
 MOST_AHEAD = 1000
 LOOK_AGAIN_S = 0.5
+# Lanes that start together get their replies together, and queue for the processor in every round.
+# So all but the first few start one trial's work apart.
+START_AT_ONCE = 16
+STAGGER_S = 0.0007
+LONGEST_RAMP_S = 0.2
 
 
 class Lanes(Generic[Job]):
@@ -37,6 +42,8 @@ class Lanes(Generic[Job]):
         self._last_call = False
         self._ahead = 0
         self._started = 0
+        self._most_open = START_AT_ONCE
+        self._stagger = min(STAGGER_S, LONGEST_RAMP_S / most)
         self._counted_since = time.monotonic()
 
     @property
@@ -106,10 +113,14 @@ class Lanes(Generic[Job]):
 
     def _open_lanes(self) -> None:
         for _ in range(min(self._granted - len(self._busy), len(self._queue))):
-            self._busy.add(self._group.create_task(self._lane()))
+            delay = max(0, len(self._busy) - self._most_open) * self._stagger
+            self._busy.add(self._group.create_task(self._lane(delay)))
+        self._most_open = max(self._most_open, len(self._busy))
 
-    async def _lane(self) -> None:
+    async def _lane(self, delay: float) -> None:
         try:
+            if delay:
+                await asyncio.sleep(delay)
             while self._queue and len(self._busy) <= self._granted:
                 job = self._queue.popleft()
                 self._started += 1
