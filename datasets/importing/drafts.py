@@ -81,6 +81,10 @@ class Layout:
             raise InvalidInput(source.problem(message))
         self.columns = [each for each in columns if each not in (NAME_COLUMN, TURN_COLUMN)]
         self._holds_items = _holds_items(source.columns, declared)
+        for column in self.columns:
+            meant = _RESERVED.get(re.sub(r"[ _-]", "", column).casefold())
+            if meant and meant not in columns:
+                source.note(f"'{column}' is an ordinary field unless you call it {meant}.")
 
     def __iter__(self) -> Iterator[Draft]:
         group: list[Row] = []

@@ -79,6 +79,7 @@ def test_another_spelling_gives_the_clean_result(name, imported):
             "on line 2",
             {"q": "x", "a": "y", "n": 1, "m": 2},
         ),
+        ("Test case name,q\na,x", "call it testCaseName", {"Test case name": "a", "q": "x"}),
         ("q,,n\nx,y,1", "Column 2 has no header", {"q": "x", "column_2": "y", "n": 1}),
         ("q, n\nx, 1", "A space follows each separator", {"q": "x", "n": 1}),
         ('q, n\nx, "a, b"', "A space follows each separator", {"q": "x", "n": "a, b"}),
