@@ -101,6 +101,16 @@ def test_junit_fails_the_cases_that_failed_the_gate(project, dropped, failures):
     assert root.get("failures") == str(failures)
 
 
+def test_junit_holds_each_target_to_its_own_comparison(project):
+    suite = {"targets": ("a", "b"), "score": {"threshold": 0.5}}
+    base = stored_run(project, [1] * 20, [1] * 20, **suite)
+    run = stored_run(project, [0.6] + [1] * 19, [0.6] * 20, options={"baseline": base}, **suite)
+
+    root = ElementTree.fromstring(exported(run, "junit"))
+
+    assert [each.get("failures") for each in root] == ["0", "20"]
+
+
 def test_users_text_stays_text_in_every_report(project):
     run = stored_run(project, [0], cases=[{"name": AWKWARD[:-1], "q": AWKWARD, "a": "a"}])
     run.trials.update(preview=AWKWARD)

@@ -29,8 +29,10 @@ def stream(*runs: Run) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     suites = []
     for run in runs:
-        for index, target in enumerate(summary_of(run)["targets"]):
-            broken = _broken(run, target)
+        targets = summary_of(run)["targets"]
+        broken_by_target = _broken(run, targets)
+        for index, target in enumerate(targets):
+            broken = broken_by_target.get(target["name"], {})
             suites.append((run, index, target, _counts(run, index, broken), broken))
     totals = {name: sum(suite[3][name] for suite in suites) for name in _COUNTS}
     yield f"<testsuites {_attributes(name='evalsite', **totals)}>\n"
@@ -39,16 +41,19 @@ def stream(*runs: Run) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
-def _broken(run: Run, target: dict[str, Any]) -> Broken:
+def _broken(run: Run, targets: list[dict[str, Any]]) -> dict[str, Broken]:
     """A gate can fail on cases that still reach the pass mark, and the report must show them."""
-    failed = "comparison" in target and comparison_exit_code([target["comparison"]]) == FAILED
-    baseline = baseline_of(run) if failed else None
-    return {
-        case["candidate"]["position"]: case["base"]["score"]
-        for comparison in (compare_with(baseline, run) if baseline else ())
-        if comparison["candidate"]["target"] == target["name"]
-        for case in comparison["broken"]
+    failed: dict[str, Broken] = {
+        target["name"]: {}
+        for target in targets
+        if "comparison" in target and comparison_exit_code([target["comparison"]]) == FAILED
     }
+    baseline = baseline_of(run) if failed else None
+    for comparison in compare_with(baseline, run) if baseline else ():
+        if (name := comparison["candidate"]["target"]) in failed:
+            for case in comparison["broken"]:
+                failed[name][case["candidate"]["position"]] = case["base"]["score"]
+    return failed
 
 
 def _outcome(run: Run, case: CaseResult | None, broken: Broken) -> str | None:
