@@ -18,6 +18,7 @@ from runs.pages.fields import AgentsField, BudgetField, evaluators_field
 from runs.pages.grid import ConfigRunGrid
 from runs.services.configs import delete_config, save_config
 from suites.models import Suite
+from suites.spec import MOST_REPEATS
 
 
 class SuiteChoiceForm(Form):
@@ -28,7 +29,7 @@ class ConfigForm(Form):
     name = forms.CharField(max_length=200)
     description = forms.CharField(required=False)
     repeats = forms.IntegerField(
-        label="Runs per test case", min_value=1, max_value=1000, required=False
+        label="Runs per test case", min_value=1, max_value=MOST_REPEATS, required=False
     )
     budget = BudgetField(label="Budget for each run (USD)")
     when = forms.ChoiceField(

@@ -25,11 +25,12 @@ from runs.services.creating import freeze_for
 from runs.services.options import evaluators_of, options_of, rerun_options, with_baseline
 from suites.checks.fit import other_models
 from suites.models import Suite
+from suites.spec import MOST_REPEATS
 
 
 class RunForm(Form):
     repeats = forms.IntegerField(
-        label="Number of runs per test case", min_value=1, max_value=1000, required=False
+        label="Number of runs per test case", min_value=1, max_value=MOST_REPEATS, required=False
     )
     concurrency = forms.IntegerField(label="Calls at once", min_value=1, required=False)
     budget = BudgetField()
