@@ -44,7 +44,10 @@ def check_metric(
         return problems + error.problems
     try:
         configured = _configure(definition, spec)
-        _outputs(definition, configured, spec)
+        outputs = _outputs(definition, configured, spec)
+        if spec.threshold is not None and not any(each.bounded for each in outputs):
+            message = f"{spec.type} has no output from 0 to 1 to hold against a threshold."
+            problems.append(Problem(message, ("threshold",)))
         if isinstance(configured, JudgedMetric) and not has_judge:
             _judge(project, definition, configured, None)
         if definition.metric and not is_available(definition.metric):
@@ -76,6 +79,7 @@ def freeze_metric(
         outputs=_outputs(definition, configured, spec),
         judged=definition.metric is None or runs_in_service(definition.metric),
         condition=(spec.condition or "").strip() or None,
+        threshold=spec.threshold,
         config=definition.config | spec.config,
         inputs=bind_inputs(definition, spec, fields, columns),
         provider=definition.provider,

@@ -1,8 +1,8 @@
 """A metric as a suite writes it, as a run freezes it, and what it gives for one step."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from evalsite.targets.spec import FrozenTarget
 
@@ -42,6 +42,7 @@ class MetricSpec(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
     provider: str | None = None
     version: int | None = None
     condition: str | None = None
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     config: dict[str, Any] = {}
     inputs: dict[str, Source] = {}
     outputs: dict[str, OutputSpec] = {}
@@ -92,6 +93,7 @@ class FrozenMetric(Struct, kw_only=True, omit_defaults=True):
     # A hash of all that decides its scores.
     version: str = ""
     condition: str | None = None
+    threshold: float | None = None
     config: dict[str, Any] = {}
     inputs: dict[str, Input] = {}
     judge: FrozenTarget | None = None

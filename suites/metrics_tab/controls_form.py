@@ -37,10 +37,23 @@ class ControlsForm(MetricForm):
             f"in `turn.last`. At most {MAX_CONDITION_LENGTH:,} characters."
         ),
     )
+    threshold = forms.FloatField(
+        min_value=0,
+        max_value=1,
+        required=False,
+        widget=forms.NumberInput({"step": "0.01"}),
+        help_text="From 0 to 1. If this metric's mean is below it, the run fails, whatever its "
+        "overall score. Empty: only the overall score counts.",
+    )
 
     def prepare(self) -> None:
         base, declaration = self.base, self.definition.declaration
-        self.initial = {"rest": editable_part(base), "name": base.name, "condition": base.condition}
+        self.initial = {
+            "rest": editable_part(base),
+            "name": base.name,
+            "condition": base.condition,
+            "threshold": base.threshold,
+        }
         self._controls: dict[str, Control] = {}
         self._case_fields = [field.name for field in self.suite.fields]
         self._settings = dict(self._setting_schemas())
@@ -91,6 +104,7 @@ class ControlsForm(MetricForm):
         draft = msgspec.structs.replace(
             rest,
             condition=values["condition"].replace("\r\n", "\n") or None,
+            threshold=values["threshold"],
             config=config,
             inputs={name: source for name, source in sources.items() if source},
         )
