@@ -12,6 +12,7 @@ from metrics.spec import InputKind, Source
 STEP_COLUMNS = {
     "answer": "The reply's text",
     "tool_calls": "The tools that the reply calls",
+    "reasoning": "The model's reasoning, which is no part of its answer",
     "prompt": "The last user message that was sent",
     "conversation": "All the messages that were sent",
     "latency_ms": "Milliseconds until the reply was complete",
@@ -52,7 +53,7 @@ def obvious_source(name: str, fields: Collection[str], columns: Collection[str])
             return Source(response=own_columns[wanted])
         if wanted in by_folded:
             return Source(data=by_folded[wanted])
-    return None
+    return Source(response=name) if name == "reasoning" else None
 
 
 def _folded(name: str) -> str:

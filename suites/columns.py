@@ -2,17 +2,20 @@
 
 from typing import Any
 
+from evalsite.targets.calls import Reply
+from evalsite.targets.protocols.reasoning import split_reasoning
 from suites.expressions import Expression, ExpressionError, compile_expression
 from suites.spec import ColumnSpec
 from suites.values import convert
 
-VARIABLES = ("_request", "_response", "answer", "tool_calls")
+VARIABLES = ("_request", "_response", "answer", "tool_calls", "reasoning")
 
 
-def column_bindings(sent: Any, response: Any, answer: Any, tool_calls: Any) -> dict[str, Any]:
+def column_bindings(sent: Any, response: Any, reply: Reply) -> dict[str, Any]:
     """The variables that a column's expression can read."""
     request = sent.get("body", sent.get("arguments")) if isinstance(sent, dict) else None
-    return dict(zip(VARIABLES, (request, response, answer, tool_calls), strict=True))
+    values = (request, response, reply.text, reply.tool_calls, reply.reasoning)
+    return dict(zip(VARIABLES, values, strict=True))
 
 
 class Column:
@@ -40,6 +43,8 @@ class Column:
     def _typed(self, value: Any) -> tuple[Any, str | None]:
         if value is None:
             return None, f"Column '{self.name}': the expression found nothing in the reply."
+        if self.name == "answer" and isinstance(value, str):
+            value = split_reasoning(value).answer
         try:
             return (convert(value, self.type) if self.type else value), None
         except ValueError as error:

@@ -75,6 +75,8 @@ class StepView:
     def _fact(self, name: str) -> Any:
         if name in ("latency_ms", "first_token_ms"):
             return getattr(self.step, name)
+        if name == "reasoning":
+            return ""
         if name == "conversation":
             return _conversation(self.step.sent or {})
         if name == "prompt":
@@ -98,6 +100,7 @@ def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:
         if isinstance(item, dict) and "role" in item
         else {"role": "tool", "content": as_text(item)}
         for item in items
+        if not (isinstance(item, dict) and item.get("type") == "reasoning")
     ]
 
 

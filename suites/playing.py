@@ -13,6 +13,7 @@ from evalsite.targets.calls import Call, CallError, Reply
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.targets.protocols.base import WRONG_SHAPE
+from evalsite.targets.protocols.reasoning import split_reasoning
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from suites.columns import Column, column_bindings
 from suites.expressions import ExpressionError
@@ -68,7 +69,7 @@ class Player:
                 except (CallError, RenderError, ExpressionError) as error:
                     return [*steps, _failed_step(index, turn, columns, case, error)]
                 step = _step(index, turn, reply)
-                step.columns = columns = columns | self._built_in_values(reply)
+                step.columns = columns = self._with_built_in(columns, reply)
                 for column in self._columns[index]:
                     _keep(step, column, await column.read_async(_bindings(step, reply)))
                 steps.append(step)
@@ -76,6 +77,8 @@ class Player:
 
     async def _build(self, index: int, data: Values, columns: Values, protocol: str) -> Call:
         request, readable = self._requests[index], data
+        if columns and "reasoning" in self._built_in:
+            columns = {"reasoning": ""} | columns
         if self._files[index]:
             readable = data | await asyncio.to_thread(self._attachments, self._files[index], data)
         return await request.build(request.values(readable, columns), data, columns, protocol)
@@ -91,11 +94,15 @@ class Player:
                 raise RenderError(f"The file in '{name}' can't be read: {error}") from error
         return attachments
 
-    def _built_in_values(self, reply: Reply) -> Values:
+    def _with_built_in(self, earlier: Values, reply: Reply) -> Values:
+        """Most replies have no reasoning, and their steps don't store the column."""
         values = {"answer": reply.text, "tool_calls": reply.tool_calls}
-        return (
-            values if len(self._built_in) == 2 else {name: values[name] for name in self._built_in}
-        )
+        columns = earlier | {name: values[name] for name in self._built_in if name in values}
+        if "reasoning" in self._built_in:
+            columns.pop("reasoning", None)
+            if reply.reasoning:
+                columns["reasoning"] = reply.reasoning
+        return columns
 
     def reread(self, steps: list[PlayedStep], protocol: str) -> list[PlayedStep]:
         """Stored steps, with this snapshot's columns taken from their bodies. This may block."""
@@ -104,7 +111,7 @@ class Player:
         for step in again:
             if step.error is None:
                 reply = reply_of_step(step, protocol)
-                step.columns = columns = columns | self._built_in_values(reply)
+                step.columns = columns = self._with_built_in(columns, reply)
                 for column in (
                     self._columns[step.request] if step.request < len(self._columns) else ()
                 ):
@@ -122,7 +129,11 @@ def reply_of_step(step: PlayedStep, protocol: str) -> Reply:
         return get_protocol(protocol).read(step.body)
     except (CallError, *WRONG_SHAPE):
         stored = step.columns
-        return Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
+        reply = Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
+        if isinstance(reply.text, str):
+            reply.text, written = split_reasoning(reply.text)
+            reply.reasoning = stored.get("reasoning") or written
+        return reply
 
 
 def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
@@ -135,7 +146,7 @@ def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[V
 
 
 def _bindings(step: PlayedStep, reply: Reply) -> Values:
-    return column_bindings(step.sent, step.body, reply.text, reply.tool_calls)
+    return column_bindings(step.sent, step.body, reply)
 
 
 def _keep(step: PlayedStep, column: Column, outcome: tuple[Any, str | None]) -> None:

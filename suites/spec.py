@@ -12,7 +12,9 @@ from metrics.spec import MetricSpec, Source
 MAX_REQUESTS = 11
 MAX_COLUMNS = 50
 MAX_NAME_LENGTH = 200
-BUILT_IN_COLUMNS = ("answer", "tool_calls")
+# Datasets often have fields with these names. The bare name then means the field.
+YIELDING_COLUMNS = ("reasoning",)
+BUILT_IN_COLUMNS = ("answer", "tool_calls", *YIELDING_COLUMNS)
 MOST_REPEATS = 1000
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 SHORT_FORM_KEYS = ("system", "prompt", "columns")

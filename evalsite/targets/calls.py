@@ -40,6 +40,7 @@ class Reply(Struct, kw_only=True):
     """An answer. A stream is assembled into the body that the unstreamed call would have had.
 
     `sent` is `{method, url, headers, body}`, or `{tool, arguments}`, without secrets.
+    `text` never holds the model's reasoning.
     A tool call is `{id, name, args}`, with `args` null and `raw_args` if they are not JSON.
     """
 
@@ -47,6 +48,7 @@ class Reply(Struct, kw_only=True):
     status: int | None = None
     body: Any = None
     text: str = ""
+    reasoning: str = ""
     tool_calls: list[dict[str, Any]] = []
     refused: bool = False
     cut_off: bool = False

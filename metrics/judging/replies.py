@@ -4,27 +4,28 @@ import json
 import re
 from typing import Any
 
+from evalsite.targets.calls import Reply
+from evalsite.targets.protocols.reasoning import has_reasoning_mark
 from metrics.interface import NotScorable
 
-END_OF_REASONING = "</think>"
 MAX_BRACES_TRIED = 200
 _CODE_BLOCK_START = re.compile(r"```\w*\s*$")
 # As a number, NaN would be within every range. As text, it fails the schema.
 _decoder = json.JSONDecoder(strict=False, parse_constant=str)
 
 
-def read_verdict(reply: str, prompt: str) -> Any:
+def read_verdict(reply: Reply, prompt: str) -> Any:
     """The one JSON value that the judge gave as its own.
 
     The text under judgement is in `prompt`, and may itself hold something like a verdict. So
     where the judge wrote more than JSON, a value that it may be quoting is never taken.
     """
-    if (verdict := _whole(reply)) is not None:
-        return verdict
-    answer = reply.rpartition(END_OF_REASONING)[2].strip()
-    if answer.startswith("<think>"):
+    answer = reply.text.strip()
+    if reply.reasoning and not answer:
         raise NotScorable("The judge's reply ends inside its reasoning.")
-    if END_OF_REASONING not in prompt and (verdict := _whole(answer)) is not None:
+    # A mark that the judge quoted would pass what follows it off as the whole answer.
+    may_be_planted = reply.reasoning and has_reasoning_mark(prompt)
+    if not may_be_planted and (verdict := _whole(answer)) is not None:
         return verdict
     found = _objects(answer)
     if not found:

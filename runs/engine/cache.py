@@ -13,6 +13,8 @@ from runs.models import CachedReply, Run
 
 # What a target is called or costs has no bearing on what it answers.
 NOT_IN_THE_KEY = ("name", "description", "price", "limits")
+# A reply is kept as it was read. Raise this when the same body is read differently.
+READING = 2
 
 
 class CachingClient:
@@ -31,7 +33,7 @@ class CachingClient:
         self._writer = writer
         spec = msgspec.to_builtins(client.endpoint.spec)
         target = {key: value for key, value in spec.items() if key not in NOT_IN_THE_KEY}
-        self._history = hashlib.sha256(to_json([run.project_id, target, repeat]).encode())
+        self._history = hashlib.sha256(to_json([READING, run.project_id, target, repeat]).encode())
 
     async def send(self, call: Call) -> Reply:
         self._history.update(to_json(call).encode())

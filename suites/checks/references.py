@@ -12,7 +12,7 @@ from suites.checks.paths import under
 from suites.columns import VARIABLES
 from suites.expressions import compile_expression
 from suites.requests import CompiledRequest, compile_chain
-from suites.spec import RequestSpec, column_origins
+from suites.spec import YIELDING_COLUMNS, RequestSpec, column_origins
 
 _LOOKALIKE = re.compile(r"(?<!\$)\{\{\s*([^{}]+?)\s*\}\}|\$\{([^{}]+)\}")
 
@@ -119,6 +119,9 @@ def _columns(request: RequestSpec) -> Iterator[Problem]:
 def shadowed_columns(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
     """Warnings about a name that is both a field and an earlier column, as `answer` often is."""
     origins = column_origins(requests)
+    for name in YIELDING_COLUMNS:
+        if not any(name in request.columns for request in requests):
+            del origins[name]
     return [
         f"In request {index + 1}, ${{{{{name}}}}} is the case's field, not the earlier column. "
         f"To say which you mean, write `bindings: {{{name}: {{response: {name}}}}}`, or `data`."

@@ -149,7 +149,9 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
         reply = reply_of_step(step, protocol)
         built_in = ["answer", "tool_calls"] if reply.tool_calls else ["answer"]
         names = [
-            name for name in dict.fromkeys([*built_in, *request.columns]) if name in step.columns
+            name
+            for name in dict.fromkeys([*built_in, "reasoning", *request.columns])
+            if name in step.columns
         ]
         yield ShownStep(
             step,
@@ -157,7 +159,7 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
             _asked(step),
             [(name, as_text(step.columns[name])) for name in names],
             [_score(graded) for graded in result.scores if graded.step == index],
-            to_json(column_bindings(step.sent, step.body, reply.text, reply.tool_calls)),
+            to_json(column_bindings(step.sent, step.body, reply)),
         )
 
 

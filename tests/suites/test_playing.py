@@ -265,3 +265,41 @@ def test_a_command_runs_from_a_local_file_and_not_from_the_api(project, tmp_path
     assert api.post("/api/v1/suites", document).status_code == 400
     (step,) = tried(load_suite_file(project, file, actor="tests")[0]).steps
     assert step.columns["answer"] == "HiHi"
+
+
+def test_reasoning_is_a_column_of_the_step_that_had_it(make_suite, model_server):
+    model_server.queue("<think>Oslo?</think>Bergen", "Bergen")
+    requests = [{"prompt": "${{q}}"}, {"prompt": "Check: ${{reasoning}}"}]
+    metrics = [exact("reasoning", {"constant": "Oslo?"})]
+    suite = make_suite(
+        target=model_server.target(),
+        cases=[{"q": "?"}],
+        prompt=None,
+        requests=requests,
+        metrics=metrics,
+    )
+
+    result = tried(suite)
+
+    first, second = result.steps
+    assert (first.columns["answer"], first.columns["reasoning"]) == ("Bergen", "Oslo?")
+    assert model_server.requests[1].prompt == "Check: Oslo?"
+    assert "reasoning" not in second.columns
+    assert scores(result) == [(0, 1.0), (1, 0.0)]
+
+
+def test_a_field_or_an_own_column_called_reasoning_wins(make_suite, model_server):
+    model_server.queue("<think>Oslo?</think>4", "<think>Oslo?</think>4")
+    own = {
+        "reasoning": "choices[0].finish_reason",
+        "answer": {"expression": "choices[0].message.content", "type": "integer"},
+    }
+    shared = {"target": model_server.target(), "prompt": None, "metrics": []}
+    chain = [{"prompt": "Hi"}, {"prompt": "${{reasoning}}"}]
+
+    tried(make_suite(cases=[{"reasoning": "Mine"}], requests=chain, **shared))
+    model_server.queue("<think>Oslo?</think>4")
+    result = tried(make_suite(name="own", requests=[{"prompt": "Hi", "columns": own}], **shared))
+
+    assert model_server.requests[1].prompt == "Mine"
+    assert result.steps[0].columns == {"answer": 4, "tool_calls": [], "reasoning": "stop"}

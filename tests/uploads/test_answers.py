@@ -109,6 +109,17 @@ def test_a_conversation_keeps_its_history(make_echo_suite, score, model_server, 
     assert [s.columns["answer"] for s in Step.objects.filter(trial__run=again)] == ["1", "no"]
 
 
+@pytest.mark.parametrize("protocol", ["chat", "responses", "messages"])
+def test_imported_reasoning_is_not_the_answer(make_echo_suite, score, model_server, protocol):
+    suite = make_echo_suite([CONVERSATION], target=model_server.target(protocol=protocol))
+
+    run = score(suite, "case,answer,reasoning\ntalk,<think>3?</think>1,\ntalk,2,Easy\n")
+
+    assert outcomes(run) == [("talk", 1.0)]
+    steps = Step.objects.filter(trial__run=run).order_by("turn")
+    assert [step.columns["reasoning"] for step in steps] == ["3?", "Easy"]
+
+
 def test_response_columns_are_given_or_read_and_survive_a_rescore(make_echo_suite, score):
     columns = {"text": "choices[0].message.content", "chunks": "context"}
     suite = make_echo_suite(1, columns=columns)

@@ -5,6 +5,7 @@ from typing import Any
 from evalsite.jsontext import as_text
 from evalsite.targets.calls import CallError, Reply
 from evalsite.targets.decoding import parse_json
+from evalsite.targets.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.targets.spec import TargetSpec
 
 Json = dict[str, Any]
@@ -60,6 +61,14 @@ class WireProtocol:
 
     def read(self, body: Any) -> Reply:
         """Raises one of `WRONG_SHAPE` for a body that is not of this protocol."""
+        reply = self._read(body)
+        reply.text, written = split_reasoning(reply.text)
+        if written:
+            reply.reasoning = joined_reasoning(reply.reasoning, written)
+        return reply
+
+    def _read(self, body: Any) -> Reply:
+        """The reply, with any reasoning that the model wrote into its text still there."""
         raise NotImplementedError
 
     def reached_limit(self, body_sent: Any, reply: Reply) -> bool:
@@ -84,6 +93,19 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part.get("type") == "text")
     return "" if content is None else as_text(content)
+
+
+def thinking_of(content: Any) -> str:
+    """The text of the parts of a message's content that are reasoning."""
+    if not isinstance(content, list):
+        return ""
+    return joined_reasoning(
+        *(
+            text_of(part.get("thinking") or part.get("reasoning") or part.get("text"))
+            for part in content
+            if part.get("type") in ("thinking", "reasoning")
+        )
+    )
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:

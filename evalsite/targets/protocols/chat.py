@@ -13,12 +13,16 @@ from evalsite.targets.protocols.base import (
     count,
     is_strict,
     text_of,
+    thinking_of,
     tool_call,
 )
 from evalsite.targets.protocols.deltas import joined, merge
+from evalsite.targets.protocols.reasoning import joined_reasoning
 from evalsite.targets.spec import TargetSpec
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+# Servers that have several of these repeat the same text in each.
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 
 
 class Chat(WireProtocol):
@@ -51,7 +55,7 @@ class Chat(WireProtocol):
     def check_body(self, body: Any, spec: TargetSpec) -> list[str]:
         return conversation.check_messages(body, self.label, _ROLES)
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         if body.get("error"):
             raise reported_failure(body)
         choice = body["choices"][0]
@@ -60,6 +64,7 @@ class Chat(WireProtocol):
         refusal = message.get("refusal")
         return Reply(
             text=text_of(message.get("content")) or text_of(refusal),
+            reasoning=_reasoning(message),
             tool_calls=_tool_calls(message),
             refused=bool(refusal) or finish == "content_filter",
             cut_off=finish == "length",
@@ -74,6 +79,16 @@ class Chat(WireProtocol):
 
     def assembler(self) -> Assembler:
         return _ChatAssembler()
+
+
+def _reasoning(message: Json) -> str:
+    for key in _REASONING_FIELDS:
+        if isinstance(text := message.get(key), str) and text.strip():
+            return text.strip()
+    if details := conversation.list_at(message, "reasoning_details"):
+        parts = (each for each in details if isinstance(each, dict))
+        return joined_reasoning(*(each.get("text") or each.get("summary") for each in parts))
+    return thinking_of(message.get("content"))
 
 
 def _tool_calls(message: Json) -> list[Json]:
@@ -96,7 +111,9 @@ def _answer(reply: Reply, with_tool_calls: bool) -> Json:
     if not isinstance(message, dict):
         return answer
     if with_tool_calls and message.get("tool_calls"):
-        answer["tool_calls"] = message["tool_calls"]
+        # A model that reasons wants its reasoning back with its calls' results, and only then.
+        kept = ("tool_calls", "reasoning_details", *_REASONING_FIELDS)
+        answer |= {key: message[key] for key in kept if message.get(key)}
     custom = message.get("custom_content")
     if isinstance(custom, dict) and "state" in custom:
         answer["custom_content"] = {"state": custom["state"]}

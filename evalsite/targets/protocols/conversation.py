@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from evalsite.targets.protocols.base import SYSTEM_ROLES, Json, text_of
+from evalsite.targets.protocols.reasoning import split_reasoning
 
 
 def role_of(message: Any) -> Any:
@@ -37,6 +38,22 @@ def _split_leading_system(messages: list[Any]) -> tuple[list[Any], list[Any]]:
     others = (i for i, message in enumerate(messages) if role_of(message) not in SYSTEM_ROLES)
     start = next(others, len(messages))
     return messages[:start], messages[start:]
+
+
+def without_written_reasoning(parts: list[Any], kind: str) -> list[Any]:
+    """A reply's parts, to send back. Reasoning in parts of its own is signed, and stays."""
+    texts = [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
+    whole = "".join(part.get("text") or "" for part in texts)
+    answer = split_reasoning(whole).answer
+    if answer == whole:
+        return parts
+    kept = []
+    for part in parts:
+        if part is texts[-1] and answer:
+            kept.append({**part, "text": answer})
+        elif not (isinstance(part, dict) and part.get("type") == kind):
+            kept.append(part)
+    return kept
 
 
 def list_at(body: Any, key: str) -> list[Any] | None:

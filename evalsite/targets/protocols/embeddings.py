@@ -20,7 +20,7 @@ class EmbeddingsProtocol(WireProtocol):
         model = {"model": spec.model} if spec.model else {}
         return {**model, **body, **{k: v for k, v in spec.params.items() if k in _OWN_PARAMS}}
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         return Reply(usage=Usage(count(body, "usage", "prompt_tokens"), 0))
 
     def assembler(self) -> Assembler:

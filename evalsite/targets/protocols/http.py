@@ -6,17 +6,27 @@ from evalsite.jsontext import to_json
 from evalsite.targets.calls import Reply, Usage
 from evalsite.targets.decoding import parse_event
 from evalsite.targets.protocols.base import Assembler, WireProtocol, count
+from evalsite.targets.protocols.reasoning import (
+    has_reasoning_mark,
+    joined_reasoning,
+    split_reasoning,
+)
 
 
 class Http(WireProtocol):
     name = "http"
     label = "HTTP"
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         """The answer is the whole body as text. A `usage` object like a model's is understood."""
         usage = body.get("usage") if isinstance(body, dict) else None
+        text = body if isinstance(body, str) else "" if body is None else to_json(body)
+        reasoning: list[str] = []
+        if isinstance(body, dict | list) and has_reasoning_mark(text):
+            text = to_json(_without_reasoning(body, reasoning))
         return Reply(
-            text=body if isinstance(body, str) else "" if body is None else to_json(body),
+            text=text,
+            reasoning=joined_reasoning(*reasoning),
             usage=Usage(
                 _first_count(usage, "input_tokens", "prompt_tokens"),
                 _first_count(usage, "output_tokens", "completion_tokens"),
@@ -25,6 +35,18 @@ class Http(WireProtocol):
 
     def assembler(self) -> Assembler:
         return _EventList()
+
+
+def _without_reasoning(value: Any, found: list[str]) -> Any:
+    """A service passes its model's text on in some field. The reasoning is added to `found`."""
+    if isinstance(value, dict):
+        return {key: _without_reasoning(item, found) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_reasoning(item, found) for item in value]
+    if isinstance(value, str):
+        value, reasoning = split_reasoning(value)
+        found.append(reasoning)
+    return value
 
 
 def _first_count(usage: Any, key: str, other_key: str) -> int | None:

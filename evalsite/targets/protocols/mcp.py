@@ -11,7 +11,7 @@ class Mcp(WireProtocol):
     name = "mcp"
     label = "MCP"
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         """`isError` is a result like any other, which a metric may expect."""
         texts = [block["text"] for block in body["content"] if block.get("type") == "text"]
         structured = body.get("structuredContent")

@@ -14,6 +14,7 @@ from evalsite.targets.protocols.base import (
     WireProtocol,
     count,
     text_of,
+    thinking_of,
     tool_call,
 )
 from evalsite.targets.protocols.deltas import joined, merge
@@ -55,6 +56,7 @@ class Messages(WireProtocol):
             and block.get("type") not in unanswered
             and block.get("text") != ""
         ]
+        blocks = conversation.without_written_reasoning(blocks, "text")
         answer = [{"role": "assistant", "content": blocks}] if blocks else []
         kept = {key: previous_body_sent[key] for key in ("system",) & previous_body_sent.keys()}
         return {**kept, **body, "messages": conversation.continued(earlier, answer, current)}
@@ -68,7 +70,7 @@ class Messages(WireProtocol):
             return ["In a Messages body, the system prompt is `system`, beside `messages`."]
         return conversation.check_messages(body, self.label, ("user", "assistant"))
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         if body.get("error"):
             raise reported_failure(body)
         stop, blocks = body.get("stop_reason"), body["content"]
@@ -78,6 +80,7 @@ class Messages(WireProtocol):
             raise CallError("bad_reply", "The model could not keep to the schema.", body=body)
         return Reply(
             text=text_of(blocks),
+            reasoning=thinking_of(blocks),
             tool_calls=[
                 tool_call(block.get("id"), block.get("name"), block.get("input"))
                 for block in blocks

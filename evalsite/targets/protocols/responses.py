@@ -14,6 +14,7 @@ from evalsite.targets.protocols.base import (
     is_strict,
     tool_call,
 )
+from evalsite.targets.protocols.reasoning import joined_reasoning
 from evalsite.targets.spec import TargetSpec
 
 _END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -43,7 +44,7 @@ class Responses(WireProtocol):
             return body
         if body.get("previous_response_id") or body.get("conversation"):
             return body  # the server keeps the history
-        output = conversation.list_at(previous_reply.body, "output") or []
+        output = _to_send_back(conversation.list_at(previous_reply.body, "output") or [])
         if previous_reply.tool_calls and not any("call_id" in _as_dict(each) for each in current):
             # Providers refuse a tool call that is not followed by its result.
             output = [{"type": "message", "role": "assistant", "content": previous_reply.text}]
@@ -68,7 +69,7 @@ class Responses(WireProtocol):
             return ["`input` must be text or a list of items."]
         return []
 
-    def read(self, body: Any) -> Reply:
+    def _read(self, body: Any) -> Reply:
         status, usage = body.get("status"), body.get("usage")
         if body.get("error") or status == "failed":
             raise reported_failure(body)
@@ -80,6 +81,7 @@ class Responses(WireProtocol):
         reason = (body.get("incomplete_details") or {}).get("reason")
         return Reply(
             text=text or refusal,
+            reasoning=_reasoning(body["output"]),
             tool_calls=[
                 tool_call(
                     item.get("call_id") or item.get("id"),
@@ -117,6 +119,29 @@ def _answer_parts(output: list[Json]) -> list[Json]:
     messages = [item for item in output if item.get("type") == "message"]
     final = [message for message in messages if message.get("phase") == "final_answer"]
     return [part for message in final or messages for part in message.get("content") or ()]
+
+
+def _reasoning(output: list[Json]) -> str:
+    """The reasoning itself where the provider shows it, or else its summary."""
+    return joined_reasoning(
+        *(
+            _as_dict(part).get("text")
+            for item in output
+            if item.get("type") == "reasoning"
+            for part in item.get("content") or item.get("summary") or ()
+        )
+    )
+
+
+def _to_send_back(output: list[Any]) -> list[Any]:
+    items = []
+    for item in output:
+        parts = conversation.list_at(item, "content")
+        if parts is None or item.get("type") != "message":
+            items.append(item)
+        elif kept := conversation.without_written_reasoning(parts, "output_text"):
+            items.append({**item, "content": kept})
+    return items
 
 
 def _input_items(body: Any) -> list[Any] | None:

@@ -37,6 +37,7 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
             "title": _title(run, step, has_turns=bool(record.case.turns)),
             "said": [(role, shortened(text)) for role, text in new[-MOST_MESSAGES:]],
             "answer": shortened(step.columns.get("answer") or ""),
+            "reasoning": shortened(step.columns.get("reasoning") or ""),
             "tool_calls": list(map(_call, calls[:MOST_MESSAGES]))
             if isinstance(calls, list)
             else [],

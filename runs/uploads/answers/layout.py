@@ -8,7 +8,7 @@ from datasets.reading import RowSource
 from datasets.values import Values
 from evalsite.errors import InvalidInput, suggest
 from suites.snapshot import Snapshot
-from suites.spec import column_origins
+from suites.spec import YIELDING_COLUMNS, column_origins
 
 ANSWER_NAMES = ("answer", "output", "response", "completion", "prediction", "actual_output")
 # Each meaning's spellings, with those of a run's own exports. A dataset's field keeps its name.
@@ -65,9 +65,10 @@ def read_layout(source: RowSource, snapshot: Snapshot, answer_column: str | None
     fields = [field.name for field in snapshot.fields]
     # A field that the suite reads may be called `answer`, and hold the expected one.
     read = set(map(folded, snapshot.fields_read))
+    taken = read | set(map(folded, fields)).intersection(YIELDING_COLUMNS)
     columns = header.take_each(
         {
-            name: [RESPONSE + name, *[name] * (folded(name) not in read)]
+            name: [RESPONSE + name] if folded(name) in taken else [RESPONSE + name, name]
             for name in column_origins(snapshot.requests)
             if name != "answer" or not answer
         }
@@ -95,7 +96,7 @@ def _other_answer(header: "_Header", read: set[str], source: RowSource) -> str |
 
 def _shared_answer(layout: Layout, source: RowSource, names: list[str]) -> str | None:
     """Where no column is plainly the answer. None if the suite's own columns are given."""
-    if layout.columns:
+    if layout.columns.keys() - {"reasoning"}:
         return None
     field = next((name for name in layout.fields if folded(name) == "answer"), None)
     # Beside a case's name or question alone, it can be nothing else.

@@ -10,6 +10,8 @@ from datasets.cells import guess
 from datasets.values import CaseValue
 from evalsite.targets.calls import Call, CallError, Reply, Usage
 from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.protocols import get_protocol
+from evalsite.targets.protocols.reasoning import has_reasoning_mark
 from evalsite.targets.spec import TargetSpec
 from runs.uploads.answers.given import GIVEN, with_given_columns
 from runs.uploads.answers.rows import Answer
@@ -55,10 +57,15 @@ class _Recording:
         if answer.error:
             raise CallError("imported_error", answer.error, sent=sent)
         figure = answer.figures.get
+        protocol = self.endpoint.spec.protocol
+        body = _BODIES[protocol](answer.text)
+        read = get_protocol(protocol).read(body)
         return Reply(
             sent=sent | {GIVEN: answer.columns} if answer.columns else sent,
-            body=_BODIES[self.endpoint.spec.protocol](answer.text),
-            text=answer.text,
+            body=body,
+            # JSON keeps the spelling that it was imported with.
+            text=read.text if has_reasoning_mark(answer.text) else answer.text,
+            reasoning=read.reasoning,
             usage=Usage(figure("input_tokens"), figure("output_tokens")),
             cost=figure("cost"),
         )
