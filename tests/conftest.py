@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from tests import fixtures
 
 pytest_plugins = [f"tests.fixtures.{each.name}" for each in pkgutil.iter_modules(fixtures.__path__)]
+# One of them may import another before pytest does.
+pytest.register_assert_rewrite(*pytest_plugins)
 
 settings.register_profile(
     "seeded",

@@ -12,15 +12,12 @@ os.environ["EVALSITE_PROMETHEUS_PORT"] = "0"
 os.environ["EVALSITE_DATABASE_URL"] = os.environ.get("EVALSITE_TEST_DATABASE_URL", "")
 
 from evalsite.settings.server import *  # noqa: E402, F403
-from evalsite.settings.server import DATABASES, HOME  # noqa: E402
+from evalsite.settings.server import DATABASES  # noqa: E402
 
 _database = DATABASES["default"]
 if "sqlite" in _database["ENGINE"]:
-    # A file, because the engine's threads and the live server open connections of their own.
-    _database["TEST"] = {"NAME": str(HOME / "test.sqlite3")}
     _database["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
 else:
-    _database["TEST"] = {"NAME": f"evalsite_test_{os.getpid()}"}
     _database["CONN_MAX_AGE"] = 0
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,6 +1,7 @@
 """Whatever the manual points at, or tells the reader to type, exists."""
 
 import re
+from functools import cache
 from urllib.parse import urlsplit
 
 import click
@@ -21,9 +22,14 @@ def destination(page, link):
     return (page.path.parent / path).resolve() if path else page.path
 
 
+@cache
+def anchors_of(path):
+    return Page(path).anchors
+
+
 def resolves(page, link):
     path, anchor = destination(page, link), urlsplit(link).fragment
-    return path.exists() and (not anchor or anchor in Page(path).anchors)
+    return path.exists() and (not anchor or anchor in anchors_of(path))
 
 
 def find_command(words):
