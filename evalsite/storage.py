@@ -1,15 +1,15 @@
-"""What the apps' models share: an order-keeping JSON field, finding by name, and fast inserts."""
+"""What the apps' models share: an ordered JSON field, finding by name, and ways to write."""
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import count, islice
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django import forms
-from django.db import connection, models
+from django.db import OperationalError, connection, models, transaction
 
 from evalsite.errors import NotFound, suggest
 from evalsite.jsontext import storable, to_json
@@ -18,6 +18,7 @@ Row = TypeVar("Row", bound=models.Model)
 
 # Few sizes, because SQLite's driver keeps each distinct statement prepared, with its last values.
 ROWS_A_STATEMENT = (256, 32, 4, 1)
+SIDE_WRITE_WAIT_MS = 20
 
 
 class OrderedJSONField(models.Field):
@@ -86,6 +87,31 @@ def _batches(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]
         while len(rows) - start >= size:
             yield rows[start : start + size]
             start += size
+
+
+@contextmanager
+def unless_busy() -> Iterator[None]:
+    """For what a read writes on the side, such as a cache: given up, if it would have to wait.
+
+    SQLite has one write lock, which an import may hold for a minute. A full disk stops no read
+    either.
+    """
+    if connection.in_atomic_block:  # no read, and a failure would spoil the whole transaction
+        yield
+    elif connection.vendor == "postgresql":
+        with suppress(OperationalError), transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL lock_timeout = {SIDE_WRITE_WAIT_MS}")
+            yield
+    else:
+        with connection.cursor() as cursor:
+            (usual,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+            cursor.execute(f"PRAGMA busy_timeout = {SIDE_WRITE_WAIT_MS}")
+        try:
+            with suppress(OperationalError):
+                yield
+        finally:
+            with connection.cursor() as cursor:
+                cursor.execute(f"PRAGMA busy_timeout = {usual}")
 
 
 def find_named(

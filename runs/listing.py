@@ -6,6 +6,7 @@ from uuid import UUID
 import django_filters
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
+from evalsite.storage import unless_busy
 from runs.models import Run, RunConfig
 from runs.services.control import end_abandoned_runs
 
@@ -14,7 +15,8 @@ VERDICTS = [(each, each.capitalize()) for each in ("pass", "fail", "incomplete")
 
 def listed_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
     if runs.filter(status__in=Run.ACTIVE, local=True).exists():
-        end_abandoned_runs()
+        with unless_busy():
+            end_abandoned_runs()
     return runs.select_related("project", "suite").defer("suite__definition")
 
 

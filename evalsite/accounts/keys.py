@@ -12,6 +12,7 @@ from evalsite.accounts import audit
 from evalsite.accounts.models import ApiKey, Project, Role
 from evalsite.accounts.scope import Caller, Scope
 from evalsite.errors import Conflict, Forbidden, InvalidInput, Problem
+from evalsite.storage import unless_busy
 
 KEY_PREFIX = "evs_"
 SHOWN_LENGTH = len(KEY_PREFIX) + 10
@@ -88,4 +89,5 @@ def find_key(secret: str) -> ApiKey | None:
 def note_use(key: ApiKey) -> None:
     now = timezone.now()
     if not key.last_used_at or now - key.last_used_at > LAST_USED_PRECISION:
-        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+        with unless_busy():
+            ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)

@@ -18,6 +18,7 @@ from evalsite.accounts.models import Role
 from evalsite.accounts.users import create_user, free_username
 from evalsite.errors import Forbidden
 from evalsite.jsontext import storable
+from evalsite.storage import unless_busy
 
 Claims = Mapping[str, Any]
 # Public-key algorithms only: with a shared secret, whoever can check a token can make one.
@@ -118,7 +119,8 @@ def account_for(provider: Provider, claims: Claims) -> SocialAccount:
     name = storable(str(claims.get("name") or ""))[:150]
     if name and name != account.user.first_name:
         account.user.first_name = name
-        account.user.save(update_fields=["first_name"])
+        with unless_busy():
+            account.user.save(update_fields=["first_name"])
     return account
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalsite.errors import InvalidInput, NotFound, Problem, suggest
+from evalsite.errors import NotFound, suggest
+from evalsite.files import replacing, unwritable
 
 if TYPE_CHECKING:
     from evalsite.accounts.models import Project
@@ -122,18 +123,16 @@ def tell(kind: str, lines: Iterable[object]) -> None:
 
 
 def write_output(path: Path | None, pieces: Iterable[str | bytes]) -> None:
-    """To the file, in a folder that is made if need be, or else to standard output."""
+    """To the file, whole or not at all, or else to standard output."""
     chunks = (each.encode(errors="replace") if isinstance(each, str) else each for each in pieces)
+    if path is not None:
+        with replacing(path) as file:
+            file.writelines(chunks)
+        return
     try:
-        if path is None:
-            sys.stdout.buffer.writelines(chunks)
-            sys.stdout.buffer.flush()
-        else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                file.writelines(chunks)
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
     except BrokenPipeError:
         raise  # click ends quietly, as `| head` expects
     except OSError as error:
-        message = f"It can't be written: {error.strerror}."
-        raise InvalidInput(Problem(message, file=str(path or "Standard output"))) from error
+        raise unwritable("Standard output", error) from error

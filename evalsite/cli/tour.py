@@ -1,7 +1,7 @@
 """The runs that `evalsite demo` makes. Import it once Django has started."""
 
-import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,7 +10,7 @@ from django.conf import settings
 from evalsite import examples
 from evalsite.accounts.models import Project
 from evalsite.cli import playing
-from evalsite.cli.common import local_actor
+from evalsite.cli.common import local_actor, write_output
 from runs.models import Run
 from runs.results.baselines import pin_baseline
 from runs.review.calibration import calibrate
@@ -68,16 +68,15 @@ class _Tour:
         self._url = url
         self._source = examples.FOLDER / "faq"
         self.folder = settings.HOME / "demo"
-        shutil.copytree(
-            self._source, self.folder, dirs_exist_ok=True, copy_function=shutil.copyfile
-        )
+        for file in filter(Path.is_file, self._source.iterdir()):
+            write_output(self.folder / file.name, [file.read_bytes()])
 
     def suite(self, file: str, *edits: tuple[str, str]) -> Suite:
         text = (self._source / file).read_text(encoding="utf-8")
         for old, new in ((STAND_IN_URL, self._url), *edits):
             text = text.replace(old, new)
         path = self.folder / file
-        path.write_text(text, encoding="utf-8")
+        write_output(path, [text])
         return playing.load_suite(self._project, path, overwrite=True)
 
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, time
@@ -20,7 +19,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from evalsite import __version__
-from evalsite.errors import InvalidInput
+from evalsite.files import replacing
 from runs.operations import archive
 
 # A reply may hold megabytes, so few are read at once.
@@ -29,16 +28,11 @@ ROWS_AT_ONCE = 50
 
 def write_backup(path: Path) -> archive.Manifest:
     """The file appears whole or not at all, and only its owner may read it."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "backup.zip")
-            draft.touch(0o600)
-            with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as backup:
-                manifest = _fill(backup)
-            draft.replace(path)
-    except OSError as error:
-        raise InvalidInput(f"{path} can't be written: {error.strerror}.") from None
-    return manifest
+    with (
+        replacing(path, private=True) as file,
+        ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as backup,
+    ):
+        return _fill(backup)
 
 
 def _fill(backup: ZipFile) -> archive.Manifest:

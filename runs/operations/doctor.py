@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
+from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
+from django.db.models import Model
 
 from evalsite.startup import has_unapplied_migrations
 from evalsite.targets.libraries import httpx
-from evalsite.targets.models import Target
 from evalsite.targets.secrets import decrypt
 from metrics import config
 from runs.operations import status
@@ -32,8 +33,9 @@ def examine() -> Iterator[Finding]:
     """Changes nothing, and calls no target."""
     database = _finding("database", _database)
     yield database
-    if database.state == "ok":
+    if database.state != "failed":
         yield _finding("credentials", _credentials)
+    if database.state == "ok":
         yield _finding("workers", _workers)
         yield _finding("queue", _queue)
     yield _finding("files", _files)
@@ -42,10 +44,23 @@ def examine() -> Iterator[Finding]:
 
 
 def unreadable_credentials() -> list[str]:
-    """The targets whose stored key none of today's encryption keys opens."""
-    stored = Target.objects.exclude(encrypted_credential="")
-    pairs = stored.values_list("name", "encrypted_credential")
-    return [name for name, token in pairs if decrypt(token) is None]
+    """The targets and providers with a stored secret that none of today's encryption keys opens."""
+    names = []
+    for model in apps.get_models():
+        for column in _encrypted_columns(model):
+            stored = model._base_manager.values_list(column, "name").order_by("name")
+            names += [name for token, name in stored if token and decrypt(token) is None]
+    return list(dict.fromkeys(names))
+
+
+def _encrypted_columns(model: type[Model]) -> list[str]:
+    """Those that are there already: the database may be waiting for a migration."""
+    wanted = [each.name for each in model._meta.fields if each.name.startswith("encrypted_")]
+    if not wanted or model._meta.db_table not in connection.introspection.table_names():
+        return []
+    with connection.cursor() as cursor:
+        found = connection.introspection.get_table_description(cursor, model._meta.db_table)
+    return [column.name for column in found if column.name in wanted]
 
 
 def _finding(name: str, check: Callable[[], Result]) -> Finding:
@@ -66,7 +81,10 @@ def _database() -> Result:
 
 def _credentials() -> Result:
     if names := unreadable_credentials():
-        advice = "Put the key that encrypted them in EVALSITE_ENCRYPTION_KEY, or enter them again."
+        advice = (
+            f"Put the key that encrypted them back in {settings.HOME / 'encryption.key'} or in "
+            "EVALSITE_ENCRYPTION_KEY, or enter them again."
+        )
         return "failed", f"The keys of {', '.join(names)} can't be read. {advice}"
     return "ok", "Every stored key can be read."
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import IntegrityError
 
 from evalsite import __version__
+from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.cases import is_stored
 from runs.results.models import Analysis
@@ -28,7 +29,7 @@ def remembered(runs: Sequence[Run], question: Any, work_out: Callable[[], Any]) 
     if kept := Analysis.objects.filter(**key, stamp=stamp).first():
         return kept.answer
     answer = work_out()
-    with suppress(IntegrityError):  # the run was deleted meanwhile
+    with suppress(IntegrityError), unless_busy():  # the run was deleted meanwhile
         Analysis.objects.update_or_create(**key, defaults={"stamp": stamp, "answer": answer})
     return answer
 

@@ -8,6 +8,7 @@ from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
+from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.cases import is_stored, pack
 from runs.results.models import Analysis, CaseBlock
@@ -65,10 +66,14 @@ def summary_of(run: Run) -> Summary:
         return summarise(run)
     # Pages and pipelines ask again and again, and must not keep the server busy with a large run.
     key = f"summary-so-far:{run.pk}"
-    if (summary := cache.get(key)) is None:
+    summary = None
+    with unless_busy():  # the cache deletes what it finds expired
+        summary = cache.get(key)
+    if summary is None:
         began = perf_counter()
         summary = summarise(run)
-        cache.set(key, summary, 2 + 10 * (perf_counter() - began))
+        with unless_busy():
+            cache.set(key, summary, 2 + 10 * (perf_counter() - began))
     return _with_state(run, summary)
 
 

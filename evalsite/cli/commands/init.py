@@ -1,11 +1,12 @@
 import shlex
-import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from evalsite import examples
-from evalsite.errors import Conflict, InvalidInput
+from evalsite.cli.common import write_output
+from evalsite.errors import Conflict
 
 # Each is a folder of `evalsite.examples`, with what to do once it is written.
 NEXT_STEPS = {
@@ -35,11 +36,11 @@ def command(folder: Path, example: str) -> None:
     }
     if taken := [str(copy) for copy in copies if copy.exists()]:
         raise Conflict(f"{' and '.join(taken)} would be overwritten. Name another folder.")
-    try:
+    with ExitStack() as written:  # all or none, so that a second try finds nothing in its way
         for copy, file in copies.items():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-            click.echo(f"Wrote {copy}")
-    except OSError as error:
-        raise InvalidInput(f"{error.filename} can't be written: {error.strerror}.") from None
+            write_output(copy, [file.read_bytes()])
+            written.callback(copy.unlink)
+        written.pop_all()
+    for copy in copies:
+        click.echo(f"Wrote {copy}")
     click.echo(NEXT_STEPS[example].format(suite=shlex.quote(str(folder / "suite.yaml"))))

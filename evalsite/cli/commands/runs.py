@@ -18,12 +18,14 @@ HEADINGS = ("Run", "Started", "Suite", "Status", "Trials", "Score (95% interval)
 def command(suite_name: str | None, limit: int | None, project_name: str, as_json: bool) -> None:
     """List runs, newest first."""
     project = open_project(project_name)
+    from evalsite.storage import unless_busy
     from runs.models import Run
     from runs.results.summaries import summarise
     from runs.services.control import end_abandoned_runs
     from suites.services import find_suite
 
-    end_abandoned_runs()
+    with unless_busy():
+        end_abandoned_runs()
     runs = Run.objects.filter(project=project)
     if suite_name:
         runs = runs.filter(suite=find_suite(project, suite_name))

@@ -8,6 +8,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
 from evalsite.accounts.scope import Scope
+from evalsite.storage import unless_busy
 from evalsite.web.pages import PageRequest, action, back, page
 from runs.models import Run
 from runs.results.baselines import pin_baseline, unpin_baseline
@@ -27,7 +28,8 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
     """What `results/run_base.html` needs, for any tab of the run page."""
     run = scope.get(Run.objects.select_related("suite"), pk)
     if run.is_active and run.local:
-        end_abandoned_runs()
+        with unless_busy():
+            end_abandoned_runs()
         run.refresh_from_db()
     summary = summary_of(run)
     index = target_index(run, request.GET.get("target"))
