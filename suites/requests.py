@@ -30,7 +30,7 @@ class CompiledRequest:
         self, spec: RequestSpec, fields: Collection[str], columns: Collection[str]
     ) -> None:
         self.spec = spec
-        self._fields = fields
+        self._fields, self._columns = fields, columns
         compiler = TemplateCompiler({*fields, *columns, *spec.bindings})
         self._parts = _compile_parts(spec, compiler)
         self.jsonata = _compile_jsonata(spec, compiler)
@@ -50,6 +50,11 @@ class CompiledRequest:
             return ("data" if is_field else "response"), name
         kind = next(k for k in ("data", "response", "constant") if getattr(binding, k) is not UNSET)
         return kind, getattr(binding, kind)
+
+    def can_vary(self, variable: str) -> bool:
+        """Whether it takes its value from the case or from a reply."""
+        kind, key = self._source_of(variable, self._columns)
+        return kind == "response" or (kind == "data" and key in self._fields)
 
     def sends_input(self, protocol: str) -> bool:
         has_body = (self.spec.method or "POST").upper() not in ("GET", "HEAD", "DELETE")

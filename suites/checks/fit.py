@@ -1,17 +1,21 @@
 """Whether the requests suit a target."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from datasets.conversations import INPUT
-from evalsite.errors import Problem
+from evalsite.errors import Path, Problem
 from evalsite.targets.protocols import protocol_for
 from evalsite.targets.protocols.conversation import is_variable
-from evalsite.targets.spec import TargetSpec
+from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from suites.checks.paths import under
 from suites.requests import CompiledRequest, compile_chain
 from suites.spec import RequestSpec
+from suites.templating.placeholders import RenderError
+from suites.templating.templates import TemplateCompiler
 
 MISFIT = "REQUEST_BODY_VALIDATION_ERROR"
+_VARIES = object()
 
 
 def check_fit(
@@ -46,32 +50,52 @@ def _misfits(
     elif request.body is not None and not is_variable(request.body):
         messages = protocol.check_body(request.body, target)
         yield from (Problem(message, ("body",), MISFIT) for message in messages)
-    if protocol.name in ("messages", "responses") and _other_model(compiled, target) is not None:
-        message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."
-        yield Problem(message, ("jsonata",) if compiled.jsonata else ("body", "model"), MISFIT)
+    if protocol.name in CHAT_PROTOCOLS and target.model:
+        model = _model_asked(compiled, fields or ())
+        if model not in (None, _VARIES, target.model):
+            message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."
+            yield Problem(message, _model_path(compiled), MISFIT)
 
 
-def other_models(requests: list[RequestSpec], targets: Iterable[TargetSpec]) -> list[str]:
-    """Warnings about a Chat Completions body whose own `model` would get the target's score."""
-    chain = compile_chain(requests, ())
+def check_models_differ(
+    requests: list[RequestSpec], targets: list[TargetSpec], fields: Collection[str]
+) -> list[Problem]:
+    """A body's `model` is the same for every target, so their scores would be one model's."""
+    if len({each.model for each in targets if each.protocol in CHAT_PROTOCOLS} - {""}) < 2:
+        return []
+    message = "Every target would be asked for the same model. Leave `model` out of the body."
     return [
-        f"Request {index + 1} asks '{target.display_name}' for the model '{model}', not for its "
-        f"own '{target.model}'. Leave `model` out of the body to use the target's."
-        for target in targets
-        for index, request in enumerate(chain)
-        if protocol_for(target, request.spec.path).name == "chat"
-        and (model := _other_model(request, target))
+        Problem(message, ("requests", index, *_model_path(request)), MISFIT)
+        for index, request in enumerate(compile_chain(requests, fields))
+        if _model_asked(request, fields) is _VARIES
     ]
 
 
-def _other_model(compiled: CompiledRequest, target: TargetSpec) -> str | None:
-    """The model that the body spells out, if it is not the target's."""
-    body = compiled.spec.body
-    model = body.get("model") if isinstance(body, dict) else None
+def _model_path(compiled: CompiledRequest) -> Path:
     if compiled.jsonata:
-        from suites.expressions.syntax import literal_text
+        return ("jsonata",)
+    return (compiled.spec.body_kinds[0], "model")
 
-        model = literal_text(compiled.jsonata.expression.text, "model")
-    if not target.model or model in (None, target.model) or is_variable(model):
-        return None
-    return str(model)
+
+def _model_asked(compiled: CompiledRequest, fields: Collection[str]) -> Any:
+    """The body's own `model`: None if it has none, and _VARIES if only a case can tell."""
+    request = compiled.spec
+    if compiled.jsonata:
+        from suites.expressions.syntax import written_keys
+
+        keys = written_keys(compiled.jsonata.expression.text)
+        return (keys["model"] or _VARIES) if "model" in keys else None
+    body = request.body or request.form or request.multipart
+    model = body.get("model") if isinstance(body, dict) else None
+    if not isinstance(model, str) or compiled.problems:
+        return model
+    compiler = TemplateCompiler({*fields, *request.bindings})
+    render = compiler.text(model, ())
+    names = [placeholder.name for _, placeholder in compiler.placeholders]
+    constants = compiled.values({}, {})
+    if any(compiled.can_vary(name) for name in names):
+        return _VARIES
+    try:
+        return render(constants) or None
+    except RenderError:
+        return None  # reported as an unbound variable

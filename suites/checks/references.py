@@ -12,8 +12,10 @@ from suites.checks.paths import under
 from suites.columns import VARIABLES
 from suites.expressions import compile_expression
 from suites.requests import CompiledRequest, compile_chain
-from suites.spec import YIELDING_COLUMNS, RequestSpec, column_origins
+from suites.spec import RequestSpec, column_origins
 
+# Built-in columns that a field of the same name hides.
+_FIELD_WINS = ("reasoning", "transcript", "state")
 _LOOKALIKE = re.compile(r"(?<!\$)\{\{\s*([^{}]+?)\s*\}\}|\$\{([^{}]+)\}")
 
 
@@ -27,6 +29,7 @@ def check_references(requests: list[RequestSpec], fields: list[Field]) -> list[P
         readable = [name for name, origin in origins.items() if origin <= index]
         found = [
             *_placeholders(request, types, earlier, origins),
+            *_ambiguous(request, ambiguous_names(requests, index, types)),
             *_bindings(request, types, readable),
             *_jsonata(request, types, readable),
             *_columns(request.spec),
@@ -65,6 +68,28 @@ def _placeholders(
         elif hint := suggest(name, earlier):
             cause = f"There is no such field or column.{hint}"
         yield Problem(f"The variable '{name}' is unbound. {cause}", path, "REQUIRED")
+
+
+def ambiguous_names(requests: list[RequestSpec], index: int, fields: Collection[str]) -> list[str]:
+    """Those that are both a field and an earlier request's column, as `answer` often is."""
+    written = {name for request in requests for name in request.columns}
+    return [
+        name
+        for name, origin in column_origins(requests).items()
+        if origin < index and name in fields and (name in written or name not in _FIELD_WINS)
+    ]
+
+
+def _ambiguous(request: CompiledRequest, names: Collection[str]) -> Iterator[Problem]:
+    """The field is often the reference, which must not reach the model by accident."""
+    for path, placeholder in request.placeholders:
+        if (name := placeholder.name) in names and name not in request.spec.bindings:
+            message = (
+                f"The variable '{name}' is unbound: it could be the case's field or the earlier "
+                f"column. Write `bindings: {{{name}: {{response: {name}}}}}` for the column, or "
+                f"`{{data: {name}}}` for the field."
+            )
+            yield Problem(message, path, "REQUIRED")
 
 
 def _bindings(
@@ -114,21 +139,6 @@ def _columns(request: RequestSpec) -> Iterator[Problem]:
         for unknown in sorted(variables - set(VARIABLES)):
             message = f"A column reads the reply and ${', $'.join(VARIABLES)}, not ${unknown}."
             yield Problem(message, ("columns", name), "UNRESOLVED_REFERENCE")
-
-
-def shadowed_columns(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
-    """Warnings about a name that is both a field and an earlier column, as `answer` often is."""
-    origins = column_origins(requests)
-    for name in YIELDING_COLUMNS:
-        if not any(name in request.columns for request in requests):
-            del origins[name]
-    return [
-        f"In request {index + 1}, ${{{{{name}}}}} is the case's field, not the earlier column. "
-        f"To say which you mean, write `bindings: {{{name}: {{response: {name}}}}}`, or `data`."
-        for index, request in enumerate(compile_chain(requests, fields))
-        for name in request.variables
-        if name in fields and origins.get(name, index) < index and name not in request.spec.bindings
-    ]
 
 
 def lookalikes(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:

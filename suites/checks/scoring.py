@@ -2,10 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from evalsite.accounts.models import Project
-from evalsite.errors import Problem, suggest
-from metrics.resolving import check_metric, outputs_of
+from evalsite.errors import InvalidInput, Problem, suggest
+from metrics.lookup import find_definition
+from metrics.resolving import bind_inputs, check_metric, outputs_of
 from metrics.spec import SEPARATOR, MetricSpec
+from suites.checks.conditions import check_steps_named
 from suites.checks.paths import under
 from suites.metric_inputs import check_condition
 from suites.spec import Definition, column_origins
@@ -33,8 +38,26 @@ def check_metrics(
         ]
         if fields is None:
             found = [each for each in found if not _may_be_for_want_of_fields(each)]
+        found += check_steps_named(metric.condition, spec.requests)
         problems += under(("metrics", index), found)
     return problems + list(_weights(project, spec))
+
+
+def as_applied(
+    project: Project, metric: MetricSpec, spec: Definition, fields: Collection[str]
+) -> MetricSpec:
+    """In a chain only the last reply answers the case, so only that one is held to its fields."""
+    is_built_in = not any("answer" in request.columns for request in spec.requests)
+    if len(spec.requests) == 1 or (metric.condition or "").strip() or not is_built_in:
+        return metric
+    try:
+        definition = find_definition(project, metric)
+        inputs = bind_inputs(definition, metric, fields, list(column_origins(spec.requests)))
+    except InvalidInput:
+        return metric
+    reads_answer = any(each.source.response == "answer" for each in inputs.values())
+    reads_field = any(each.source.data is not UNSET for each in inputs.values())
+    return replace(metric, condition="request.last") if reads_answer and reads_field else metric
 
 
 def _may_be_for_want_of_fields(problem: Problem) -> bool:

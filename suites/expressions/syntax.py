@@ -36,15 +36,23 @@ def find_reads(text: str) -> frozenset[tuple[str, ...]]:
     return frozenset(path for path in reads if path[0][0] != "$" or path[0][1:] not in known)
 
 
-def literal_text(text: str, key: str) -> str | None:
-    """This key's text, if a sound expression ends in an object that spells it out."""
-    node = Jsonata(text).ast
-    while node.type == "block" and node.expressions:
-        node = node.expressions[-1]
+def written_keys(text: str) -> dict[str, str | None]:
+    """The keys of the object that a sound expression ends in, each with its text if it is given."""
+    return dict(_pairs(Jsonata(text).ast))
+
+
+def _pairs(node: Any) -> Iterator[tuple[str, str | None]]:
     for name, value in node.lhs_object or ():
-        if name.type == value.type == "string" and name.value == key:
-            return value.value
-    return None
+        if name.type == "string":
+            yield name.value, value.value if value.type == "string" else None
+    # The object may be a block's last value, a branch, or one of those that `$merge` joins.
+    parts = node.expressions or [node.then, node._else]
+    if node.type == "block":
+        parts = parts[-1:]
+    elif node.type == "function" and node.procedure.value == "merge":
+        parts = node.arguments
+    for part in filter(None, parts):
+        yield from _pairs(part)
 
 
 def _check_call(text: str, called: Any, known: frozenset[str]) -> None:

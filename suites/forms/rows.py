@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET
 
 from evalsite.jsontext import as_text, storable
+from suites.checks.references import ambiguous_names
 from suites.requests import CompiledRequest, compile_chain
 from suites.spec import RequestSpec, column_origins
 from suites.values import fingerprint
@@ -100,7 +101,9 @@ def variable_rows(
         if ":" in source and not any(source in group for group in choices.values()):
             choices["Missing"] = {source: source.partition(":")[2]}
         fallback = _fallback(name, defaults.get(name), fields, earlier)
-        if not has_dataset:
+        if name in ambiguous_names(requests, index, fields):
+            fallback = ""
+        elif not has_dataset:
             fallback = fallback or f"The field {name}, once there are cases"
         rows.append(Variable(name, source, constant, fallback, choices))
     return rows

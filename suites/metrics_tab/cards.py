@@ -15,6 +15,7 @@ from metrics.models import ProviderMetric
 from metrics.resolving import outputs_of
 from metrics.schemas import properties_of
 from metrics.spec import SEPARATOR, MetricSpec, Output, Source
+from suites.checks.scoring import as_applied
 from suites.metrics_tab.services import metric_problems
 from suites.models import Suite
 
@@ -31,6 +32,7 @@ class Card:
     config: list[tuple[str, str]] = field(default_factory=list)
     inputs: list[tuple[str, str]] = field(default_factory=list)
     newer_version: int | None = None
+    scores_last_request: bool = False
 
     @property
     def query(self) -> str:
@@ -49,6 +51,7 @@ def card_for(suite: Suite, spec: MetricSpec) -> Card:
     except InvalidInput:
         return card
     declaration, fields = definition.declaration, [each.name for each in suite.fields]
+    card.scores_last_request = as_applied(suite.project, spec, suite.spec, fields) != spec
     card.title = f"Evaluator: {spec.evaluator}" if spec.evaluator else declaration.display_name
     card.description = definition.description or declaration.description
     card.config = [

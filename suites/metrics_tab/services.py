@@ -6,6 +6,7 @@ from django.db import transaction
 from evalsite.errors import NotFound, Problem
 from metrics.resolving import check_metric
 from metrics.spec import SEPARATOR, MetricSpec
+from suites.checks.conditions import check_steps_named
 from suites.metric_inputs import check_condition
 from suites.models import Suite
 from suites.services import update_suite
@@ -27,6 +28,7 @@ def metric_problems(suite: Suite, metric: MetricSpec, *, replacing: str | None) 
     return [
         *([Problem("Another metric of the suite has this name.", ("name",))] if taken else []),
         *check_condition(metric.condition, fields=fields, columns=columns),
+        *check_steps_named(metric.condition, suite.spec.requests),
         *check_metric(suite.project, metric, fields=fields, columns=columns, has_judge=has_judge),
     ]
 

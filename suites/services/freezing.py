@@ -8,10 +8,10 @@ from evalsite.targets.models import Target
 from evalsite.targets.protocols import protocol_for
 from metrics.resolving import freeze_metric
 from metrics.spec import FrozenMetric, MetricSpec
-from suites.checks.fit import check_fit
+from suites.checks.fit import check_fit, check_models_differ
 from suites.checks.paths import under
 from suites.checks.references import check_references
-from suites.checks.scoring import check_metrics
+from suites.checks.scoring import as_applied, check_metrics
 from suites.checks.syntax import check_syntax
 from suites.metric_inputs import fields_read_by
 from suites.models import Suite
@@ -44,6 +44,7 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
         problems += under(("filter",), check_filter(spec.filter, fields))
     for target in targets:
         problems += check_fit(spec.requests, target.spec, names)
+    problems += check_models_differ(spec.requests, [each.spec for each in targets], names or ())
     problems += check_metrics(suite.project, spec, names, has_judge=suite.judge is not None)
     return list(dict.fromkeys(problems))
 
@@ -73,7 +74,7 @@ def repeated_targets(targets: list[Target]) -> list[Problem]:
 def frozen_metric(suite: Suite, spec: Definition, metric: MetricSpec) -> FrozenMetric:
     return freeze_metric(
         suite.project,
-        metric,
+        as_applied(suite.project, metric, spec, [field.name for field in suite.fields]),
         fields=[field.name for field in suite.fields],
         columns=list(column_origins(spec.requests)),
         judge=suite.judge.freeze() if suite.judge else None,

@@ -12,9 +12,8 @@ from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
-from suites.checks.fit import other_models
 from suites.checks.paths import in_short_form
-from suites.checks.references import lookalikes, shadowed_columns
+from suites.checks.references import lookalikes
 from suites.documents.parsing import Parsed, parse_suite
 from suites.documents.source import Source, read_source
 from suites.models import Suite
@@ -126,11 +125,7 @@ def save_source(
 def _doubts(suite: Suite) -> list[str]:
     """What is valid, but may not be what was meant."""
     requests, names = suite.spec.requests, [field.name for field in suite.fields]
-    return [
-        *lookalikes(requests, names),
-        *shadowed_columns(requests, names),
-        *other_models(requests, [target.spec for target in suite.targets]),
-    ]
+    return lookalikes(requests, names)
 
 
 def _cannot_be_mended(problem: Problem) -> bool:

@@ -259,25 +259,6 @@ def test_another_tools_placeholder_gets_a_warning(load):
     ]
 
 
-def test_a_chat_body_with_another_model_gets_a_warning(load):
-    text = "name: a\ntarget: {url: 'http://127.0.0.1:9', model: new}\ncases: [{q: a}]\nrequests:\n"
-    text += "  - body: {model: old, messages: [{role: user, content: a}]}\n"
-
-    (warning,) = load(text)[1]
-
-    assert "for the model 'old', not for its own 'new'" in warning
-
-
-def test_a_name_that_is_a_field_and_an_earlier_column_gets_a_warning(load):
-    text = "name: a\ntarget: {url: 'http://127.0.0.1:9'}\ncases: [{answer: a}]\nrequests:\n"
-    text += "  - prompt: Why?\n  - prompt: Is ${{answer}} right?\n"
-
-    (warning,) = load(text)[1]
-
-    assert warning.startswith("In request 2, ${{answer}} is the case's field")
-    assert load(text + "    bindings: {answer: {response: answer}}\n")[1] == []
-
-
 def test_names_may_hold_joiners_and_wide_spaces_but_no_line_break(load, mistakes):
     def named(name):
         spelled = f"name: {json.dumps(name, ensure_ascii=False)}"

@@ -88,10 +88,35 @@ def test_a_jsonata_body_may_name_the_targets_model_or_compute_one(make_suite, mo
     assert check_suite(make_suite(**request("messages", jsonata=body))) == []
 
 
-def test_the_run_dialog_warns_of_a_chat_body_with_another_model(make_suite, web):
-    def dialog(model):
-        suite = make_suite(name=model, **request(body={"model": model, "messages": HELLO}))
-        return web.get(f"/p/default/suites/{suite.pk}/run/").text
+def body(model, **parts):
+    return {"body": {"model": model, "messages": HELLO}, **parts}
 
-    assert "for the model &#x27;older&#x27;" in dialog("older")
-    assert "for the model" not in dialog("scripted")
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        body("small"),
+        body("${{m:small}}"),
+        body("${{m}}", bindings={"m": {"constant": "small"}}),
+        body("sm${{m}}", bindings={"m": {"constant": "all"}}),
+        body("${{country}}"),
+        body("small", path="/chat/completions"),
+        {"multipart": {"model": "small"}},
+        {"jsonata": '{"model": "small", "messages": []}'},
+        {"jsonata": '{"model": $data.country, "messages": []}'},
+        {"jsonata": '$merge([{"messages": []}, {"model": "small"}])'},
+        {"jsonata": '$data.country ? {"model": "small"} : {"messages": []}'},
+    ],
+)
+def test_two_targets_are_never_scored_on_one_model(make_suite, parts):
+    targets = [target("chat") | {"model": model} for model in ("small", "large")]
+
+    (problem,) = check_suite(make_suite(targets=targets, requests=[parts]))
+
+    assert problem.code == MISFIT
+    assert "`model` out" in problem.message
+
+
+@pytest.mark.parametrize("model", ["scripted", "${{m:scripted}}", "${{m|string:}}", "${{country}}"])
+def test_a_body_may_name_the_targets_model_or_take_the_cases(make_suite, model):
+    assert check_suite(make_suite(requests=[body(model)])) == []
