@@ -44,7 +44,7 @@ class _Breaker:
     def known_failure(self) -> Outcome | None:
         if time.monotonic() >= self._until:
             return None
-        return Outcome(error=self._last.error, fatal=self._last.fatal)
+        return Outcome(error=self._last.error, fatal=self._last.fatal, cause=self._last.cause)
 
     def note(self, outcome: Outcome, cause: str | None) -> None:
         hopeless = cause in HOPELESS_CAUSES and not outcome.values
@@ -108,6 +108,7 @@ class Panel:
         if metric.judge:
             outcome.input_tokens, outcome.output_tokens = usage.input_tokens, usage.output_tokens
             outcome.cost, outcome.fatal = usage.cost, usage.failure == "quota"
+        outcome.cause = usage.failure if outcome.error else None
         breaker.note(outcome, usage.failure)
         return outcome
 

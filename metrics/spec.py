@@ -130,3 +130,5 @@ class Outcome(Struct, omit_defaults=True):
     cost: float | None = 0.0
     # The judge's quota is spent, so no later evaluation can succeed.
     fatal: bool = False
+    # Why a call to the judge, the service or the provider failed, such as `auth`.
+    cause: str | None = None

@@ -28,6 +28,9 @@ class Suite(ProjectOwned):
         max_length=64, blank=True, help_text="A digest of the suite as its file last left it."
     )
 
+    # This object holds all its parts as they stood at one moment, and none is read again.
+    is_pinned = False
+
     class Meta:
         ordering = ["-created_at", "id"]
         constraints = [

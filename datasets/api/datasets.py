@@ -71,7 +71,9 @@ class Datasets(
         datasets = super().get_queryset()
         if self.action == "list":
             return datasets.filter(private=False, archived=False)
-        return datasets.filter(archived=False) if self.action != "export" else datasets
+        if self.action in ("export", "download_file"):  # runs still read an archived one
+            return datasets
+        return datasets.filter(archived=False)
 
     def get_serializer_class(self) -> Any:
         return shapes.NewDatasetSerializer if self.action == "create" else shapes.DatasetSerializer

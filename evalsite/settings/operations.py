@@ -40,5 +40,8 @@ LOGGING = {
 }
 
 # Each name in a readiness reply, and the function that gives its value.
-READINESS_REPORTS = {"workers": "runs.operations.status.live_workers"}
+READINESS_REPORTS = {
+    "workers": "runs.operations.status.live_workers",
+    "stuck_processes": "runs.operations.status.stuck_processes",
+}
 RETENTION_DAYS = int(_days)

@@ -71,7 +71,7 @@ class Target(ProjectOwned):
         return bool(self.encrypted_credential)
 
     def freeze(self) -> FrozenTarget:
-        return FrozenTarget(str(self.pk), self.name, self.spec, str(self.project_id))
+        return FrozenTarget(str(self.pk), self.name, self.spec, str(self.project_id), self.folder)
 
 
 class VariableGrant(models.Model):

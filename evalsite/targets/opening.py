@@ -44,20 +44,24 @@ def check_credential(spec: TargetSpec, credential: str | None) -> list[Problem]:
     return [Problem(message, ("api_key",))]
 
 
-def open_endpoint(frozen: FrozenTarget, *, caller_token: str | None = None) -> Endpoint:
+def open_endpoint(
+    frozen: FrozenTarget, *, caller_token: str | None = None, local: bool = False
+) -> Endpoint:
     """The frozen target with today's credential, once today's guards have passed it.
 
     `caller_token` is a signed-in user's own, for a call that they wait for. It replaces the
-    credential only where the operator has allowed that for this target.
+    credential only where the operator has allowed that for this target. `local` is for the
+    operator, who may start a command that the stored target no longer has.
     """
     spec = frozen.spec
     endpoint = Endpoint.from_spec(spec)
     target = Target.objects.select_related("project").filter(pk=frozen.id).first()
     if spec.command:
-        if target is None or not target.folder or not spec.has_command_of(target.spec):
+        kept_in = target.folder if target and spec.has_command_of(target.spec) else ""
+        if not kept_in and not (local and frozen.folder):
             raise _unusable(frozen, "its command has changed or was removed since the run began.")
         variables = {name: _variable(frozen, name) for name in spec.env}
-        return replace(endpoint, environment=variables, folder=target.folder)
+        return replace(endpoint, environment=variables, folder=frozen.folder or kept_in)
     is_same_place = target is not None and is_same_address(target.url, spec.url)
     if caller_token and target and target.forward_token and is_same_place:
         return endpoint.as_caller(caller_token)

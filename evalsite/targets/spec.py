@@ -82,3 +82,4 @@ class FrozenTarget(Struct):
     name: str
     spec: TargetSpec
     project_id: str = ""
+    folder: str = ""  # where its command starts

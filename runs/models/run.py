@@ -81,10 +81,19 @@ class Run(ProjectOwned):
     )
     stop_reason = models.CharField(max_length=16, choices=StopReason, blank=True)
     stop_message = models.TextField(blank=True)
+    standing_stop = models.JSONField(
+        null=True,
+        blank=True,
+        help_text="The reason and message that it ends with again, as only a part was asked for.",
+    )
     started_at = models.DateTimeField(null=True, blank=True)
     going_since = models.DateTimeField(null=True, blank=True, help_text="The last start or resume.")
     trials_before = models.PositiveIntegerField(default=0, help_text="Finished by then.")
     finished_at = models.DateTimeField(null=True, blank=True)
+    worked_until = models.DateTimeField(null=True, blank=True, help_text="Its last sign of work.")
+    stood_still = models.DurationField(
+        default=timedelta, help_text="The time since its start in which nobody worked on it."
+    )
 
     cases_selected = models.PositiveIntegerField(default=0)
     cases_invalid = models.PositiveIntegerField(default=0)
@@ -127,9 +136,12 @@ class Run(ProjectOwned):
 
     @property
     def duration(self) -> timedelta | None:
+        """Without the time that it stood stopped."""
         if self.started_at is None:
             return None
-        return (self.finished_at or timezone.now()) - self.started_at
+        waits_since = self.worked_until if self.status == self.Status.PENDING else None
+        end = self.finished_at or waits_since or timezone.now()
+        return max(timedelta(), end - self.started_at - self.stood_still)
 
     @property
     def trials_per_case(self) -> int:

@@ -15,6 +15,9 @@ class Worker(models.Model):
     lanes = models.PositiveIntegerField()
     started_at = models.DateTimeField(auto_now_add=True)
     expires = models.FloatField()
+    stuck = models.PositiveIntegerField(
+        default=0, help_text="Its processes that are stuck, or were lately ended for that."
+    )
 
     def __str__(self) -> str:
         return self.host
@@ -47,6 +50,9 @@ class Slice(models.Model):
     stage = models.PositiveSmallIntegerField(choices=Stage, default=Stage.PLAY)
     # No constraint, so that a run's slices are deleted in one statement.
     lease_id = models.UUIDField(null=True, blank=True, db_index=True)
+    only = OrderedJSONField(
+        null=True, blank=True, help_text="The numbers of the trials to do, if not all are wanted."
+    )
 
     # To find a trial that kills the process that takes it.
     crashes = models.PositiveIntegerField(default=0)

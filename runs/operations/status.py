@@ -10,6 +10,12 @@ def live_workers() -> int:
     return Worker.objects.filter(expires__gte=clock()).count()
 
 
+def stuck_processes() -> int | None:
+    """None when all is well, so that the health route names it only when it matters."""
+    workers = Worker.objects.filter(expires__gte=clock())
+    return workers.aggregate(stuck=Sum("stuck"))["stuck"] or None
+
+
 def active_runs() -> dict[str, int]:
     counts = dict(_for_workers().order_by().values_list("status").annotate(count=Count("id")))
     return {status.value: counts.get(status, 0) for status in Run.ACTIVE}

@@ -59,7 +59,8 @@ class OpenedUploadSerializer(UploadSerializer):
         return __version__
 
     def get_suite(self, run: Run) -> dict[str, Any]:
-        return msgspec.to_builtins(msgspec.structs.replace(run.frozen, metrics=[]))
+        targets = [msgspec.structs.replace(each, folder="") for each in run.frozen.targets]
+        return msgspec.to_builtins(msgspec.structs.replace(run.frozen, metrics=[], targets=targets))
 
 
 class UploadCaseSerializer(Serializer):

@@ -170,7 +170,10 @@ def discard(parts: Iterable[Target | Dataset], *, actor: str) -> None:
 def delete_suite(suite: Suite, *, actor: str) -> None:
     """Its runs and its private cases go with it. A public dataset stays."""
     lock(suite)
-    parts = private_parts(suite)
+    played = Dataset.objects.filter(
+        private=True, archived=True, pk__in=suite.runs.values("dataset")
+    )
+    parts = [*private_parts(suite), *played]
     audit.record(actor, "delete", suite)
     Suite.objects.filter(pk=suite.pk).delete()
     discard(parts, actor=actor)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from django.db import transaction
+from django.db.models import prefetch_related_objects
+
 from datasets.filters import check_filter
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.models import Target
@@ -16,6 +19,7 @@ from suites.checks.syntax import check_syntax
 from suites.metric_inputs import fields_read_by
 from suites.models import Suite
 from suites.requests import compile_chain
+from suites.services.catalogue import lock
 from suites.snapshot import Snapshot
 from suites.spec import MAX_REQUESTS, Definition, column_origins
 
@@ -49,13 +53,32 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
     return list(dict.fromkeys(problems))
 
 
+def pin(suite: Suite) -> Suite:
+    """Keep this object's parts as they are, whatever others store later. Call it under the lock
+    that the suite was saved or read with."""
+    prefetch_related_objects([suite], "target_links", "dataset", "judge", "embeddings")
+    suite.is_pinned = True
+    return suite
+
+
+def pinned(suite: Suite) -> Suite:
+    """The suite at one moment: read in steps, it could mix two files that share its name."""
+    if suite.is_pinned:
+        return suite
+    with transaction.atomic():
+        present = Suite(pk=suite.pk, name=suite.name)
+        lock(present)
+        present._state.adding = False
+        return pin(present)
+
+
 def freeze(
     suite: Suite, *, targets: list[Target] | None = None, extra_metrics: Sequence[MetricSpec] = ()
 ) -> Snapshot:
     """`targets` replace the suite's own, and `extra_metrics` are applied besides its own."""
     spec, targets = suite.spec, targets or suite.targets
     spec.metrics += [metric for metric in extra_metrics if metric not in spec.metrics]
-    if suite.dataset:
+    if suite.dataset and not suite.is_pinned:
         suite.dataset.refresh_from_db()
     if problems := _check(suite, spec, targets) + repeated_targets(targets):
         raise InvalidInput(*problems)

@@ -62,7 +62,7 @@ class Linker:
         suite.agents.set(filter(None, agents))
         existing, suite.dataset = suite.dataset, None
         with self._at("cases" if spec.dataset is None else "dataset"):
-            suite.dataset = self._dataset(spec, existing)
+            suite.dataset = self.link_cases(spec, existing)
 
     def _targets(self, spec: SuiteSpec) -> list[Target]:
         written: dict[Path, str | TargetSpec] = {
@@ -111,7 +111,7 @@ class Linker:
             return target
         return None
 
-    def _dataset(self, spec: SuiteSpec, existing: Dataset | None) -> Dataset | None:
+    def link_cases(self, spec: SuiteSpec, existing: Dataset | None) -> Dataset | None:
         project, name, actor = self._suite.project, self._suite.name, self._actor
         file = self._file(spec.dataset) if spec.dataset else None
         self._check_options(spec, has_file=file is not None)

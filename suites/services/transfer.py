@@ -22,6 +22,7 @@ from evalsite.jsontext import as_text, is_one_line, to_json
 from suites.documents.source import MAX_FILE_BYTES, parse_source
 from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
+from suites.services.copies import copy_source
 from suites.services.exporting import suite_document
 from suites.services.saving import follow_source, save_source
 
@@ -74,13 +75,16 @@ def upload_suite(
     cases: Any = None,
     overwrite: bool = False,
     follow: bool = False,
+    as_copy: bool = False,
     actor: str,
 ) -> tuple[Suite, list[str]]:
     """`cases` is an uploaded dataset file, which stands for the one that the suite names."""
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
     document = source.document if isinstance(source.document, dict) else {}
     name = source.spellings.get(("name",)) or as_text(document.get("name"))
-    if follow:
+    if as_copy:
+        save = partial(copy_source, project, source, actor=actor)
+    elif follow:
         save = partial(follow_source, project, source, actor=actor, overwrite=overwrite)
     else:
         existing = None

@@ -45,4 +45,5 @@ class Readiness(Liveness):
 
 def _reports() -> dict[str, Any]:
     """Each asks the database. Having no worker is no reason to take the pages out of service."""
-    return {name: import_string(path)() for name, path in settings.READINESS_REPORTS.items()}
+    reports = {name: import_string(path)() for name, path in settings.READINESS_REPORTS.items()}
+    return {name: report for name, report in reports.items() if report is not None}
