@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from datasets import services
 from datasets.models import Case, Dataset, DatasetVersion
 from evalsite.errors import EvalsiteError
-from evalsite.web.admin import ReadOnlyAdmin
+from evalsite.web.admin import ReadOnlyAdmin, caller_of
 
 
 @admin.register(Dataset)
@@ -28,7 +28,7 @@ class DatasetAdmin(ReadOnlyAdmin):
         before = archived.count()
         try:
             for dataset in archived.all():
-                services.delete_dataset(dataset, actor=request.user.get_username())
+                services.delete_dataset(dataset, actor=caller_of(request).actor)
         except EvalsiteError as error:
             messages.error(request, str(error))
         messages.success(request, f"Purged {before - archived.count()} of {before}.")

@@ -9,8 +9,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html_join
 
+from evalsite.accounts.scope import Caller
 from evalsite.errors import EvalsiteError
-from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin
+from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin, caller_of, delete_plainly
 from runs import services
 from runs.listing import id_starts_with
 from runs.models import (
@@ -26,8 +27,7 @@ from runs.models import (
     Trial,
     Worker,
 )
-from runs.services.configs import stop_schedule
-from runs.services.schedules import keep_schedule
+from runs.services.configs import delete_config, stop_schedule
 
 
 def _links(parent: Model, field: str, *models: type[Model]) -> str:
@@ -43,12 +43,8 @@ def _links(parent: Model, field: str, *models: type[Model]) -> str:
     return format_html_join(", ", '<a href="{}?{}={}">{}</a>', lists)
 
 
-class _RemovableAdmin(ReadOnlyAdmin):
-    has_delete_permission = ModelAdmin.has_delete_permission
-
-
 @admin.register(Run)
-class RunAdmin(_RemovableAdmin):
+class RunAdmin(ModelAdmin):
     list_display = [
         "name",
         "short_id",
@@ -84,6 +80,9 @@ class RunAdmin(_RemovableAdmin):
     def rows(self, run: Run) -> str:
         return _links(run, "run", Trial, Slice, Lease)
 
+    def remove(self, run: Run, caller: Caller) -> None:
+        services.delete_run(run, actor=caller.actor)
+
     def has_steer_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("runs.change_run")
 
@@ -104,7 +103,7 @@ class RunAdmin(_RemovableAdmin):
     ) -> None:
         for run in runs:
             try:
-                run = service(run, actor=request.user.get_username())
+                run = service(run, actor=caller_of(request).actor)
             except EvalsiteError as error:
                 self.message_user(request, str(error), messages.WARNING)
             else:
@@ -112,7 +111,7 @@ class RunAdmin(_RemovableAdmin):
 
 
 @admin.register(RunConfig)
-class RunConfigAdmin(_RemovableAdmin):
+class RunConfigAdmin(ModelAdmin):
     """The project's pages edit them, where agents and evaluators are checked against the suite."""
 
     list_display = ["name", "project", "suite", "schedule", "last_due_at", "schedule_error"]
@@ -128,16 +127,11 @@ class RunConfigAdmin(_RemovableAdmin):
     @admin.action(description="Remove the schedules of selected ones", permissions=["steer"])
     def unschedule(self, request: HttpRequest, configs: QuerySet[RunConfig]) -> None:
         for config in configs:
-            stop_schedule(config, actor=request.user.get_username())
+            stop_schedule(config, actor=caller_of(request).actor)
         self.message_user(request, "They now run only when started.")
 
-    def delete_model(self, request: HttpRequest, obj: RunConfig) -> None:
-        self.delete_queryset(request, RunConfig.objects.filter(pk=obj.pk))
-
-    def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
-        for config in queryset:
-            keep_schedule(config.pk, "")
-        queryset.delete()
+    def remove(self, config: RunConfig, caller: Caller) -> None:
+        delete_config(config, actor=caller.actor)
 
 
 class _LargeTableAdmin(ReadOnlyAdmin):
@@ -192,10 +186,11 @@ class SliceAdmin(_LargeTableAdmin):
 
 
 @admin.register(CachedReply)
-class CachedReplyAdmin(_RemovableAdmin, _LargeTableAdmin):
+class CachedReplyAdmin(ModelAdmin, _LargeTableAdmin):
     list_display = ["key", "project", "created_at"]
     list_select_related = ["project"]
     heavy = ("reply",)
+    remove = staticmethod(delete_plainly)
 
 
 @admin.register(Worker)

@@ -1,11 +1,11 @@
 from typing import Any
 
 from django.contrib import admin
-from django.http import HttpRequest
 
+from evalsite.accounts.scope import Caller
 from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin
 from suites.models import Suite, SuiteTarget
-from suites.services import delete_suite
+from suites.services import delete_suite, update_suite
 
 
 @admin.register(Suite)
@@ -20,16 +20,13 @@ class SuiteAdmin(ModelAdmin):
         *("project", "definition", "dataset", "judge", "embeddings", "agents"),
         *("source_file", "file_state", "created_by", "created_at", "updated_at"),
     ]
+    fields = ["name", "description", *readonly_fields]
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+    def update(self, suite: Suite, changes: dict[str, Any], caller: Caller) -> None:
+        update_suite(suite, **changes, actor=caller.actor)
 
-    def delete_model(self, request: HttpRequest, obj: Suite) -> None:
-        delete_suite(obj, actor=request.user.get_username())
-
-    def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
-        for suite in queryset:
-            self.delete_model(request, suite)
+    def remove(self, suite: Suite, caller: Caller) -> None:
+        delete_suite(suite, actor=caller.actor)
 
 
 @admin.register(SuiteTarget)

@@ -127,6 +127,11 @@ class Keys(ReadCreateDelete):
     ordering_fields = ["name", "created_at", "expires_at", "last_used_at"]
     ordering = ["-created_at"]
 
+    def check_role(self) -> None:
+        # A viewer may revoke their own keys. A viewer's key, which only reads, just itself.
+        if self.action != "destroy" or self.caller.key not in (None, self.get_object()):
+            super().check_role()
+
     def get_queryset(self) -> QuerySet[ApiKey]:
         rows = super().get_queryset()
         describing = getattr(self, "swagger_fake_view", False)

@@ -5,11 +5,11 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from evalsite.accounts import audit
-from evalsite.accounts.models import ApiKey, Project, Role
+from evalsite.accounts.models import ApiKey, Membership, Project, Role
 from evalsite.accounts.scope import Caller, Scope
 from evalsite.errors import Conflict, Forbidden, InvalidInput, Problem
 from evalsite.storage import unless_busy
@@ -72,7 +72,13 @@ def visible_keys(caller: Caller) -> QuerySet[ApiKey]:
     """The caller's own keys, and all those of the projects that they own."""
     owned = [project for project in caller.projects if caller.holds(Role.OWNER, project)]
     keys = caller.all(ApiKey).filter(Q(user=caller.user) | Q(project__in=owned))
-    return keys.select_related("user", "project")
+    return for_listing(keys)
+
+
+def for_listing(keys: QuerySet[ApiKey]) -> QuerySet[ApiKey]:
+    member = Membership.objects.filter(project=OuterRef("project"), user=OuterRef("user"))
+    held = {"member_role": Subquery(member.values("role"))}
+    return keys.select_related("user", "project").annotate(**held)
 
 
 def revoke_key(key: ApiKey, *, actor: str) -> None:

@@ -1,4 +1,5 @@
 import uuid
+from functools import cached_property
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
@@ -87,15 +88,37 @@ class ApiKey(ProjectOwned):
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        if self.expires_at and self.expires_at <= timezone.now():
+            return "expired"
+        return "active" if self.user.is_active else "disabled"
+
+    @cached_property
+    def member_role(self) -> str | None:
+        """Its user's role today. Lists annotate this, to save a query for each key."""
+        members = Membership.objects.filter(project=self.project_id, user=self.user_id)
+        return members.values_list("role", flat=True).first()
+
+    @property
+    def effective_role(self) -> str | None:
+        """What it may do today. None once its user has left the project."""
+        held = Role.OWNER if self.user.is_superuser else self.member_role
+        if held is None:
+            return None
+        return self.role if Role(held).covers(Role(self.role)) else held
 
 
 class SignInLink(models.Model):
-    """A link that signs its user in once."""
+    """A link that signs its user in once. It then stays, expired, until they set a password."""
+
+    class Kind(models.TextChoices):
+        INVITATION = "invitation", "Invitation by an owner"
+        RESET = "reset", "Made by an operator"
+        FIRST = "first", "Printed by `evalsite serve`"
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField()
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.RESET)
 
     def __str__(self) -> str:
         return f"Link for {self.user}"
@@ -112,7 +135,7 @@ class AuditEntry(models.Model):
     )
     object_type = models.CharField(max_length=100)
     object_id = models.CharField(max_length=64, db_index=True)
-    object_name = models.CharField(max_length=255)
+    object_name = models.CharField(max_length=255, db_index=True)
     details = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
 
     class Meta:

@@ -26,6 +26,10 @@ ALGORITHMS = [
     *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
     "EdDSA",
 ]
+ACCESS_TOKEN_TYPES = ("at+jwt", "application/at+jwt")  # RFC 9068
+ID_TOKEN_CLAIMS = {"nonce", "at_hash", "c_hash", "s_hash", "events"}
+# The last two are in Entra ID's tokens for applications, which have no scope.
+ACCESS_TOKEN_CLAIMS = {"scope", "scp", "client_id", "azpacr", "appidacr"}
 CLOCK_SKEW_S = 30
 TIMEOUT_S = 10
 
@@ -62,7 +66,12 @@ def verify(token: str) -> tuple[Provider, Claims]:
         provider = next((each for each in accepted if each.issuer == issuer), None)
         if provider is None:
             raise NotSignedIn("This token's issuer isn't one that this server trusts.")
-        return provider, _verified_claims(token, provider)
+        claims = _verified_claims(token, provider)
+        if not _is_access_token(jwt.get_unverified_header(token), claims, provider):
+            raise NotSignedIn(
+                "This token isn't marked as an access token. An ID token can't be used here."
+            )
+        return provider, claims
     except jwt.PyJWKClientConnectionError as error:
         raise _unreachable(str(issuer), error) from error
     except (jwt.PyJWTError, RecursionError) as error:
@@ -82,6 +91,22 @@ def _verified_claims(token: str, provider: Provider) -> Claims:
         leeway=CLOCK_SKEW_S,
         options={"require": ["exp", "sub"]},
     )
+
+
+def _is_access_token(header: Claims, claims: Claims, provider: Provider) -> bool:
+    """An ID token tells a client who signed in. It is handed around, and permits nothing."""
+    if str(header.get("typ", "")).lower() in ACCESS_TOKEN_TYPES:
+        return True
+    if "token_use" in claims:  # Cognito
+        return claims["token_use"] == "access"
+    kind = str(claims.get("typ", "")).lower()  # Keycloak
+    if kind == "bearer":
+        return True
+    if kind in ("id", "refresh", "offline", "logout") or ID_TOKEN_CLAIMS & claims.keys():
+        return False
+    # An ID token need have no mark at all, but it is always addressed to the client.
+    audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
+    return provider.client_id not in audiences or bool(ACCESS_TOKEN_CLAIMS & claims.keys())
 
 
 def grants_for(provider: Provider, *sources: Claims) -> dict[str, Role]:

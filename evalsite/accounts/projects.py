@@ -6,8 +6,8 @@ from django.db import IntegrityError, transaction
 from django.db.models import Model, ProtectedError
 
 from evalsite.accounts import audit
-from evalsite.accounts.members import ensure_member
-from evalsite.accounts.models import Project, Role, validate_project_name
+from evalsite.accounts.members import ensure_member, withdraw_invitation
+from evalsite.accounts.models import Membership, Project, Role, validate_project_name
 from evalsite.errors import Conflict, InvalidInput, Problem
 
 DEFAULT_PROJECT = "default"
@@ -48,6 +48,8 @@ def delete_project(project: Project, *, actor: str) -> None:
     """Delete it with all that it holds. Its audit log stays, for operators."""
     _keep_default(project, "deleted")
     audit.record(actor, "delete", project)
+    for member in Membership.objects.filter(project=project).select_related("user"):
+        withdraw_invitation(member.user)
     _delete_with_dependants(project)
 
 

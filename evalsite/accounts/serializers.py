@@ -20,16 +20,19 @@ class ProjectSerializer(ModelSerializer):
 
 class MemberSerializer(OwnedSerializer):
     user = serializers.CharField(max_length=150, read_only=True)
+    active = serializers.BooleanField(
+        source="user.is_active", read_only=True, help_text="False if the user is disabled."
+    )
 
     class Meta:
         model = Membership
-        fields = [*OWNED_FIELDS, "user", "role"]
+        fields = [*OWNED_FIELDS, "user", "role", "active"]
 
 
 class NewMemberSerializer(MemberSerializer):
     user = serializers.CharField(max_length=150, help_text="A user name, known or new.")
     sign_in_link = serializers.CharField(
-        read_only=True, allow_null=True, help_text="For a new user. It works once."
+        read_only=True, allow_null=True, help_text="For a newcomer. It works once."
     )
 
     class Meta(MemberSerializer.Meta):
@@ -38,11 +41,17 @@ class NewMemberSerializer(MemberSerializer):
 
 class KeySerializer(OwnedSerializer):
     user = serializers.CharField(read_only=True)
-    status = serializers.ChoiceField(["active", "expired", "revoked"], read_only=True)
+    status = serializers.ChoiceField(["active", "expired", "revoked", "disabled"], read_only=True)
+    effective_role = serializers.ChoiceField(
+        Role.choices,
+        read_only=True,
+        allow_null=True,
+        help_text="The lower of its own role and the one that its user has today.",
+    )
 
     class Meta:
         model = ApiKey
-        read_only_fields = ["prefix", "revoked_at", "last_used_at"]
+        read_only_fields = ["effective_role", "prefix", "revoked_at", "last_used_at"]
         fields = [*OWNED_FIELDS, "name", "user", "role", "status", "expires_at", *read_only_fields]
 
 

@@ -25,6 +25,7 @@ class MemberFilter(django_filters.FilterSet):
 class MemberGrid(Grid):
     user = columns.Column("Member", accessor="user__username", css="name")
     role = RoleColumn()
+    status = columns.Column(accessor="user__is_active", verbose_name="Status")
     last_login = columns.TimeColumn("Last signed in", accessor="user__last_login")
     created_by = columns.Column("Added by", css="muted")
     created_at = columns.TimeColumn("Added")
@@ -47,6 +48,11 @@ class MemberGrid(Grid):
             record.user.username,
             "you" if record.user == self.scope.caller.user else record.user.get_full_name(),
         )
+
+    def render_status(self, record: Membership) -> str:
+        if not record.user.is_active:
+            return markup.badge("Disabled", "warn", "ban")
+        return markup.status_badge("active")
 
     def empty_actions(self) -> Iterator[Action]:
         yield Action("Add a member", self.scope.url("member-add"), icon="plus", opens="dialog")
@@ -85,6 +91,13 @@ class KeyGrid(Grid):
         icon="key-round",
     )
 
+    def render_role(self, record: ApiKey) -> str:
+        made, held = Role(record.role), Role(record.effective_role or record.role)
+        badge = markup.badge(held.label, "accent" if held == Role.OWNER else "neutral")
+        if held == made:
+            return badge
+        return format_html('{} <span class="muted small">made as {}</span>', badge, made.value)
+
     def render_start(self, value: str) -> str:
         return f"{value}…"
 
@@ -92,7 +105,7 @@ class KeyGrid(Grid):
         yield Action("Create a key", self.scope.url("key-create"), icon="plus", opens="dialog")
 
     def row_actions(self, record: ApiKey) -> Iterator[Action]:
-        if record.status == "active":
+        if record.status in ("active", "disabled"):
             yield self._revoke(record.name, self.scope.url("key-revoke", record.pk))
 
     def bulk_actions(self) -> Iterator[Action]:

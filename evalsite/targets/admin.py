@@ -2,11 +2,13 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest
 
+from evalsite.accounts.scope import Caller
 from evalsite.targets.addresses import address_problem, normal_address
+from evalsite.targets.grants import grant_variable
 from evalsite.targets.models import Target, VariableGrant
-from evalsite.web.admin import ModelAdmin
+from evalsite.targets.services import delete_target, refuse_private
+from evalsite.web.admin import ModelAdmin, delete_plainly, save_plainly
 
 
 @admin.register(Target)
@@ -19,13 +21,15 @@ class TargetAdmin(ModelAdmin):
     search_fields = ["name", "url", "model"]
     readonly_fields = ["name", "project", "url", "definition", "private", "has_key", "created_by"]
     fields = [*readonly_fields, "forward_token"]
+    update = staticmethod(save_plainly)
 
     @admin.display(boolean=True)
     def has_key(self, target: Target) -> bool:
         return target.has_credential
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+    def remove(self, target: Target, caller: Caller) -> None:
+        refuse_private(target)
+        delete_target(target, actor=caller.actor)
 
 
 class VariableGrantForm(forms.ModelForm):
@@ -42,7 +46,8 @@ class VariableGrantAdmin(ModelAdmin):
     list_display = ["variable", "address", "project", "created_by", "created_at"]
     list_select_related = ["project"]
     search_fields = ["variable", "address"]
+    remove = staticmethod(delete_plainly)
 
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.created_by = request.user.get_username()
-        super().save_model(request, obj, form, change)
+    def create(self, values: dict[str, Any], caller: Caller) -> VariableGrant:
+        grant_variable(values["project"], values["variable"], values["address"], actor=caller.actor)
+        return VariableGrant.objects.filter(**values).earliest("pk")

@@ -1,25 +1,27 @@
+from typing import Any
+
 from django.contrib import admin
-from django.http import HttpRequest
 
-from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin
+from evalsite.accounts.scope import Caller
+from evalsite.web.admin import ModelAdmin, ReadOnlyAdmin, delete_plainly
 from runs.review.models import Label, ReviewItem, ReviewQueue
-
-
-class _DrawnOrGiven(ModelAdmin):
-    """Queues and labels come from a run's answers, so none can be typed in here."""
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+from runs.review.queues import delete_queue, update_queue
 
 
 @admin.register(ReviewQueue)
-class ReviewQueueAdmin(_DrawnOrGiven):
+class ReviewQueueAdmin(ModelAdmin):
     list_display = ["output", "run", "project", "size", "created_by", "created_at"]
     list_select_related = ["run", "project"]
     search_fields = ["output", "run__name"]
     readonly_fields = [
         *("project", "run", "target", "output", "size", "seed", "pass_mark", "created_by"),
     ]
+
+    def update(self, queue: ReviewQueue, changes: dict[str, Any], caller: Caller) -> None:
+        update_queue(queue, **changes, actor=caller.actor)
+
+    def remove(self, queue: ReviewQueue, caller: Caller) -> None:
+        delete_queue(queue, actor=caller.actor)
 
 
 @admin.register(ReviewItem)
@@ -29,11 +31,11 @@ class ReviewItemAdmin(ReadOnlyAdmin):
 
 
 @admin.register(Label)
-class LabelAdmin(_DrawnOrGiven):
+class LabelAdmin(ModelAdmin):
+    """Only its reviewer changes a label, since it bears their name."""
+
     list_display = ["case_name", "output", "verdict", "reviewer", "source", "project", "updated_at"]
     list_filter = ["verdict", "source"]
     list_select_related = ["project"]
     search_fields = ["case_name", "reviewer", "comment"]
-    readonly_fields = [
-        *("project", "answer_id", "case_name", "output", "reviewer", "judge_version", "created_by"),
-    ]
+    remove = staticmethod(delete_plainly)

@@ -45,6 +45,22 @@ def test_a_key_reaches_one_project_and_no_more_than_its_user_does_today(web, mem
     assert roles_of(secret) == {"default": "viewer"}
 
 
+def test_a_demoted_editor_sees_what_their_keys_can_do_and_revokes_them(web):
+    first, second, third = (new_key(web).json() for _ in range(3))
+    Membership.objects.update(role="viewer")
+
+    shown = web.get("/p/default/keys/").text
+    assert "made as editor" in shown and "Editor" not in shown and "Revoke" in shown
+    assert web.get(f"/api/v1/keys/{first['id']}").json()["effective_role"] == "viewer"
+    holder = Client(headers={"Api-Key": third["key"]})
+    assert holder.delete(f"/api/v1/keys/{first['id']}").status_code == 403
+    web.post(f"/p/default/keys/{first['id']}/revoke/")
+    web.delete(f"/api/v1/keys/{second['id']}")
+    holder.delete(f"/api/v1/keys/{third['id']}")
+
+    assert [key.status for key in ApiKey.objects.all()] == ["revoked"] * 3
+
+
 def test_nobody_gives_a_key_more_than_they_have(web, api):
     assert new_key(web, role="owner").status_code == 403
     assert api.post("/api/v1/keys", {"name": "child", "role": "viewer"}).status_code == 403

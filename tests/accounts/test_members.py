@@ -1,11 +1,15 @@
 import io
+from importlib import import_module
 
 import pytest
+from django.apps import apps
+from django.contrib.auth.models import User
 from django.test import Client
 
 from datasets.files import FileStore
 from datasets.services import add_file
-from evalsite.accounts.models import AuditEntry, Membership, Project
+from evalsite.accounts import audit, keys, members, projects, users
+from evalsite.accounts.models import ApiKey, AuditEntry, Membership, Project, SignInLink
 from runs.models import Run
 from suites.models import Suite
 
@@ -20,7 +24,7 @@ def owner(api_as):
 def test_a_new_member_gets_a_link_and_then_the_role(owner, client):
     added = owner.post(MEMBERS, {"user": "kim@example.com", "role": "viewer"}).json()
 
-    assert client.get(added["sign_in_link"])["Location"] == "/account/"
+    assert client.post(added["sign_in_link"])["Location"] == "/account/"
     assert client.get("/p/default/targets/new/").status_code == 403
     owner.patch(f"{MEMBERS}/{added['id']}", {"role": "editor"})
     assert client.get("/p/default/targets/new/").status_code == 200
@@ -43,7 +47,99 @@ def test_an_unused_invitation_can_be_renewed(owner, web_as, client):
     link = web_as("owner").post(f"/p/default/members/{added['id']}/link/").context["link"]
 
     assert Client().get(added["sign_in_link"])["Location"] == "/sign-in/"
-    assert client.get(link)["Location"] == "/account/"
+    assert client.post(link)["Location"] == "/account/"
+
+
+def test_a_preview_spends_no_invitation_and_the_button_works_once(owner):
+    link = owner.post(MEMBERS, {"user": "kim", "role": "viewer"}).json()["sign_in_link"]
+    preview, kim = Client(enforce_csrf_checks=True), Client()
+
+    assert "Accept the invitation" in preview.get(link).text
+    assert preview.post(link).status_code == 403
+
+    assert preview.get("/api/v1/me").status_code == 401
+    assert kim.post(link)["Location"] == "/account/"
+    assert Client().post(link)["Location"] == "/sign-in/"
+
+
+@pytest.mark.parametrize("was_used", [False, True])
+def test_inviting_a_removed_name_again_lets_in_only_the_new_link(owner, was_used):
+    first, stranger = owner.post(MEMBERS, {"user": "kim", "role": "viewer"}).json(), Client()
+    if was_used:
+        stranger.post(first["sign_in_link"])
+    owner.delete(f"{MEMBERS}/{first['id']}")
+    assert Client().post(first["sign_in_link"])["Location"] == "/sign-in/"
+
+    second = owner.post(MEMBERS, {"user": "kim", "role": "editor"}).json()
+
+    stranger.post(first["sign_in_link"])
+    assert stranger.get("/api/v1/me").status_code == 401
+    assert Client().post(second["sign_in_link"])["Location"] == "/account/"
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        lambda user, project: users.set_password(user, "their own password", actor="tests"),
+        lambda user, project: users.make_operator(user, actor="tests"),
+        lambda user, project: members.update_user(user, is_superuser=True, actor="tests"),
+        lambda user, project: members.update_user(user, is_active=False, actor="tests"),
+        lambda user, project: projects.delete_project(project, actor="tests"),
+    ],
+)
+def test_an_invitation_ends(other_project, client, event):
+    member, link = members.invite(other_project, "kim", "viewer", actor="tests")
+
+    event(member.user, other_project)
+
+    assert client.post(link)["Location"] == "/sign-in/"
+
+
+def test_an_owner_gets_no_link_to_an_account_that_an_operator_made(owner):
+    users.create_link(users.create_user("ci", actor="tests"), users.INVITATION_LIFE, actor="tests")
+
+    assert owner.post(MEMBERS, {"user": "ci", "role": "viewer"}).json()["sign_in_link"] is None
+
+
+def test_a_disabled_member_is_shown_so_and_is_no_owner_to_leave_the_project_to(
+    owner, project, web_as
+):
+    kim, _ = members.invite(project, "kim", "owner", actor="tests")
+    keys.create_key(project, kim.user, "viewer", name="kim's", actor="tests")
+
+    members.update_user(kim.user, is_active=False, actor="tests")
+
+    me, them = owner.get(MEMBERS).json()["results"]
+    assert (me["active"], them["active"]) == (True, False)
+    assert owner.get("/api/v1/keys").json()["results"][0]["status"] == "disabled"
+    for page in ("members", "keys"):
+        assert web_as("owner").get(f"/p/default/{page}/").text.count("Disabled") == 1
+    assert owner.delete(f"{MEMBERS}/{me['id']}").status_code == 409
+
+
+def test_the_upgrade_keeps_open_invitations_and_ends_what_a_removal_left(project):
+    upgrade = import_module("evalsite.accounts.migrations.0002_link_kinds")
+    names = ("waiting", "removed", "added-again", "promoted")
+    invited = {name: members.invite(project, name, "viewer", actor="tests") for name in names}
+    for name, (member, _) in invited.items():
+        keys.create_key(project, member.user, "viewer", name=name, actor="tests")
+    # As the first release did these things.
+    SignInLink.objects.update(kind="reset")
+    for name in ("removed", "added-again"):
+        audit.record("tests", "delete", invited[name][0])
+        invited[name][0].delete()
+    members.ensure_member(project, users.find_user("added-again"), "viewer", actor="tests")
+    User.objects.filter(username="promoted").update(is_superuser=True)
+    audit.record("tests", "update", users.find_user("promoted"))
+
+    upgrade.sort_links(apps, None)
+    upgrade.revoke_keys_of_former_members(apps, None)
+
+    works = [name for name, (_, link) in invited.items() if Client().get(link).status_code == 200]
+    assert works == ["waiting"]
+    assert members.can_invite_again(Membership.objects.get(user__username="added-again"))
+    revoked = ApiKey.objects.exclude(revoked_at=None).values_list("name", flat=True)
+    assert sorted(revoked) == ["added-again", "removed"]
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,23 @@
 """Signing in and bearer tokens, against npm's `oidc-provider` on loopback."""
 
+import base64
+import hashlib
 import json
 import subprocess
 import time
 from pathlib import Path
+from unittest.mock import Mock
+from urllib.parse import urlencode
 
 import httpx
 import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from rest_framework.test import APIClient
 
-from evalsite.accounts import session_tokens
+from evalsite.accounts import oidc, session_tokens
 from evalsite.accounts.config import Provider, read_providers
 from evalsite.errors import InvalidInput
 from evalsite.targets.models import Target
@@ -64,7 +69,10 @@ def bearing(token):
 
 def callback_for(client, person, query=""):
     """Go to the provider as a browser would, and give the address that it sends us back to."""
-    url = client.get(f"/sign-in/oidc/company/{query}")["Location"]
+    return follow_provider(client.get(f"/sign-in/oidc/company/{query}")["Location"], person)
+
+
+def follow_provider(url, person):
     with httpx.Client() as browser:
         while not url.startswith(CALLBACK):
             asked = f"{url}?as={person}" if "/interaction/" in url else url
@@ -165,6 +173,56 @@ def test_bad_tokens_are_refused_with_the_reason(company, issuers):
         assert reason in reply.json()["error"]["message"]
     assert bearing(token_from(company, roles=["sales"])).get("/api/v1/me").status_code == 403
     assert not User.objects.exists()
+
+
+def test_the_id_token_of_a_real_sign_in_opens_no_route(company, client, settings):
+    url = client.get("/sign-in/oidc/company/")["Location"]
+    settings.OIDC_PROVIDERS[0].audience = ["evalsite", "urn:evalsite"]
+    settings.OIDC_PROVIDERS[0].roles = None
+    asked = {"client_id": "evalsite", "response_type": "code", "redirect_uri": CALLBACK}
+    challenge = base64.urlsafe_b64encode(hashlib.sha256(b"v" * 50).digest()).rstrip(b"=").decode()
+    proof = {"code_challenge": challenge, "code_challenge_method": "S256", "scope": "openid"}
+    back = follow_provider(f"{url.partition('?')[0]}?{urlencode(asked | proof)}", "sub-ada")
+    code = {"code": httpx.URL(back).params["code"], "code_verifier": "v" * 50}
+    form = {"grant_type": "authorization_code", "redirect_uri": CALLBACK, **code, **CLIENT}
+    tokens = httpx.post(f"{company}/token", data=form).json()
+
+    refused = bearing(tokens["id_token"]).get("/api/v1/me")
+
+    assert refused.status_code == 401 and "An ID token" in refused.json()["error"]["message"]
+    assert bearing(tokens["access_token"]).get("/api/v1/me").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("typ", "claims", "status"),
+    [
+        ("JWT", {}, 401),
+        ("JWT", {"aud": ["api", "evalsite"]}, 401),
+        ("JWT", {"typ": "ID", "scope": "openid"}, 401),
+        ("JWT", {"typ": "Refresh", "scope": "openid"}, 401),
+        ("JWT", {"token_use": "id"}, 401),
+        ("JWT", {"at_hash": "x", "client_id": "evalsite"}, 401),
+        ("JWT", {"aud": "api", "nonce": "x"}, 401),
+        ("JWT", {"aud": "api"}, 200),
+        ("at+JWT", {}, 200),
+        ("JWT", {"typ": "Bearer", "nonce": "x"}, 200),
+        ("JWT", {"token_use": "access"}, 200),
+        ("JWT", {"scp": "evals"}, 200),
+        ("JWT", {"azpacr": "1"}, 200),
+    ],
+)
+def test_only_an_access_token_is_taken(db, settings, monkeypatch, typ, claims, status):
+    issuer, key = "https://id.example", Ed25519PrivateKey.generate()
+    ours = Provider(id="a", issuer=issuer, client_id="evalsite", audience=["evalsite", "api"])
+    settings.OIDC_PROVIDERS = [ours]
+    key_set = Mock(**{"get_signing_key_from_jwt.return_value.key": key.public_key()})
+    monkeypatch.setattr(oidc, "discover", lambda url: {"jwks_uri": ""})
+    monkeypatch.setattr(oidc, "_key_set", lambda url: key_set)
+    usual = {"iss": issuer, "aud": "evalsite", "sub": "ada", "exp": time.time() + 600}
+
+    token = jwt.encode(usual | claims, key, "EdDSA", {"typ": typ})
+
+    assert bearing(token).get("/api/v1/me").status_code == status
 
 
 def test_a_disabled_user_is_refused_whatever_the_provider_says(company):

@@ -36,7 +36,7 @@ def test_the_first_link_makes_an_operator_with_no_password_and_works_once(projec
     assert who(latecomer) is None
 
 
-def test_first_links_end_once_someone_has_a_password(project, client):
+def test_first_links_end_once_an_operator_has_a_password(project, client):
     older, newer = users.first_link(actor="tests"), users.first_link(actor="tests")
     assert newer.rpartition("/")[2] not in str(SignInLink.objects.values().get())
     client.get(older)
@@ -48,14 +48,22 @@ def test_first_links_end_once_someone_has_a_password(project, client):
     assert (who(client), users.first_link(actor="tests")) == ("admin", None)
 
 
+def test_a_members_password_does_not_lock_the_first_operator_out(editor, client):
+    client.get(users.first_link(actor="tests"))
+
+    assert who(client) == "admin"
+
+
 def test_a_link_expires_and_a_preview_does_not_spend_it(editor, client):
-    client.get(users.create_link(editor, timedelta(seconds=-1), actor="tests"))
+    client.post(users.create_link(editor, timedelta(seconds=-1), actor="tests"))
     assert who(client) is None
     link = users.create_link(editor, timedelta(hours=1), actor="tests")
 
     client.head(link)
     client.get(link)
 
+    assert who(client) is None
+    client.post(link)
     assert who(client) == "editor"
 
 
@@ -64,7 +72,7 @@ def test_signing_in_leads_to_no_other_site(editor, client, elsewhere):
     link = users.create_link(editor, timedelta(hours=1), actor="tests")
     form = {"login": "editor", "password": PASSWORD, "next": elsewhere}
 
-    assert client.get(link, {"next": elsewhere})["Location"] == "/account/"
+    assert client.post(link, query_params={"next": elsewhere})["Location"] == "/account/"
     assert Client().post("/sign-in/", form)["Location"] == "/"
 
 

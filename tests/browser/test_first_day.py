@@ -41,6 +41,7 @@ def test_the_first_sign_in_and_adding_a_member(anonymous_page, project, chromium
 
     with watched_page(chromium, live_server.url) as theirs:
         theirs.goto(link)
+        theirs.get_by_role("button", name="Accept the invitation").click()
         set_password(theirs)
         theirs.get_by_role("link", name="Targets").click()
         expect(theirs.get_by_role("heading", name="Targets", exact=True)).to_be_visible()

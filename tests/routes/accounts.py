@@ -1,7 +1,7 @@
 from django.contrib.auth.models import User
 
 from evalsite.accounts import keys, members
-from tests.routes.rule import ANYONE, EDITOR, OWNER, SIGNED_IN, Rule
+from tests.routes.rule import ANYONE, EDITOR, OWNER, SIGNED_IN, VIEWER, Rule
 
 
 def rules(project):
@@ -22,7 +22,8 @@ def rules(project):
         Rule("api:health api:health-ready api:health-live", read=ANYONE, write=ANYONE),
         Rule("home account project-list api:me", read=SIGNED_IN, write=SIGNED_IN),
         Rule("project-create", read=OWNER, write=OWNER),
-        Rule("project-home member-list key-list key-bulk-revoke api:key-list"),
+        Rule("project-home member-list key-list api:key-list"),
+        Rule("key-bulk-revoke", write=VIEWER),
         Rule("key-create key-revoke api:key-detail", read=EDITOR, pk=key.pk),
         Rule("project-settings project-delete audit-list", read=OWNER, write=OWNER),
         Rule(

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import User
 from django.core.cache import cache
 from django.db import connection
 from django.utils import timezone
@@ -42,7 +43,8 @@ def test_pages_routes_and_commands_read_on_while_another_writes(
         pytest.skip("Only SQLite has one lock for all writers.")
     suite, web = make_echo_suite(2), web_as("owner")
     play(suite)
-    play(suite)
+    done = play(suite)
+    User.objects.filter(username="owner").update(is_superuser=True, is_staff=True)
     killed = create_run(suite, RunOptions(), actor="tests")
     long_ago = timezone.now() - timedelta(hours=1)
     Run.objects.filter(pk=killed.pk).update(local=True, status="running", updated_at=long_ago)
@@ -50,15 +52,18 @@ def test_pages_routes_and_commands_read_on_while_another_writes(
     monkeypatch.setattr(analyses, "WORTH_KEEPING", 0)
     monkeypatch.setattr(summaries, "_WORTH_SHARING", 0)
     monkeypatch.setattr("evalsite.storage.SIDE_WRITE_WAIT_MS", 1)
+    runs = [f"/p/default/runs/{each.pk}/" for each in (done, killed)]
+    starts = [runs[0], "/", *(f"/admin/runs/run/{done.pk}/{end}/" for end in ("change", "delete"))]
 
     with another_writer() as waited:
         replies = dict(crawl_api(api.get))
-        replies |= {url: reply for url, _, reply in crawl_pages(web.get, ["/"])}
+        replies |= {url: reply for url, _, reply in crawl_pages(web.get, starts, per_kind=1)}
+        replies[runs[1]] = web.get(runs[1])
         for command in ("runs", "show latest", "trends echo", "key list", "export latest"):
             evalsite(*command.split())
 
     assert waited == []
-    assert replies[f"/p/default/runs/{killed.pk}/"].status_code == 200
+    assert replies[runs[1]].status_code == 200
     assert replies[f"/api/v1/runs/{killed.pk}/summary"].json()["status"] == "running"
     api.get("/api/v1/runs")  # what was put off is done by the next read
     assert ApiKey.objects.get().last_used_at and not Run.objects.get(pk=killed.pk).is_active

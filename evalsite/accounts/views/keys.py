@@ -8,9 +8,13 @@ from django.views.decorators.cache import never_cache
 
 from evalsite.accounts import keys
 from evalsite.accounts.forms import KeyForm
+from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Scope
 from evalsite.accounts.tables import KeyGrid
-from evalsite.web.pages import PageRequest, absolute_url, action, back, edit_page, page
+from evalsite.web.pages import PageRequest, absolute_url, back, edit_page, guarded, page
+
+# A viewer sees only their own keys, and may have made them while an editor.
+viewer_action = guarded(read=None, write=Role.VIEWER)
 
 
 def _grid(request: PageRequest, scope: Scope) -> KeyGrid:
@@ -38,7 +42,7 @@ def key_create(request: PageRequest, scope: Scope) -> HttpResponse:
     )
 
 
-@action
+@viewer_action
 def key_revoke(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     key = scope.get(keys.visible_keys(scope.caller), pk)
     keys.revoke_key(key, actor=scope.actor)
@@ -46,7 +50,7 @@ def key_revoke(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     return back(request, scope.url("key-list"))
 
 
-@action
+@viewer_action
 def key_bulk_revoke(request: PageRequest, scope: Scope) -> HttpResponse:
     chosen = list(_grid(request, scope).selected().filter(revoked_at=None))
     for key in chosen:

@@ -11,11 +11,12 @@ from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_http_methods
 
 from evalsite.accounts import oidc, users
 from evalsite.accounts.callers import start_session
 from evalsite.accounts.forms import CAME_BY_LINK, PasswordForm
+from evalsite.accounts.models import SignInLink
 from evalsite.errors import Forbidden
 from evalsite.web.pages import PageRequest, public, signed_in
 
@@ -36,14 +37,19 @@ class SignIn(allauth_views.LoginView):
 
 @public
 @never_cache
-@require_GET
+@require_http_methods(["GET", "POST"])
 def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     landing = request.GET.get("next", "")
     landing = landing if landing.startswith("/") and _stays_here(landing) else ""
-    user = users.redeem_link(secret)
-    if user is None:
-        messages.error(request, "This link has been used, or has expired.")
+    link = users.find_link(secret)
+    # Chats and mail scanners open the links that people pass on. Only a person presses a button.
+    if link and request.method == "GET" and link.kind != SignInLink.Kind.FIRST:
+        context = {"link": link, "passwords": settings.PASSWORD_SIGN_IN}
+        return render(request, "accounts/sign_in_link.html", context)
+    if link is None or not users.spend_link(link):
+        messages.error(request, "This link has been used, or has expired. Ask for a new one.")
         return redirect("account_login")
+    user = link.user
     start_session(request, user)
     if not settings.PASSWORD_SIGN_IN:
         return redirect(landing or "home")

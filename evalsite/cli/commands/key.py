@@ -3,7 +3,7 @@ from datetime import timedelta
 import click
 
 from evalsite.cli.common import json_option, local_actor, open_project, print_json, project_option
-from evalsite.errors import Conflict, NotFound
+from evalsite.errors import NotFound
 from evalsite.startup import start
 
 
@@ -43,8 +43,7 @@ def create(username: str, role: str, name: str, days: int | None, project_name: 
     with transaction.atomic():
         project = open_project(project_name, create=True)
         user = users.find_user(username) or users.create_user(username, actor=actor)
-        if not user.is_active:
-            raise Conflict(f"The user '{user.username}' is disabled.")
+        users.refuse_disabled(user)
         members.ensure_member(project, user, Role(role), actor=actor)
         _, secret = keys.create_key(
             project, user, Role(role), name=name[:100], expires_at=expires_at, actor=actor
@@ -58,15 +57,26 @@ def create(username: str, role: str, name: str, days: int | None, project_name: 
 def list_keys(project_name: str, as_json: bool) -> None:
     """List a project's keys, newest first."""
     project = open_project(project_name)
+    from evalsite.accounts.keys import for_listing
     from evalsite.accounts.models import ApiKey
 
-    shown = ("prefix", "status", "role", "user", "name", "expires_at", "last_used_at")
-    found = ApiKey.objects.filter(project=project).select_related("user").order_by("-created_at")
+    shown = (
+        "prefix",
+        "status",
+        "role",
+        "effective_role",
+        "user",
+        "name",
+        "expires_at",
+        "last_used_at",
+    )
+    found = for_listing(ApiKey.objects.filter(project=project)).order_by("-created_at")
     if as_json:
         print_json([{name: getattr(key, name) for name in shown} for key in found])
         return
     for key in found:
-        click.echo(f"{key.prefix}  {key.status:<7}  {key.role:<6}  {key.user}  {key.name}")
+        role = key.effective_role or key.role
+        click.echo(f"{key.prefix}  {key.status:<8}  {role:<6}  {key.user}  {key.name}")
 
 
 @command.command()

@@ -33,6 +33,7 @@ def link(name: str, operator: bool, url: str) -> None:
         known = User.objects.values_list("username", flat=True)
         raise NotFound(f"There is no user '{name}'.{suggest(name, known)}")
     user = user or users.create_user(name, actor=actor)
+    users.refuse_disabled(user)
     if operator:
         users.make_operator(user, actor=actor)
     click.echo(url.rstrip("/") + users.create_link(user, users.OPERATOR_LINK_LIFE, actor=actor))
