@@ -1,10 +1,22 @@
 """The errors that service functions raise, which the pages, the API and the CLI all show."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 Path = tuple[str | int, ...]
+
+_TYPE_WORDS = {
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "nothing",
+}
+_LIMIT_WORDS = {">=": "at least", "<=": "at most", ">": "more than", "<": "less than"}
 
 
 @dataclass(frozen=True)
@@ -70,3 +82,18 @@ def suggest(name: str, known: Iterable[str]) -> str:
     by_folded = {each.casefold(): each for each in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def in_plain_words(message: str) -> str:
+    """What msgspec says of a value, less its place, as a sentence for users."""
+    if found := re.fullmatch(r"Expected `(.+)`, got `(\w+)`", message):
+        wanted = [_TYPE_WORDS.get(each, each) for each in found[1].split(" | ") if each != "null"]
+        return f"Expected {' or '.join(wanted)}, but found {_TYPE_WORDS.get(found[2], found[2])}."
+    if found := re.fullmatch(r"Expected `(\w+)` (of length )?([<>]=?) (\S+?)(\.0)?", message):
+        measure = "a length of " if found[2] else ""
+        return f"Expected {measure}{_LIMIT_WORDS[found[3]]} {found[4]}."
+    if found := re.fullmatch(r"Invalid (?:enum )?value (.+)", message):
+        return f"{found[1]} is not one of the choices."
+    if found := re.fullmatch(r"Object contains unknown field `(.+)`", message):
+        return f"Unknown key '{found[1]}'."
+    return message.removesuffix(".") + "."

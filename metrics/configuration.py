@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.errors import InvalidInput, Problem, in_plain_words, suggest
 from metrics.declarations import Declaration, declare
 from metrics.interface import Metric, NotScorable
 from metrics.schemas import properties_of, required_of, violations
@@ -48,7 +48,7 @@ def type_problem(error: msgspec.ValidationError, root: str) -> Problem:
     path = [int(index) if index else name for name, index in re.findall(r"\.(\w+)|\[(\d+)]", place)]
     if missing := re.fullmatch(r"Object missing required field `(.+)`", message):
         return Problem("A value is required.", (root, *path, missing[1]), "REQUIRED")
-    return Problem(f"{message}.", (root, *path), "TYPE")
+    return Problem(in_plain_words(message), (root, *path), "TYPE")
 
 
 def _check_names(declaration: Declaration, config: dict[str, Any]) -> None:
