@@ -26,14 +26,28 @@ class Call(Struct, kw_only=True):
     arguments: dict[str, Any] | None = None
 
 
-class Usage(Struct):
-    """Token counts; None is unknown. Input includes the cached, and output the reasoning."""
+class Usage(Struct, omit_defaults=True):
+    """What a call is billed by; None is unknown.
+
+    Input includes the cached tokens, and output the reasoning.
+    """
 
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # among the written ones
+    audio_input_tokens: int | None = None
+    audio_output_tokens: int | None = None
+    web_searches: int | None = None
+    file_searches: int | None = None
+    model: str | None = None  # the one that answered, which an alias hides
+    service_tier: str | None = None
+    speed: str | None = None
+    billed: float | None = None  # US dollars, where the provider says
+    # Where the provider ran a model several times, the counts above are the sums of these.
+    iterations: list["Usage"] = []
 
 
 class Reply(Struct, kw_only=True):

@@ -55,14 +55,15 @@ class HttpClient(TargetClient):
 
     async def embed(self, texts: list[str]) -> Embeddings:
         vectors: list[list[float]] = []
-        counts = []
+        counts, costs = [], []
         for start in range(0, len(texts), TEXTS_PER_EMBEDDING_CALL):
             batch = texts[start : start + TEXTS_PER_EMBEDDING_CALL]
             reply = await self._embed_batch(batch)
             vectors += _vectors(reply, len(batch))
             counts.append(reply.usage.input_tokens)
+            costs.append(reply.cost)
         usage = Usage() if None in counts else Usage(sum(filter(None, counts)), 0)
-        return Embeddings(vectors, usage, self._cost_of(usage))
+        return Embeddings(vectors, usage, None if None in costs else sum(filter(None, costs)))
 
     async def _embed_batch(self, texts: list[str]) -> Reply:
         call = Call(path="/embeddings", json={"input": texts})

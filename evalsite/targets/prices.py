@@ -1,9 +1,11 @@
-"""What a call costs: the target's own price, else the model's list price, else unknown."""
+"""What a call costs: the target's own price, else what was billed, else the list price."""
 
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from urllib.parse import urlsplit
+
+from msgspec import structs
 
 from evalsite.targets.addresses import as_ip
 from evalsite.targets.calls import Usage
@@ -17,7 +19,7 @@ _PROPRIETARY = re.compile(r"gpt-(?!oss)|chatgpt-|o\d(-|$)|text-embedding-|claude
 
 
 def has_price(spec: TargetSpec) -> bool:
-    return pricer_for(spec) is not _unknown
+    return spec.price is not None or _listed(spec, spec.model) is not None
 
 
 def cost_of(spec: TargetSpec, usage: Usage) -> float | None:
@@ -37,13 +39,27 @@ def list_price(spec: TargetSpec) -> Price | None:
 def pricer_for(spec: TargetSpec) -> Pricer:
     if spec.price is not None:
         return partial(_own_cost, spec.price)
-    if not spec.model or spec.protocol not in CHAT_PROTOCOLS:
-        return _unknown
-    return _list_pricer(spec.url, spec.model)
+    _listed(spec, spec.model)  # The list is loaded now, and not while calls are being timed.
+    return partial(_providers_cost, spec)
 
 
-def _unknown(usage: Usage) -> None:
-    return None
+def _providers_cost(spec: TargetSpec, usage: Usage) -> float | None:
+    if usage.billed is not None:
+        return usage.billed
+    if usage.iterations:
+        costs = [_providers_cost(spec, each) for each in usage.iterations]
+        return None if None in costs else sum(filter(None, costs))
+    # A deployment or an alias may be called anything, so the model that answered comes first.
+    pricer = _listed(spec, usage.model) or _listed(spec, spec.model)
+    if pricer is None:
+        return None
+    if usage.service_tier is None and isinstance(asked := spec.params.get("service_tier"), str):
+        usage = structs.replace(usage, service_tier=asked)
+    return pricer(usage)
+
+
+def _listed(spec: TargetSpec, model: str | None) -> Pricer | None:
+    return _list_pricer(spec.url, model) if model and spec.protocol in CHAT_PROTOCOLS else None
 
 
 def _own_cost(price: Price, usage: Usage) -> float | None:
@@ -59,13 +75,13 @@ def _own_cost(price: Price, usage: Usage) -> float | None:
 
 
 @lru_cache(maxsize=256)
-def _list_pricer(url: str, model: str) -> Pricer:
+def _list_pricer(url: str, model: str) -> Pricer | None:
     host = urlsplit(url).hostname or ""
     is_hosted = url.startswith("https:") and "." in host and as_ip(host) is None
     is_proprietary = bool(_PROPRIETARY.match(model.lower()))
     if not (is_hosted or is_proprietary):
-        return _unknown
+        return None
     # Late, because the price list takes longer to import than a small run takes.
     from evalsite.targets.price_list import find_pricer
 
-    return find_pricer(model, url) or (is_proprietary and find_pricer(model, None)) or _unknown
+    return find_pricer(model, url) or (find_pricer(model, None) if is_proprietary else None)

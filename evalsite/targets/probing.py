@@ -37,6 +37,11 @@ class ConnectionTest(Struct, kw_only=True):
     status: int | None = None
     latency_ms: float | None = None
 
+    @property
+    def is_proven(self) -> bool:
+        """False also for a service that is there, but takes no GET."""
+        return self.ok and (self.status or 200) < 400
+
 
 def check_connection(target: Target, *, caller_token: str | None = None) -> ConnectionTest:
     try:
@@ -141,7 +146,12 @@ async def _probe_service(client: TargetClient) -> ConnectionTest:
     try:
         reply = await client.send(Call(method="GET"))
     except CallError as error:
-        if error.status not in (400, 404, 405, 415, 422, 501):
+        if error.status == 404:
+            error.message = (
+                "The server has nothing at this address (HTTP 404). Check its path. If the "
+                "service answers only on a suite's own paths, test it with Try Out there."
+            )
+        if error.status not in (400, 405, 415, 422, 501):
             raise
         message = (
             f"The server is up, but answers a GET with HTTP {error.status}. "

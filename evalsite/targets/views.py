@@ -123,7 +123,9 @@ def target_test(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     test = probing.check_connection(target, caller_token=scope.caller.oidc_token)
     if request.htmx:
         return render(request, "targets/test_result.html", {"test": test})
-    level = messages.SUCCESS if test.ok else messages.ERROR
+    level = messages.ERROR
+    if test.ok:
+        level = messages.SUCCESS if test.is_proven else messages.WARNING
     messages.add_message(request, level, f"{target}: {test.message}")
     return back(request)
 

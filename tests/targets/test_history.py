@@ -92,14 +92,18 @@ def test_a_body_that_holds_its_own_history_is_not_doubled(model_server, protocol
 
 
 @each_chat_protocol
-@pytest.mark.parametrize(("second", "mentions"), [(RESULT, 2), (user("Never mind"), 0)])
-def test_a_tool_call_is_resent_only_with_its_result(model_server, protocol, second, mentions):
-    model_server.queue(LOOK_UP)
+@pytest.mark.parametrize("text", ["Looking", ""])
+@pytest.mark.parametrize(("second", "result"), [(RESULT, b"Sunny"), (user("So?"), b"not run")])
+def test_a_tool_call_stays_in_the_history_with_a_result(
+    model_server, protocol, text, second, result
+):
+    model_server.queue(Answer(text, LOOK_UP.tool_calls))
 
     converse(model_server.target(protocol=protocol), [[user("Weather?")], [second]])
 
-    assert model_server.requests[-1].raw.count(b"call_0") == mentions
-    assert b"Looking" in model_server.requests[-1].raw
+    sent = model_server.requests[-1].raw
+    assert (sent.count(b"call_0"), sent.count(result)) == (2, 1)
+    assert text.encode() in sent and b"Rome" in sent and b'"content":""' not in sent
 
 
 @pytest.mark.parametrize(

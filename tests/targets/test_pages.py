@@ -5,6 +5,7 @@ from evalsite.accounts.scope import Caller
 from evalsite.targets.models import Target, VariableGrant
 from evalsite.targets.presets import PRESETS
 from evalsite.targets.services import save_target
+from tests.fixtures.model_server import Answer
 from tests.targets.calling import spec_of
 
 PAGES = "/p/default/targets/"
@@ -131,3 +132,21 @@ def test_the_list_takes_the_same_queries_however_long_it_is(
         page = web.get(PAGES)
 
     assert "&lt;b&gt;model 29" in page.text
+
+
+@pytest.mark.parametrize(
+    ("status", "title"),
+    [
+        (200, "Connected"),
+        *((status, "The test failed") for status in (401, 404, 410, 500)),
+        *((status, "Reached, but not tested") for status in (400, 405, 422)),
+    ],
+)
+def test_only_an_answer_is_called_connected(web, model_server, status, title):
+    model_server.queue(Answer("Hm", status=status))
+    fields = {"url": model_server.target()["url"], "protocol": "http", "intent": "test"}
+
+    page = web.post("/p/default/targets/new/?preset=http", fields).text
+
+    assert title in page
+    assert ("Connected" in page) == (status == 200)

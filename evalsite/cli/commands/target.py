@@ -107,7 +107,8 @@ def test(name: str, project_name: str, as_json: bool) -> None:
     if as_json:
         print_json(msgspec.to_builtins(result))
     else:
-        click.echo(f"{'Connected' if result.ok else 'Failed'}. {result.message}")
+        outcome = "Connected" if result.is_proven else "Reached" if result.ok else "Failed"
+        click.echo(f"{outcome}. {result.message}")
     sys.exit(0 if result.ok else 1)
 
 

@@ -55,7 +55,8 @@ class McpClient(TargetClient):
 
         sent = {"tool": tool, "arguments": arguments}
         reply = await self._with_retries(lambda: self._attempt(call_tool, headers), sent)
-        reply.text = get_protocol("mcp").read(reply.body).text
+        read = get_protocol("mcp").read(reply.body)
+        reply.text, reply.reasoning = read.text, read.reasoning
         reply.cost = cost_of(self.spec, reply.usage)
         return reply
 

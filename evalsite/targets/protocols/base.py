@@ -1,20 +1,41 @@
 """What every protocol provides, and the parts that they share."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 from evalsite.jsontext import as_text
 from evalsite.targets.calls import CallError, Reply
 from evalsite.targets.decoding import parse_json
+from evalsite.targets.failures import excerpt
 from evalsite.targets.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.targets.spec import TargetSpec
 
 Json = dict[str, Any]
+Ending = Literal["finished", "cut_off", "refused"]
 
-# A larger count is a server's mistake, and would not fit a database's integer.
-MAX_TOKENS = 2**31 - 1
 SYSTEM_ROLES = ("system", "developer")
 # What reading a reply of the wrong shape raises.
 WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
+# Gateways pass on the words of the provider behind them, so all protocols share one list.
+_FINISHED = (
+    *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"),
+    *("tool_calls", "tool_call", "tool_use", "function_call", "finish", "finished", "normal"),
+)
+_CUT_OFF = (
+    *("length", "max_tokens", "max_output_tokens", "max_messages", "model_length", "token_limit"),
+    *("model_context_window_exceeded", "pause_turn", "compaction", "repetition", "steered"),
+    "reasoning_deadline_exceeded",
+)
+_REFUSED = (
+    *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
+    "error_toxic",
+)
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(_FINISHED, "finished"),
+    **dict.fromkeys(_CUT_OFF, "cut_off"),
+    **dict.fromkeys(_REFUSED, "refused"),
+}
 
 
 class Assembler:
@@ -37,6 +58,8 @@ class WireProtocol:
     default_method = "POST"
     default_path = ""
     default_headers: dict[str, str] = {}
+    # The part of a body that holds the answer's format beside other settings.
+    output_settings = ""
 
     def body_for(self, messages: list[Json]) -> Json:
         """A request body, with system messages put where the protocol wants them."""
@@ -45,7 +68,11 @@ class WireProtocol:
     def completed(self, body: Json, spec: TargetSpec) -> Json:
         """A copy of the body with what the target adds to each: its model and its params."""
         model = {"model": spec.model} if spec.model else {}
-        return {**model, **body, **{k: v for k, v in spec.params.items() if k not in body}}
+        body = {**model, **body, **{k: v for k, v in spec.params.items() if k not in body}}
+        settings = spec.params.get(self.output_settings)
+        if isinstance(settings, dict) and isinstance(body[self.output_settings], dict):
+            body[self.output_settings] = settings | body[self.output_settings]
+        return body
 
     def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
         """This turn's body, preceded by the conversation so far (`Reply.sent["body"]`)."""
@@ -62,6 +89,8 @@ class WireProtocol:
     def read(self, body: Any) -> Reply:
         """Raises one of `WRONG_SHAPE` for a body that is not of this protocol."""
         reply = self._read(body)
+        if reply.tool_calls:  # Some servers fill the place of a call with empty values.
+            reply.tool_calls = [call for call in reply.tool_calls if call["name"] or call["args"]]
         reply.text, written = split_reasoning(reply.text)
         if written:
             reply.reasoning = joined_reasoning(reply.reasoning, written)
@@ -79,13 +108,17 @@ class WireProtocol:
         raise NotImplementedError
 
 
-def count(usage: Any, *keys: str) -> int | None:
-    """The token count at these keys, if there is a believable one."""
-    for key in keys:
-        if type(usage) is not dict:
-            return None
-        usage = usage.get(key)
-    return usage if type(usage) is int and 0 <= usage <= MAX_TOKENS else None
+def ending_of(reason: Any, body: Json) -> Ending:
+    """Why the model stopped. An unknown reason is a failure: its text may be any part of one."""
+    if not reason:
+        return "finished"  # many small servers give none
+    # Gemini adds its own word, as in "content_filter: SAFETY".
+    if ending := _ENDINGS.get(str(reason).partition(":")[0].strip().lower().replace("-", "_")):
+        return ending
+    message = (
+        f"The target failed before its answer was finished: it gave the reason '{excerpt(reason)}'."
+    )
+    raise CallError("server_error", message, body=body, retryable=True)
 
 
 def text_of(content: Any) -> str:
@@ -115,6 +148,20 @@ def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
         except ValueError:
             return {"id": call_id, "name": name, "args": None, "raw_args": arguments}
     return {"id": call_id, "name": name, "args": {} if arguments is None else arguments}
+
+
+def after_hosted_calls(parts: list[Json], is_call: Callable[[Json], bool], kind: str) -> list[Json]:
+    """The parts of this kind that answer. Those before a tool that the provider ran announce it."""
+    answer: list[Json] = []
+    has_called = False
+    for part in parts:
+        if part.get("type") == kind:
+            if has_called:
+                answer, has_called = [], False
+            answer.append(part)
+        elif is_call(part):
+            has_called = True
+    return answer
 
 
 def is_strict(schema: Any) -> bool:

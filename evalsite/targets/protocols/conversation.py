@@ -6,6 +6,9 @@ from typing import Any
 from evalsite.targets.protocols.base import SYSTEM_ROLES, Json, text_of
 from evalsite.targets.protocols.reasoning import split_reasoning
 
+# Providers refuse a call without a result, and a turn that brings none goes on all the same.
+NO_RESULT = "The tool was not run, so there is no result."
+
 
 def role_of(message: Any) -> Any:
     return message.get("role") if isinstance(message, dict) else None

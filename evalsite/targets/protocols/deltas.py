@@ -18,6 +18,39 @@ class _Items(dict[Any, Any]):
     """The items of one list, by their `index`."""
 
 
+class CallNumbers:
+    """Tells which tool call a piece belongs to. Some servers give every call index 0, or none."""
+
+    def __init__(self) -> None:
+        self._ids: list[Any] = []
+        self._is_closed: list[bool] = []  # whether its arguments so far end in a brace
+        self._by_index: dict[Any, int] = {}
+        self._by_id: dict[tuple[Any, Any], int] = {}
+
+    def number_of(self, piece: dict[str, Any]) -> int:
+        index, call_id = piece.get("index"), piece.get("id")
+        function = piece.get("function") or piece.get("custom") or {}
+        arguments = str(function.get("arguments") or "").strip()
+        number = self._by_id.get((index, call_id), self._by_index.get(index))
+        if number is None or (
+            function.get("name") and self._is_another(number, call_id, arguments)
+        ):
+            number = len(self._ids)
+            self._ids.append(call_id)
+            self._is_closed.append(False)
+        self._by_index[index] = number
+        if call_id:
+            self._by_id[index, call_id] = number
+        if arguments:
+            self._is_closed[number] = arguments.endswith("}")
+        return number
+
+    def _is_another(self, number: int, call_id: Any, arguments: str) -> bool:
+        if call_id and self._ids[number] and call_id != self._ids[number]:
+            return True
+        return self._is_closed[number] and arguments.startswith("{")
+
+
 def merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
     for key, value in piece.items():
         known = whole.get(key)

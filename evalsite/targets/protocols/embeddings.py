@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from evalsite.targets.calls import Reply, Usage
-from evalsite.targets.protocols.base import Assembler, Json, WireProtocol, count
+from evalsite.targets.calls import Reply
+from evalsite.targets.protocols.base import Assembler, Json, WireProtocol
 from evalsite.targets.protocols.http import Http
+from evalsite.targets.protocols.usage import openai_usage
 from evalsite.targets.spec import TargetSpec
 
 # A target may serve both chat and embeddings, and the latter refuse the former's params.
@@ -21,7 +22,9 @@ class EmbeddingsProtocol(WireProtocol):
         return {**model, **body, **{k: v for k, v in spec.params.items() if k in _OWN_PARAMS}}
 
     def _read(self, body: Any) -> Reply:
-        return Reply(usage=Usage(count(body, "usage", "prompt_tokens"), 0))
+        usage = openai_usage(body)
+        usage.output_tokens = 0
+        return Reply(usage=usage)
 
     def assembler(self) -> Assembler:
         return Http().assembler()

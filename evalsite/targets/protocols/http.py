@@ -3,14 +3,15 @@
 from typing import Any
 
 from evalsite.jsontext import to_json
-from evalsite.targets.calls import Reply, Usage
+from evalsite.targets.calls import Reply
 from evalsite.targets.decoding import parse_event
-from evalsite.targets.protocols.base import Assembler, WireProtocol, count
+from evalsite.targets.protocols.base import Assembler, WireProtocol
 from evalsite.targets.protocols.reasoning import (
     has_reasoning_mark,
     joined_reasoning,
     split_reasoning,
 )
+from evalsite.targets.protocols.usage import openai_usage
 
 
 class Http(WireProtocol):
@@ -19,7 +20,6 @@ class Http(WireProtocol):
 
     def _read(self, body: Any) -> Reply:
         """The answer is the whole body as text. A `usage` object like a model's is understood."""
-        usage = body.get("usage") if isinstance(body, dict) else None
         text = body if isinstance(body, str) else "" if body is None else to_json(body)
         reasoning: list[str] = []
         if isinstance(body, dict | list) and has_reasoning_mark(text):
@@ -27,10 +27,7 @@ class Http(WireProtocol):
         return Reply(
             text=text,
             reasoning=joined_reasoning(*reasoning),
-            usage=Usage(
-                _first_count(usage, "input_tokens", "prompt_tokens"),
-                _first_count(usage, "output_tokens", "completion_tokens"),
-            ),
+            usage=openai_usage(body),
         )
 
     def assembler(self) -> Assembler:
@@ -47,11 +44,6 @@ def _without_reasoning(value: Any, found: list[str]) -> Any:
         value, reasoning = split_reasoning(value)
         found.append(reasoning)
     return value
-
-
-def _first_count(usage: Any, key: str, other_key: str) -> int | None:
-    found = count(usage, key)
-    return count(usage, other_key) if found is None else found
 
 
 class _EventList(Assembler):

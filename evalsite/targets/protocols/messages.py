@@ -3,27 +3,28 @@
 from typing import Any
 
 from evalsite.jsontext import storable
-from evalsite.targets.calls import CallError, Reply, Usage
+from evalsite.targets.calls import CallError, Reply
 from evalsite.targets.decoding import parse_event
 from evalsite.targets.failures import reported_failure
 from evalsite.targets.protocols import conversation
 from evalsite.targets.protocols.base import (
-    MAX_TOKENS,
     Assembler,
     Json,
     WireProtocol,
-    count,
+    after_hosted_calls,
+    ending_of,
     text_of,
     thinking_of,
     tool_call,
 )
 from evalsite.targets.protocols.deltas import joined, merge
+from evalsite.targets.protocols.usage import anthropic_usage
 from evalsite.targets.spec import TargetSpec
 
 DEFAULT_MAX_TOKENS = 4096
 
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+_HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+_CALL_BLOCKS = ("tool_use", *_HOSTED_CALLS)
 
 
 class Messages(WireProtocol):
@@ -31,6 +32,7 @@ class Messages(WireProtocol):
     label = "Messages"
     default_path = "/messages"
     default_headers = {"anthropic-version": "2023-06-01"}
+    output_settings = "output_config"
 
     def body_for(self, messages: list[Json]) -> Json:
         system, others = conversation.split_system(messages)
@@ -47,17 +49,7 @@ class Messages(WireProtocol):
         earlier = conversation.list_at(previous_body_sent, "messages")
         if current is None or earlier is None:
             return body
-        # Providers refuse empty text, and a tool call that is not followed by its result.
-        unanswered = () if any(map(_has_tool_result, current)) else ("tool_use",)
-        blocks = [
-            block
-            for block in conversation.list_at(previous_reply.body, "content") or ()
-            if isinstance(block, dict)
-            and block.get("type") not in unanswered
-            and block.get("text") != ""
-        ]
-        blocks = conversation.without_written_reasoning(blocks, "text")
-        answer = [{"role": "assistant", "content": blocks}] if blocks else []
+        answer = _answer(previous_reply, has_results=any(map(_has_tool_result, current)))
         kept = {key: previous_body_sent[key] for key in ("system",) & previous_body_sent.keys()}
         return {**kept, **body, "messages": conversation.continued(earlier, answer, current)}
 
@@ -78,35 +70,47 @@ class Messages(WireProtocol):
             raise TypeError("content is not a list")
         if stop == "schema_enforcement_failed":
             raise CallError("bad_reply", "The model could not keep to the schema.", body=body)
+        ending = ending_of(stop, body)
         return Reply(
-            text=text_of(blocks),
+            text=text_of(after_hosted_calls(blocks, _is_hosted_call, "text")),
             reasoning=thinking_of(blocks),
             tool_calls=[
                 tool_call(block.get("id"), block.get("name"), block.get("input"))
                 for block in blocks
                 if block.get("type") in _CALL_BLOCKS
             ],
-            refused=stop == "refusal",
-            cut_off=stop in _CUT_OFF,
-            usage=_usage(body.get("usage")),
+            refused=ending == "refused",
+            cut_off=ending == "cut_off",
+            usage=anthropic_usage(body),
         )
 
     def assembler(self) -> Assembler:
         return _MessagesAssembler()
 
 
-def _usage(usage: Any) -> Usage:
-    """Anthropic counts cached input apart, where the other protocols include it."""
-    fresh = count(usage, "input_tokens")
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
-    return Usage(
-        None if fresh is None else min(fresh + (read or 0) + (written or 0), MAX_TOKENS),
-        count(usage, "output_tokens"),
-        read,
-        count(usage, "output_tokens_details", "thinking_tokens"),
-        written,
-    )
+def _is_hosted_call(block: Json) -> bool:
+    return block.get("type") in _HOSTED_CALLS
+
+
+def _answer(reply: Reply, *, has_results: bool) -> list[Json]:
+    """The reply as a message, and a stand-in for each result unless the next turn has them."""
+    blocks, results = [], []
+    for block in conversation.list_at(reply.body, "content") or ():
+        if not isinstance(block, dict) or block.get("text") == "":  # empty text is refused
+            continue
+        if block.get("type") == "tool_use":
+            if not block.get("name"):
+                continue
+            if not isinstance(block.get("input"), dict):  # it was cut off
+                block = {**block, "input": {}}
+            result = {"tool_use_id": block.get("id"), "content": conversation.NO_RESULT}
+            results.append({"type": "tool_result", **result})
+        blocks.append(block)
+    blocks = conversation.without_written_reasoning(blocks, "text")
+    messages = [{"role": "assistant", "content": blocks}] if blocks else []
+    if results and not has_results:
+        messages.append({"role": "user", "content": results})
+    return messages
 
 
 def _has_tool_result(message: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evalsite.targets.calls import CallError, Reply, Usage
+from evalsite.targets.calls import CallError, Reply
 from evalsite.targets.decoding import parse_event
 from evalsite.targets.failures import reported_failure
 from evalsite.targets.protocols import conversation
@@ -10,21 +10,25 @@ from evalsite.targets.protocols.base import (
     Assembler,
     Json,
     WireProtocol,
-    count,
+    after_hosted_calls,
+    ending_of,
     is_strict,
     tool_call,
 )
 from evalsite.targets.protocols.reasoning import joined_reasoning
+from evalsite.targets.protocols.usage import openai_usage
 from evalsite.targets.spec import TargetSpec
 
 _END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_CALL_ITEMS = ("function_call", "custom_tool_call", "mcp_call")
+# The calls that wait for a result from us. The provider runs the others.
+_OWN_CALLS = ("function_call", "custom_tool_call")
 
 
 class Responses(WireProtocol):
     name = "responses"
     label = "Responses"
     default_path = "/responses"
+    output_settings = "text"
 
     def body_for(self, messages: list[Json]) -> Json:
         system, others = conversation.split_system(messages)
@@ -45,9 +49,16 @@ class Responses(WireProtocol):
         if body.get("previous_response_id") or body.get("conversation"):
             return body  # the server keeps the history
         output = _to_send_back(conversation.list_at(previous_reply.body, "output") or [])
-        if previous_reply.tool_calls and not any("call_id" in _as_dict(each) for each in current):
-            # Providers refuse a tool call that is not followed by its result.
-            output = [{"type": "message", "role": "assistant", "content": previous_reply.text}]
+        if not any("call_id" in _as_dict(each) for each in current):
+            output += [
+                {
+                    "type": f"{item['type']}_output",
+                    "call_id": item.get("call_id"),
+                    "output": conversation.NO_RESULT,
+                }
+                for item in output
+                if _as_dict(item).get("type") in _OWN_CALLS
+            ]
         kept = {
             key: previous_body_sent[key] for key in ("instructions",) & previous_body_sent.keys()
         }
@@ -70,36 +81,29 @@ class Responses(WireProtocol):
         return []
 
     def _read(self, body: Any) -> Reply:
-        status, usage = body.get("status"), body.get("usage")
+        status = body.get("status")
         if body.get("error") or status == "failed":
             raise reported_failure(body)
-        if status in ("cancelled", "queued", "in_progress"):
+        if status in ("queued", "in_progress"):
             raise CallError("bad_reply", f"The response is {status}, not finished.", body=body)
-        parts = _answer_parts(body["output"])
+        if status == "incomplete":
+            status = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+        ending, output = ending_of(status, body), body["output"]
+        parts = _answer_parts(output)
         text = "".join(part["text"] for part in parts if part.get("type") == "output_text")
         refusal = "".join(part["refusal"] for part in parts if part.get("type") == "refusal")
-        reason = (body.get("incomplete_details") or {}).get("reason")
+        calls = [item for item in output if _is_call(item)]
+        usage = openai_usage(body)
+        if calls:
+            usage.web_searches = sum(map(_is_web_search, calls))
+            usage.file_searches = sum(call["type"] == "file_search_call" for call in calls)
         return Reply(
             text=text or refusal,
-            reasoning=_reasoning(body["output"]),
-            tool_calls=[
-                tool_call(
-                    item.get("call_id") or item.get("id"),
-                    item.get("name"),
-                    item.get("arguments", item.get("input")),
-                )
-                for item in body["output"]
-                if item.get("type") in _CALL_ITEMS
-            ],
-            refused=bool(refusal) or reason == "content_filter",
-            cut_off=status == "incomplete" and reason != "content_filter",
-            usage=Usage(
-                count(usage, "input_tokens"),
-                count(usage, "output_tokens"),
-                count(usage, "input_tokens_details", "cached_tokens"),
-                count(usage, "output_tokens_details", "reasoning_tokens"),
-                count(usage, "input_tokens_details", "cache_write_tokens"),
-            ),
+            reasoning=_reasoning(output),
+            tool_calls=list(map(_tool_call, calls)),
+            refused=bool(refusal) or ending == "refused",
+            cut_off=ending == "cut_off",
+            usage=usage,
         )
 
     def reached_limit(self, body_sent: Any, reply: Reply) -> bool:
@@ -115,10 +119,36 @@ def _as_dict(item: Any) -> Json:
     return item if isinstance(item, dict) else {}
 
 
+def _is_call(item: Json) -> bool:
+    return str(item.get("type")).endswith("_call")
+
+
+def _is_hosted_call(item: Json) -> bool:
+    return _is_call(item) and item["type"] not in _OWN_CALLS
+
+
+def _is_web_search(call: Json) -> bool:
+    """Opening a page that was found is not billed."""
+    action = _as_dict(call.get("action")).get("type", "search")
+    return bool(call["type"] == "web_search_call" and action == "search")
+
+
+def _tool_call(item: Json) -> Json:
+    call_id = item.get("call_id") or item.get("id")
+    if "name" in item or item["type"] in _OWN_CALLS:
+        return tool_call(call_id, item.get("name"), item.get("arguments", item.get("input")))
+    # A built-in tool is named by its type, as Anthropic names its own.
+    arguments = _as_dict(item.get("action") or item.get("operation") or item.get("arguments"))
+    arguments = arguments | {key: item[key] for key in ("queries", "code") if key in item}
+    if _is_web_search(item):
+        arguments = {key: arguments[key] for key in ("query", "queries") if key in arguments}
+    return tool_call(call_id, item["type"].removesuffix("_call"), arguments)
+
+
 def _answer_parts(output: list[Json]) -> list[Json]:
-    messages = [item for item in output if item.get("type") == "message"]
-    final = [message for message in messages if message.get("phase") == "final_answer"]
-    return [part for message in final or messages for part in message.get("content") or ()]
+    messages = [item for item in output if item.get("phase") == "final_answer"]
+    messages = messages or after_hosted_calls(output, _is_hosted_call, "message")
+    return [part for message in messages for part in message.get("content") or ()]
 
 
 def _reasoning(output: list[Json]) -> str:
@@ -137,6 +167,8 @@ def _to_send_back(output: list[Any]) -> list[Any]:
     items = []
     for item in output:
         parts = conversation.list_at(item, "content")
+        if _as_dict(item).get("type") in _OWN_CALLS and not item.get("name"):
+            continue
         if parts is None or item.get("type") != "message":
             items.append(item)
         elif kept := conversation.without_written_reasoning(parts, "output_text"):
