@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from django.utils import timezone
+
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, NotFound
@@ -21,7 +23,7 @@ from runs.results.models import BaselineFile, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
 from runs.results.rules import Rules
 from runs.results.sides import Side, run_sides
-from runs.results.summaries import Summary, exit_code, summary_of
+from runs.results.summaries import Summary, exit_code, own_summary
 from suites.models import Suite
 
 
@@ -81,6 +83,12 @@ def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple
     return pair_sides(bases, candidates, picked=bool(baseline.target or target))
 
 
+def targets_left_out(run: Run, comparisons: list[Comparison], target: str | None) -> list[str]:
+    """Those that were to be compared, and have no partner."""
+    compared = {each["candidate"]["target"] for each in comparisons}
+    return [] if target else [each.name for each in run.frozen.targets if each.name not in compared]
+
+
 def keep_baseline_file(run: Run, file: ExportedRun, target: str | None) -> None:
     """Gate a new run on the file, however often it is resumed or retried."""
     file.sides(Rules(run.frozen))  # refuses values that don't suit the run, before any call
@@ -101,7 +109,8 @@ def baseline_of(run: Run) -> Baseline | None:
 
 def attach_comparisons(run: Run) -> Summary:
     """Add a `comparison` to each target of the summary that has a partner, and keep it."""
-    summary, baseline = summary_of(run), baseline_of(run)
+    summary, baseline = own_summary(run), baseline_of(run)
+    summary["compared_at"] = timezone.now().isoformat()
     try:
         comparisons = compare_with(baseline, run, margin=run.margin) if baseline else []
     except InvalidInput:  # no target has a partner, which `unpaired_targets` says
@@ -111,11 +120,12 @@ def attach_comparisons(run: Run) -> Summary:
         target.pop("comparison", None)
         if target["name"] in by_target:
             target["comparison"] = by_target[target["name"]]
-    names = [target["name"] for target in summary["targets"]]
-    summary["unpaired_targets"] = [name for name in names if name not in by_target]
+    summary["unpaired_targets"] = targets_left_out(run, comparisons, None)
     summary["exit_code"] = exit_code(summary)
     run.summary = summary
-    Run.objects.filter(pk=run.pk).update(summary=summary)
+    # Not while the baseline is still changing, nor over a retry that has begun meanwhile.
+    if not (run.baseline and run.baseline.is_active):
+        Run.objects.filter(pk=run.pk, finished_at=run.finished_at).update(summary=summary)
     return summary
 
 

@@ -1,6 +1,6 @@
 """A run's score for each value of a field of its cases."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,14 +9,11 @@ from evalsite.jsontext import as_text
 from runs.models import Run
 from runs.results.analyses import remembered
 from runs.results.cases import case_results, with_data
-from runs.results.rules import Rules, Values
-from runs.results.tally import tidy, tidy_interval
+from runs.results.tally import moments_for, tidy, tidy_interval
 from runs.results.trials import CaseResult
-from runs.statistics.scores import Moments
 
 MOST_GROUPS = 50
 _LONGEST_LABEL = 120
-_ROWS_AT_A_TIME = 1000
 
 
 def breakdown(run: Run, target: int, field: str) -> dict[str, Any]:
@@ -40,26 +37,21 @@ def _labelled(run: Run, target: int, field: str) -> Iterator[tuple[CaseResult, s
 
 
 def _work_out(run: Run, target: int, field: str) -> dict[str, Any]:
-    rules = Rules(run.frozen)
     sizes = Counter(label for _, labels in _labelled(run, target, field) for label in labels)
-    moments = {label: Moments(len(rules.keys)) for label, _ in sizes.most_common(MOST_GROUPS)}
-    waiting: dict[str, list[Values]] = defaultdict(list)
+    largest = dict(sizes.most_common(MOST_GROUPS))
+    moments = {label: moments_for(stopped_early=bool(run.early_stop)) for label in largest}
     failing: Counter[str] = Counter()
     for case, labels in _labelled(run, target, field):
         for label in labels & moments.keys():
             failing[label] += case.failing
-            waiting[label].append(case.values)
-            if len(waiting[label]) == _ROWS_AT_A_TIME:
-                moments[label].add(waiting.pop(label))
-    for label, rows in waiting.items():
-        moments[label].add(rows)
+            moments[label].add({case.score: 1})
     groups: list[dict[str, Any]] = [
         {
             "value": label,
             "cases": sizes[label],
             "failing": failing[label],
-            "score": tidy(each.score(rules.weights)),
-            "interval": tidy_interval(each.interval(rules.weights)),
+            "score": tidy(each.mean),
+            "interval": tidy_interval(each.interval()),
         }
         for label, each in moments.items()
     ]

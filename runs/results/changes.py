@@ -40,6 +40,7 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
         yield ("model" if key in ("model", "params") else "target", f"Target: {key}"), value
     for metric in snapshot.get("metrics", []):
         yield ("metric", f"Metric: {metric['name']}"), _without(metric, *_NOT_SHOWN)
+        yield ("score settings", f"{metric['name']}: threshold"), metric.get("threshold")
         for role in ("judge", "embeddings"):
             if metric.get(role):
                 judge = _without(metric[role]["spec"], "name", "price", "limits", "description")
@@ -52,7 +53,7 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
     yield ("repeats", "Repeats"), snapshot.get("run", {}).get("repeats", 1)
 
 
-_NOT_SHOWN = ("name", "judge", "embeddings", "version", "judged", "judge_calls")
+_NOT_SHOWN = ("name", "judge", "embeddings", "threshold", "version", "judged", "judge_calls")
 
 
 def _without(mapping: Frozen, *keys: str) -> Frozen:

@@ -5,18 +5,18 @@ from typing import Any
 from evalsite.errors import InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
 from runs.results.changes import SCORING, Change, changes_between, kinds_of
-from runs.results.differences import PairedCases
+from runs.results.differences import MOVES, PairedCases, Test
 from runs.results.sides import RunSide, Side
-from runs.results.tally import tidy, tidy_interval
+from runs.results.tally import left_out, tidy, tidy_interval
 from runs.results.wording import comparison_sentence, count
-from runs.sequential.last_look import after_early_looks
 from runs.statistics.paired import Difference, paired_difference, within_margin
+from runs.statistics.scores import reaches
+from runs.statistics.sequential import last_look_difference, stopped_difference
 
 Comparison = dict[str, Any]
 
-# A candidate that lacks more of its results than this, and than its suite allows, is never better.
+# Where a run lacks more of its results than this, and than its suite allows, no news is good news.
 FEW_MISSING = 0.05
-LISTS = ("broken", "fixed")
 
 
 def pick(sides: list[Side], target: str | None) -> list[Side]:
@@ -57,7 +57,7 @@ def check_margin(margin: float | None) -> None:
 
 
 def without_lists(comparison: Comparison) -> Comparison:
-    return {key: value for key, value in comparison.items() if key not in LISTS}
+    return {key: value for key, value in comparison.items() if key not in MOVES}
 
 
 def snapshot_changes(base: Side, candidate: Side) -> list[Change]:
@@ -67,52 +67,54 @@ def snapshot_changes(base: Side, candidate: Side) -> list[Change]:
 
 
 def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> Comparison:
-    """The comparison, with the cases that moved most under `broken` and `fixed`."""
+    """The comparison, with the cases that moved most under each of `MOVES`."""
     check_margin(margin)
+    test = _test_for(base, candidate)
     if base.run and candidate.run:
-        question = ["compare", base.target, candidate.target]
+        question = ["compare", base.target, candidate.target, test.__name__]
         measured = remembered(
-            [base.run, candidate.run], question, lambda: _measure(base, candidate)
+            [base.run, candidate.run], question, lambda: _measure(base, candidate, test)
         )
     else:
-        measured = _measure(base, candidate)
+        measured = _measure(base, candidate, test)
     seen, at_worst = (measured.pop(key) for key in ("seen", "at_worst"))
     difference = Difference(**seen) if seen else None
-    if difference and (_looked_early(candidate, base) or _looked_early(base, candidate)):
-        difference = after_early_looks(difference)
-    figures = base.figures(), candidate.figures()
-    comparison = _headline(difference) | measured | _context(base, candidate, difference, figures)
-    _keep_sequential_result(comparison, base, candidate)
+    comparison = _headline(difference) | measured | _context(base, candidate, difference)
+    if test is stopped_difference:
+        _stopped_early(comparison, base, candidate)
     if margin is not None:
         interval = comparison["interval"]
         comparison |= {
             "margin": margin,
             "within_margin": interval and within_margin(interval, margin),
         }
-    _distrust_survivors(comparison, at_worst and Difference(**at_worst), figures[1], candidate)
+    _distrust_survivors(comparison, at_worst and Difference(**at_worst), base, candidate)
     comparison |= _advice(comparison, difference)
     return comparison | {"sentence": comparison_sentence(comparison)}
+
+
+def _test_for(base: Side, candidate: Side) -> Test:
+    if any(side.run and side.run.early_stop for side in (base, candidate)):
+        return stopped_difference
+    if _looked_early(candidate, base) or _looked_early(base, candidate):
+        return last_look_difference
+    return paired_difference
 
 
 def _looked_early(side: Side, other: Side) -> bool:
     """A run that could have stopped when decided, and did not, has spent part of its 5%."""
     run = side.run
-    if not (run and other.run and run.until_decided):
-        return False
-    return not run.early_stop and run.baseline_id == other.run.id
+    return bool(run and other.run and run.until_decided and run.baseline_id == other.run.id)
 
 
-def _measure(base: Side, candidate: Side) -> dict[str, Any]:
+def _measure(base: Side, candidate: Side, test: Test) -> dict[str, Any]:
     cases = PairedCases(base, candidate)
-    seen = paired_difference(cases.pairs, cases.weights) if cases.counts["paired"] else None
-    at_worst = paired_difference(cases.at_worst, cases.weights) if cases.candidate_lost else None
     return {
-        "seen": seen and vars(seen),
-        "at_worst": at_worst and vars(at_worst),
+        "seen": vars(test(cases.scores)) if cases.scores else None,
+        "at_worst": vars(test(cases.at_worst)) if cases.at_worst != cases.scores else None,
         "cases": cases.counts,
-        "outputs": cases.output_differences(),
-        "broken": cases.listed("worse"),
-        "fixed": cases.listed("better"),
+        "outputs": cases.output_differences(test),
+        **{move: cases.listed(move) for move in MOVES},
     }
 
 
@@ -125,16 +127,14 @@ def _headline(difference: Difference | None) -> Comparison:
     }
 
 
-def _context(
-    base: Side, candidate: Side, difference: Difference | None, figures: tuple[dict[str, Any], ...]
-) -> Comparison:
-    changes = snapshot_changes(base, candidate)
+def _context(base: Side, candidate: Side, difference: Difference | None) -> Comparison:
+    changes, figures = snapshot_changes(base, candidate), (base.figures(), candidate.figures())
     scoring = [
         change.subject
         for change in changes
-        if change.kind in SCORING and change.subject not in _ONLY_THE_VERDICT
+        if change.kind in SCORING and not change.subject.endswith(_ONLY_THE_VERDICT)
     ]
-    if base.output_keys != candidate.output_keys and not scoring:
+    if base.output_keys and candidate.output_keys and not scoring:
         scoring = sorted(base.output_keys ^ candidate.output_keys)
     warnings = [_DIFFERENT_RULES.format("; ".join(scoring))] if scoring else []
     for role, each in zip(("base", "candidate"), figures, strict=True):
@@ -142,6 +142,8 @@ def _context(
             warnings.append(f"The {role} has {count(errors, 'error')}.")
         if pending := each["trials"]["pending"]:
             warnings.append(f"The {role} has {count(pending, 'unfinished trial')}.")
+        for name in each["unapplied_metrics"]:
+            warnings.append(f"In the {role}, the metric '{name}' applied to no case.")
     return {
         "base": _describe(base, difference.base if difference else None),
         "candidate": _describe(candidate, difference.candidate if difference else None),
@@ -150,11 +152,12 @@ def _context(
         "same_rules": not scoring,
         "sequential": False,
         "withheld": False,
+        "incomplete": False,
         "warnings": warnings,
     }
 
 
-_ONLY_THE_VERDICT = ("Score: threshold", "Score: max_error_rate")
+_ONLY_THE_VERDICT = (": threshold", ": max_error_rate")
 _DIFFERENT_RULES = "The runs were scored by different rules ({}), which may explain a difference."
 
 
@@ -168,35 +171,49 @@ def _ratio(base: float | None, candidate: float | None) -> dict[str, float | Non
     return {"base": tidy(base), "candidate": tidy(candidate), "change": tidy(change)}
 
 
-def _keep_sequential_result(comparison: Comparison, base: Side, candidate: Side) -> None:
-    """A run that stopped when the data looked decisive can't be judged as one of a fixed size."""
+def _stopped_early(comparison: Comparison, base: Side, candidate: Side) -> None:
+    """The test that stopped a run saw its cases in order, so it knows more than can be seen now."""
+    comparison["sequential"] = True
+    comparison["warnings"].append("A run stopped early, so the intervals are a sequential test's.")
     for stopped, other, sign in ((candidate, base, 1), (base, candidate, -1)):
-        stop = stopped.run.early_stop if stopped.run else None
-        if not stop or stop["baseline"] != (other.run and str(other.run.id)):
-            continue
-        if (result := stop["targets"].get(stopped.target)) and comparison["interval"]:
+        if (result := _result_of_stop(stopped, other)) and comparison["interval"]:
             low, high = sorted(sign * end for end in result["interval"])
             comparison |= {
                 "verdict": "better" if low > 0 else "worse" if high < 0 else "undecided",
                 "interval": [low, high],
                 "p_value": result.get("p_value"),
-                "sequential": True,
             }
-            comparison["warnings"].append(_STOPPED_EARLY)
+            return
+    # It stopped on the answer to another question, and its other cases might settle this one.
+    if candidate.run and candidate.run.early_stop and comparison["verdict"] == "undecided":
+        comparison["incomplete"] = True
 
 
-_STOPPED_EARLY = "The run stopped early, so the interval is the sequential test's."
+def _result_of_stop(stopped: Side, other: Side) -> dict[str, Any] | None:
+    """What the run's test found, if it was against the other side as that stands today."""
+    run, baseline = stopped.run, other.run
+    if not (run and baseline and run.early_stop and run.early_stop["baseline"] == str(baseline.id)):
+        return None
+    began = run.going_since or run.finished_at
+    is_unchanged = began and baseline.finished_at and baseline.finished_at <= began
+    is_its_partner = run.baseline_target in ("", other.target) and (
+        other.target == stopped.target or run.baseline_target or len(baseline.frozen.targets) == 1
+    )
+    return (
+        run.early_stop["targets"].get(stopped.target) if is_unchanged and is_its_partner else None
+    )
 
 
 def _distrust_survivors(
-    comparison: Comparison, at_worst: Difference | None, figures: dict[str, Any], candidate: Side
+    comparison: Comparison, at_worst: Difference | None, base: Side, candidate: Side
 ) -> None:
     """Good news must hold even if the candidate had scored 0 wherever it has an error."""
-    trials, settings = figures["trials"], candidate.rules.settings
-    missing = trials["pending"] + trials["metric_errors"]
-    missing += trials["target_errors"] if settings.on_error == "exclude" else 0
-    many = missing > max(FEW_MISSING, settings.max_error_rate) * (
-        trials["total"] - trials["skipped"]
+    missing, allowed = _share_missing(candidate), candidate.rules.settings.max_error_rate
+    many = bool(candidate.figures()["unapplied_metrics"]) or any(
+        not reaches(
+            max(FEW_MISSING, allowed, side.rules.settings.max_error_rate), _share_missing(side)
+        )
+        for side in (base, candidate)
     )
     if comparison["verdict"] == "better" and (many or (at_worst and at_worst.verdict != "better")):
         comparison |= {"verdict": "undecided", "withheld": True}
@@ -204,15 +221,24 @@ def _distrust_survivors(
         many or (at_worst and not within_margin(at_worst.interval, comparison["margin"]))
     ):
         comparison |= {"within_margin": None, "withheld": True}
-    if missing and comparison["verdict"] != "better":
+    if (missing or many) and comparison["verdict"] != "better":
         for output in comparison["outputs"].values():
             if output["verdict"] == "better":
                 output["verdict"] = "undecided"
-    if comparison["withheld"]:
-        comparison["warnings"].append(_WITHHELD)
+    is_unfinished = candidate.figures()["trials"]["pending"]
+    if comparison["verdict"] == "undecided" and not comparison.get("within_margin"):
+        comparison["incomplete"] |= bool(many or is_unfinished or not reaches(allowed, missing))
+    if comparison["withheld"] or comparison["incomplete"]:
+        comparison["warnings"].append(_MISSING)
 
 
-_WITHHELD = "The candidate's missing results could overturn this. Retry or resume it to find out."
+_MISSING = "The missing results could overturn this. Retry or resume the run that lacks them."
+
+
+def _share_missing(side: Side) -> float:
+    trials = side.figures()["trials"]
+    missing = trials["pending"] + left_out(trials, side.rules)
+    return missing / max(1, trials["total"] - trials["skipped"])
 
 
 def _advice(comparison: Comparison, difference: Difference | None) -> Comparison:
@@ -220,7 +246,7 @@ def _advice(comparison: Comparison, difference: Difference | None) -> Comparison
     asked_margin = "margin" in comparison
     undecided = comparison["verdict"] == "undecided"
     is_open = comparison["within_margin"] is None if asked_margin else undecided
-    if not difference or comparison["withheld"] or comparison["sequential"]:
+    if not difference or any(comparison[key] for key in ("withheld", "incomplete", "sequential")):
         return {"detectable_difference": None, "cases_needed": None}
     needed = difference.cases_needed(-comparison.get("margin", 0.0)) if is_open else None
     detectable = tidy(difference.detectable) if undecided else None

@@ -1,155 +1,197 @@
 """The statistics of a comparison, from one pass over the paired cases."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
 from heapq import nlargest
-from typing import Any
+from typing import Any, NamedTuple
 
 from metrics.spec import Output
 from runs.results.pairing import Pairing
-from runs.results.rules import Values
+from runs.results.rules import Rules, Values
 from runs.results.sides import Side
 from runs.results.tally import tidy, tidy_interval
 from runs.results.trials import CaseResult
-from runs.statistics.paired import Difference, Pairs, paired_difference, verdict_for
-from runs.statistics.scores import TOLERANCE, weighted_mean
+from runs.statistics.paired import Difference, Pairs, verdict_for
+from runs.statistics.scores import TOLERANCE
 from runs.statistics.significance import holm
 
 LISTED_CASES = 500
+# How a case moved: across the pass mark, or on one side of it.
+MOVES = ("broken", "fixed", "lower", "higher")
+
+Test = Callable[[Pairs], Difference]
 
 
-class PairedCases:
-    """Both runs' values for the outputs that they share, weighted by the candidate's rules."""
+class Paired(NamedTuple):
+    """One case in both runs, by the candidate's rules, on the outputs that the runs share."""
 
-    def __init__(self, base: Side, candidate: Side) -> None:
-        self._choose_columns(base, candidate)
-        self.pairs: Counter[tuple[Values, Values]] = Counter()
-        # The same, had the candidate scored 0 wherever an error left it without a value.
-        self.at_worst: Counter[tuple[Values, Values]] = Counter()
-        self.counts = dict.fromkeys(("paired", "better", "worse", "unpaired", "unscored"), 0)
-        self.moved: dict[str, list[tuple[Any, ...]]] = {"better": [], "worse": []}
-        self.candidate_lost = False
-        pairing = Pairing(base, candidate)
-        for pair in pairing:
-            self._add(*pair)
-        self.counts["unpaired"] = pairing.unpaired
+    before: Values
+    after: Values
+    scores: tuple[float, float] | None
+    # The same, had the candidate scored 0 wherever an error left it without a value.
+    at_worst: tuple[float, float] | None
+    passed: tuple[bool | None, bool | None]
 
-    def _choose_columns(self, base: Side, candidate: Side) -> None:
-        theirs, ours = base.rules, candidate.rules
+    @property
+    def move(self) -> str | None:
+        if self.passed == (True, False):
+            return "broken"
+        if self.passed == (False, True):
+            return "fixed"
+        if self.scores is None or abs(self.scores[1] - self.scores[0]) <= TOLERANCE:
+            return None
+        return "lower" if self.scores[1] < self.scores[0] else "higher"
+
+
+class SharedRules:
+    """Puts a base's cases and a candidate's on one footing. `given` are the outputs both gave."""
+
+    def __init__(self, base: Rules, rules: Rules, given: Collection[str]) -> None:
+        self._rules = rules
         self.outputs = {
             key: output
-            for key, output in ours.outputs.items()
-            if key in theirs.outputs and _alike(output, theirs.outputs[key])
+            for key, output in rules.outputs.items()
+            if key in given and key in base.outputs and _alike(output, base.outputs[key])
         }
-        self._columns = [
-            [rules.keys.index(key) for key in self.outputs] for rules in (theirs, ours)
-        ]
-        self.weights = {
-            column: ours.weights[own]
-            for column, own in enumerate(self._columns[1])
-            if own in ours.weights
-        }
-        # With no scored output in common, each case's own score stands in, as one more column.
-        self._by_score = not self.weights
-        self.weights = self.weights or {len(self.outputs): 1.0}
-        self._same = theirs.keys == ours.keys == list(self.outputs) and not self._by_score
-
-    def _row(self, case: CaseResult, side: int) -> Values:
-        if self._same:
-            return case.values
-        row = tuple(case.values[column] for column in self._columns[side])
-        return (*row, case.score) if self._by_score else row
-
-    def _add(self, base: CaseResult, candidate: CaseResult) -> None:
-        before, after = self._row(base, 0), self._row(candidate, 1)
-        if base.lost or candidate.lost:
-            before, after = self._around_errors(before, after, candidate)
-        old, new = weighted_mean(before, self.weights), weighted_mean(after, self.weights)
-        if not candidate.lost:
-            self.at_worst[before, after] += 1
-        self.pairs[before, after] += 1
-        if old is None or new is None:
-            self.counts["unscored"] += 1
-            return
-        self.counts["paired"] += 1
-        if abs(new - old) > TOLERANCE:
-            way = "better" if new > old else "worse"
-            self.counts[way] += 1
-            size = round(abs(new - old), 9)
-            self.moved[way].append(
-                (size, -candidate.position, base.position, candidate.name, old, new)
-            )
-            if len(self.moved[way]) > 4 * LISTED_CASES:
-                self.moved[way] = nlargest(LISTED_CASES, self.moved[way])
-
-    def _around_errors(
-        self, before: Values, after: Values, candidate: CaseResult
-    ) -> tuple[Values, Values]:
-        """An output that an error took from one run is left out of the other too."""
-        if candidate.lost:
-            self.candidate_lost = True
-            kept = max(0, candidate.repeats - candidate.lost) / candidate.repeats
-            worst = tuple(
-                None if old is None else (new or 0.0) * kept
-                for old, new in zip(before, after, strict=True)
-            )
-            self.at_worst[before, worst] += 1
-        both = [None not in each for each in zip(before, after, strict=True)]
-        before, after = (
-            tuple(value if keep else None for value, keep in zip(row, both, strict=True))
-            for row in (before, after)
+        self._theirs, self._ours = (
+            [own.keys.index(key) if key in self.outputs else None for key in rules.keys]
+            for own in (base, rules)
         )
-        return before, after
+        # With no scored output in common, each case's own score stands in.
+        self._by_score = all(self._ours[column] is None for column in rules.weights)
+        self._known: dict[tuple[Values, Values], Paired] = {}
 
-    def listed(self, way: str) -> list[dict[str, Any]]:
-        """The cases that moved furthest that way."""
-        return [
-            {
-                "name": name,
-                "base": {"position": base_position, "score": tidy(old)},
-                "candidate": {"position": -position, "score": tidy(new)},
-            }
-            for _, position, base_position, name, old, new in nlargest(
-                LISTED_CASES, self.moved[way]
-            )
-        ]
-
-    def output_differences(self) -> dict[str, dict[str, Any]]:
-        found = {
-            key: each
-            for column, (key, output) in enumerate(self.outputs.items())
-            if (each := _output_difference(self.pairs, column, output))
-        }
-        adjusted = holm([each["p_value"] for each in found.values()])
-        for (key, each), p_value in zip(found.items(), adjusted, strict=True):
-            gain = -each["difference"] if self.outputs[key].lower_is_better else each["difference"]
-            each |= {"adjusted_p_value": p_value, "verdict": verdict_for(gain, p_value)}
+    def pair(self, base: CaseResult, candidate: CaseResult) -> Paired:
+        if base.lost or candidate.lost or self._by_score:
+            return self._pair(base, candidate)
+        # Pass/fail runs have only a handful of distinct results.
+        if (found := self._known.get((base.values, candidate.values))) is None:
+            found = self._pair(base, candidate)
+            if len(self._known) < 4096:
+                self._known[base.values, candidate.values] = found
         return found
+
+    def _pair(self, base: CaseResult, candidate: CaseResult) -> Paired:
+        rules = self._rules
+        whole = before = tuple(None if at is None else base.values[at] for at in self._theirs)
+        after = tuple(None if at is None else candidate.values[at] for at in self._ours)
+        kept = max(0, candidate.repeats - candidate.lost) / candidate.repeats
+        if base.lost or candidate.lost:
+            # An output that an error took from one run is left out of the other too.
+            before, after = _where(before, after), _where(after, before)
+        if self._by_score:
+            scores = _both(base.score, candidate.score)
+            at_worst = _both(base.score, (candidate.score or 0.0) * kept)
+            passed = (base.passed, candidate.passed) if scores else (None, None)
+        else:
+            scores = _both(rules.score(before), rules.score(after))
+            worst = _where(tuple((new or 0.0) * kept for new in after), whole)
+            at_worst = _both(rules.score(whole), rules.score(worst))
+            passed = rules.passes(before), rules.passes(after)
+        return Paired(before, after, scores, at_worst if candidate.lost else scores, passed)
 
 
 def _alike(one: Output, other: Output) -> bool:
     return (one.bounded, one.lower_is_better) == (other.bounded, other.lower_is_better)
 
 
-def _output_difference(pairs: Pairs, column: int, output: Output) -> dict[str, Any] | None:
+def _where(values: Values, other: Values) -> Values:
+    return tuple(None if has is None else value for value, has in zip(values, other, strict=True))
+
+
+def _both(old: float | None, new: float | None) -> tuple[float, float] | None:
+    return None if old is None or new is None else (old, new)
+
+
+class _Moved(NamedTuple):
+    size: float
+    order: int  # of equal moves, the run's first case is listed first
+    name: str
+    positions: tuple[int, int]
+    paired: Paired
+
+    def described(self) -> dict[str, Any]:
+        scores = self.paired.scores or (None, None)
+        sides = zip(("base", "candidate"), self.positions, scores, self.paired.passed, strict=True)
+        return {"name": self.name} | {
+            role: {"position": position, "score": tidy(score), "passed": passed}
+            for role, position, score, passed in sides
+        }
+
+
+class PairedCases:
+    def __init__(self, base: Side, candidate: Side) -> None:
+        given = base.output_keys & candidate.output_keys
+        self._keys = candidate.rules.keys
+        self._shared = SharedRules(base.rules, candidate.rules, given)
+        self._results: Counter[Paired] = Counter()
+        self._moved: dict[str, list[_Moved]] = {move: [] for move in MOVES}
+        pairing = Pairing(base, candidate)
+        for pair in pairing:
+            self._add(*pair)
+        self.counts = dict.fromkeys(("paired", "better", "worse", *MOVES, "unscored"), 0)
+        self.counts["unpaired"] = pairing.unpaired
+        self.scores: Counter[tuple[float, float]] = Counter()
+        self.at_worst: Counter[tuple[float, float]] = Counter()
+        for paired, count in self._results.items():
+            self._count(paired, count)
+
+    def _add(self, base: CaseResult, candidate: CaseResult) -> None:
+        paired = self._shared.pair(base, candidate)
+        self._results[paired] += 1
+        if move := paired.move:
+            old, new = paired.scores or (0.0, 0.0)
+            size, positions = round(abs(new - old), 9), (base.position, candidate.position)
+            moved = self._moved[move]
+            moved.append(_Moved(size, -candidate.position, candidate.name, positions, paired))
+            if len(moved) > 4 * LISTED_CASES:
+                moved[:] = nlargest(LISTED_CASES, moved)
+
+    def _count(self, paired: Paired, count: int) -> None:
+        if paired.move:
+            self.counts[paired.move] += count
+        if paired.at_worst:
+            self.at_worst[paired.at_worst] += count
+        if paired.scores is None:
+            self.counts["unscored"] += count
+            return
+        old, new = paired.scores
+        self.scores[old, new] += count
+        self.counts["paired"] += count
+        if abs(new - old) > TOLERANCE:
+            self.counts["better" if new > old else "worse"] += count
+
+    def listed(self, move: str) -> list[dict[str, Any]]:
+        """The cases that moved furthest that way."""
+        return [each.described() for each in nlargest(LISTED_CASES, self._moved[move])]
+
+    def output_differences(self, test: Test) -> dict[str, dict[str, Any]]:
+        found = {}
+        for key, output in self._shared.outputs.items():
+            column, pairs = self._keys.index(key), Counter[tuple[float, float]]()
+            for paired, count in self._results.items():
+                if pair := _both(paired.before[column], paired.after[column]):
+                    pairs[pair] += count
+            if pairs:
+                found[key] = _output_difference(pairs, output, test)
+        adjusted = holm([each["p_value"] for each in found.values()])
+        for each, p_value in zip(found.values(), adjusted, strict=True):
+            gain = -each["difference"] if each["lower_is_better"] else each["difference"]
+            each |= {"adjusted_p_value": p_value, "verdict": verdict_for(gain, p_value)}
+        return found
+
+
+def _output_difference(pairs: Pairs, output: Output, test: Test) -> dict[str, Any]:
     """In the output's own units. One with no bounds is measured on the range that was seen."""
-    narrow: Counter[tuple[float | None, float | None]] = Counter()
-    for (before, after), count in pairs.items():
-        narrow[before[column], after[column]] += count
     origin, unit = (1.0, -1.0) if output.lower_is_better else (0.0, 1.0)
     if not output.bounded:
-        seen = [0.0, *(value for pair in narrow for value in pair if value is not None)]
+        seen = [0.0, *(value for pair in pairs for value in pair)]
         origin, unit = min(seen), (max(seen) - min(seen)) or 1.0
-
-    def scaled(value: float | None) -> Values:
-        return (value if value is None or output.bounded else (value - origin) / unit,)
-
-    rows: Counter[tuple[Values, Values]] = Counter()
-    for (old, new), count in narrow.items():
-        rows[scaled(old), scaled(new)] += count
-    difference = paired_difference(rows, {0: 1.0})
-    if difference is None:
-        return None
-    return _in_units(difference, origin, unit) | {
+        scaled: Counter[tuple[float, float]] = Counter()
+        for (old, new), count in pairs.items():
+            scaled[(old - origin) / unit, (new - origin) / unit] += count
+        pairs = scaled
+    return _in_units(test(pairs), origin, unit) | {
         "lower_is_better": output.lower_is_better,
         "bounded": output.bounded,
     }

@@ -108,7 +108,10 @@ class _FileSide:
         latencies = [known_sum(line.latency_ms for line in steps) for steps in answered]
         errors = statuses.count(TARGET_ERROR)
         return {
+            "unapplied_metrics": [],
             "trials": {
+                "total": len(statuses),
+                "skipped": 0,
                 "target_errors": errors,
                 "metric_errors": statuses.count(METRIC_ERROR),
                 "pending": len(statuses) - len(answered) - errors,

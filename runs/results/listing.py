@@ -132,7 +132,7 @@ class CaseListing:
 def result_of(case: CaseResult) -> str:
     if case.errored:
         return "error"
-    if case.score is None:
+    if not case.tries:
         return "unscored"
     return "passed" if case.passed else "failed"
 

@@ -1,15 +1,17 @@
 """One side of a comparison: a target of a stored run, or of an exported file."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Protocol
 
 import msgspec
 
+from metrics.spec import SEPARATOR
 from runs.models import Run
 from runs.results.cases import case_results, with_data
 from runs.results.rules import Rules
-from runs.results.summaries import summary_of
+from runs.results.summaries import own_summary
 from runs.results.trials import CaseResult
 
 
@@ -17,15 +19,18 @@ class Side(Protocol):
     target: str
     label: str
     rules: Rules
-    output_keys: set[str]
     fields: set[str]
     fields_read: set[str] | None  # what its cases' fingerprints were made from
 
     @property
     def run(self) -> Run | None: ...
 
+    @property
+    def output_keys(self) -> set[str]:
+        """The outputs that its metrics gave."""
+
     def figures(self) -> dict[str, Any]:
-        """`trials`, and the mean `cost` and the median `latency_ms` of one."""
+        """`trials`, `unapplied_metrics`, and the mean `cost` and the median `latency_ms` of one."""
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
         """Its cases; with `fields`, their fingerprints are made anew from those."""
@@ -43,16 +48,29 @@ class RunSide:
         self.label = f"{self.target} in run {run.short_id}"
         self.snapshot = run.snapshot
         self.rules = Rules(run.frozen)
-        self.output_keys = set(self.rules.keys)
         self.fields = {field.name for field in run.frozen.fields}
         self.fields_read: set[str] | None = set(run.frozen.fields_read)
 
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        return own_summary(self.run)["targets"][self.index]
+
+    @property
+    def output_keys(self) -> set[str]:
+        unapplied = self._summary.get("unapplied_metrics", ())
+        return {
+            key
+            for key, output in self._summary["outputs"].items()
+            if output["cases"] and key.partition(SEPARATOR)[0] not in unapplied
+        }
+
     def figures(self) -> dict[str, Any]:
-        target = summary_of(self.run)["targets"][self.index]
+        target = self._summary
         trials, cost = target["trials"], target["costs"]["target"]
         answered = trials["scored"] + trials["metric_errors"]
         return {
             "trials": trials,
+            "unapplied_metrics": target.get("unapplied_metrics", []),
             "cost": cost / answered if answered and cost is not None else None,
             "latency_ms": target["latency_ms"] and target["latency_ms"]["p50"],
         }

@@ -60,6 +60,23 @@ def store_summary(run: Run) -> Summary:
 
 def summary_of(run: Run) -> Summary:
     """The stored summary of a run that has stopped, or else the summary so far."""
+    if is_stored(run) and _baseline_has_changed(run):
+        from runs.results.baselines import attach_comparisons
+
+        return attach_comparisons(run)
+    return own_summary(run)
+
+
+def _baseline_has_changed(run: Run) -> bool:
+    """A retry or a resume of the baseline changes what this run is held against."""
+    if run.baseline_id is None:
+        return False
+    compared_at = run.summary.get("compared_at") or run.finished_at
+    return not Run.objects.filter(pk=run.baseline_id, finished_at__lte=compared_at).exists()
+
+
+def own_summary(run: Run) -> Summary:
+    """As `summary_of`, but its comparisons may be out of date."""
     if is_stored(run):
         return _with_state(run, run.summary)
     if not run.is_active or run.trials_played < _WORTH_SHARING:
@@ -81,18 +98,19 @@ def exit_code(summary: Summary) -> int:
     """An incomplete run can't tell; otherwise any failure comes before an open question."""
     if summary["verdict"] == "incomplete" or summary["status"] != Run.Status.COMPLETED:
         return COULD_NOT_TELL
-    comparisons = [each["comparison"] for each in summary["targets"] if "comparison" in each]
-    # The cases that settled a comparison are too few to hold the score against the threshold.
-    decided_early = comparisons and summary["trials"]["skipped"]
-    if summary["verdict"] == "fail" and not decided_early:
+    if summary["verdict"] == "fail":
         return FAILED
-    code = comparison_exit_code(comparisons)
-    return COULD_NOT_TELL if code == PASSED and summary.get("unpaired_targets") else code
+    comparisons = [each["comparison"] for each in summary["targets"] if "comparison" in each]
+    is_open = summary.get("unpaired_targets") or (summary["early_stop"] or {}).get("unsettled")
+    return comparison_exit_code(comparisons, is_open=bool(is_open))
 
 
-def comparison_exit_code(comparisons: list[dict[str, Any]]) -> int:
+def comparison_exit_code(comparisons: list[dict[str, Any]], *, is_open: bool = False) -> int:
+    """`is_open`: something else is not known, such as how a target with no partner did."""
     codes = set(map(_comparison_code, comparisons))
-    return FAILED if FAILED in codes else max(codes, default=PASSED)
+    if FAILED in codes:
+        return FAILED
+    return COULD_NOT_TELL if is_open or COULD_NOT_TELL in codes else PASSED
 
 
 def _comparison_code(comparison: dict[str, Any]) -> int:
@@ -100,13 +118,15 @@ def _comparison_code(comparison: dict[str, Any]) -> int:
         return COULD_NOT_TELL
     if "within_margin" in comparison:
         return {True: PASSED, False: FAILED, None: COULD_NOT_TELL}[comparison["within_margin"]]
-    return FAILED if comparison["verdict"] == "worse" else PASSED
+    if comparison["verdict"] == "worse":
+        return FAILED
+    return COULD_NOT_TELL if comparison.get("incomplete") else PASSED
 
 
 def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> Summary:
     rules = Rules(run.frozen)
     folder = CaseFolder(rules)
-    tallies = [TargetTally(rules) for _ in run.frozen.targets]
+    tallies = [TargetTally(rules, stopped_early=bool(run.early_stop)) for _ in run.frozen.targets]
     for index, by_target in enumerate(stretches(run)):
         for target, trials in enumerate(by_target):
             cases = folder.fold(trials)
@@ -114,9 +134,12 @@ def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> 
             if cases:
                 keep(target, index, cases)
     total = run.trials_total // len(tallies)
-    ending = {"stopped_early": bool(run.early_stop), "failed": run.status == Run.Status.FAILED}
+    unsettled = (run.early_stop or {}).get("unsettled", ())
+    failed = run.status == Run.Status.FAILED
     targets = [
-        tally.summary(target.name, total, run.repeats, **ending)
+        tally.summary(
+            target.name, total, run.repeats, unsettled=target.name in unsettled, failed=failed
+        )
         for tally, target in zip(tallies, run.frozen.targets, strict=True)
     ]
     for index, figures in enumerate(targets):

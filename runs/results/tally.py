@@ -6,12 +6,14 @@ from heapq import nsmallest
 from operator import attrgetter
 from typing import Any
 
+from evalsite.jsontext import to_json
 from runs.results.cases import KINDS, count_kinds
 from runs.results.rules import Rules
 from runs.results.trials import METRIC_ERROR, PLAYED, SCORED, TARGET_ERROR, CaseResult, TrialRow
 from runs.statistics.percentiles import Percentiles
 from runs.statistics.repeats import pass_all, pass_at
 from runs.statistics.scores import Interval, Moments, reaches
+from runs.statistics.sequential import StoppedMoments
 
 BINS = 10
 WORST_CASES = 5
@@ -33,16 +35,28 @@ def known_sum(values: Iterable[Any]) -> Any:
     return None if None in parts else sum(parts)
 
 
+def left_out(trials: dict[str, int], rules: Rules) -> int:
+    """How many trials an error kept out of the score."""
+    is_excluded = rules.settings.on_error == "exclude"
+    return trials["metric_errors"] + (trials["target_errors"] if is_excluded else 0)
+
+
+def moments_for(stopped_early: bool) -> Moments:
+    return StoppedMoments() if stopped_early else Moments()
+
+
 class TargetTally:
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+    def __init__(self, rules: Rules, *, stopped_early: bool) -> None:
+        self.rules, self.stopped_early = rules, stopped_early
         self.statuses: Counter[str] = Counter()
         self.flags: Counter[str] = Counter(refused=0, cut_off=0)
         self.errors: dict[tuple[str, str], dict[str, Any]] = {}
         self.sums: dict[str, Any] = dict.fromkeys(("input", "output", "target", "judges"), 0)
         self.latency = Percentiles()
-        self.moments = Moments(len(rules.keys))
-        self.bins = [[0] * BINS for _ in range(len(rules.keys) + 1)]
+        # One for each output, and the last for the cases' scores.
+        self.moments = [moments_for(stopped_early) for _ in range(len(rules.keys) + 1)]
+        self.bins = [[0] * BINS for _ in self.moments]
+        self.applied: set[int] = set()  # the columns in which a metric gave a value
         self.kinds: Counter[str] = Counter(dict.fromkeys(KINDS, 0))
         self.passes_and_tries: Counter[tuple[int, int]] = Counter()
         self.worst: list[CaseResult] = []
@@ -67,6 +81,12 @@ class TargetTally:
         }
         for name, values in parts.items():
             self.sums[name] = known_sum((self.sums[name], known_sum(values)))
+        # Not from the cases: their values include the zeros of `on_error: zero`.
+        for column, key in enumerate(self.rules.keys):
+            if column not in self.applied:
+                quoted = f"{to_json(key)}:"
+                if any(quoted in trial.outputs for trial in answered):
+                    self.applied.add(column)
         for trial in trials:
             if trial.status in (TARGET_ERROR, METRIC_ERROR):
                 self._add_error(trial)
@@ -78,31 +98,37 @@ class TargetTally:
 
     def _add_cases(self, cases: list[CaseResult]) -> None:
         rows = [case.values for case in cases]
-        self.moments.add(rows)
         columns: list[Sequence[float | None]] = list(zip(*rows, strict=True))
         columns.append([case.score for case in cases])
-        for bins, column, turned in zip(self.bins, columns, [*self.rules.turned, 0], strict=True):
-            for value, count in Counter(column).items():
+        every = zip(self.moments, self.bins, columns, [*self.rules.turned, False], strict=True)
+        for moments, bins, column, turned in every:
+            counts = Counter(column)
+            moments.add(counts)
+            for value, count in counts.items():
                 if value is not None:
                     shown = 1 - value if turned else value
                     bins[max(0, min(BINS - 1, int(shown * BINS + 1e-9)))] += count
         self.kinds.update(count_kinds(cases))
         self.passes_and_tries.update(map(attrgetter("passes", "tries"), cases))
-        failing = [case for case in cases if not case.passed and case.score is not None]
+        failing = [case for case in cases if case.failing and case.score is not None]
         self.worst = nsmallest(WORST_CASES, self.worst + failing, key=attrgetter("score"))
 
     def summary(
-        self, name: str, total: int, repeats: int, *, stopped_early: bool, failed: bool
+        self, name: str, total: int, repeats: int, *, unsettled: bool, failed: bool
     ) -> dict[str, Any]:
-        trials = self._trials(total, stopped_early)
-        score = tidy(self.moments.score(self.rules.weights))
+        """`unsettled`: it stopped early, before its thresholds were settled."""
+        trials, score = self._trials(total), tidy(self.moments[-1].mean)
+        # While trials are out, a metric for rare cases may still come into play.
+        is_whole = not (trials["pending"] or self.stopped_early)
+        unapplied = self.rules.unapplied(self.applied) if is_whole and self.statuses[SCORED] else []
         # Before the first reply nothing is known, but calls that all failed have cost nothing.
         sums = self.sums if self.statuses or failed else dict.fromkeys(self.sums)
         return {
             "name": name,
             "score": score,
-            "interval": tidy_interval(self.moments.interval(self.rules.weights)),
-            "verdict": self._verdict(trials, score),
+            "interval": tidy_interval(self.moments[-1].interval()),
+            "verdict": self._verdict(trials, unapplied, unsettled),
+            "unapplied_metrics": unapplied,
             "outputs": {key: self._output(column) for column, key in enumerate(self.rules.keys)},
             "distribution": self.bins[-1],
             "cases": dict(self.kinds),
@@ -119,45 +145,44 @@ class TargetTally:
             ],
         }
 
-    def _trials(self, total: int, stopped_early: bool) -> dict[str, int]:
+    def _trials(self, total: int) -> dict[str, int]:
         finished = {
             "scored": self.statuses[SCORED],
             "target_errors": self.statuses[TARGET_ERROR],
             "metric_errors": self.statuses[METRIC_ERROR],
         }
         rest = total - sum(finished.values())
-        pending, skipped = (0, rest) if stopped_early else (rest, 0)
+        pending, skipped = (0, rest) if self.stopped_early else (rest, 0)
         return {"total": total, **finished, "pending": pending, "skipped": skipped}
 
-    def _verdict(self, trials: dict[str, int], score: float | None) -> str | None:
-        settings = self.rules.settings
-        left_out = trials["metric_errors"]
-        if settings.on_error == "exclude":
-            left_out += trials["target_errors"]
-        error_rate = left_out / max(1, trials["total"] - trials["skipped"])
-        if trials["pending"] or not reaches(settings.max_error_rate, error_rate):
+    def _verdict(self, trials: dict[str, int], unapplied: list[str], unsettled: bool) -> str | None:
+        rules = self.rules
+        error_rate = left_out(trials, rules) / max(1, trials["total"] - trials["skipped"])
+        if trials["pending"] or unapplied or not reaches(rules.settings.max_error_rate, error_rate):
             return "incomplete"
-        if settings.threshold is None:
+        if not rules.gates or unsettled:
             return None
-        if score is None:
-            return "incomplete"
-        return "pass" if reaches(score, settings.threshold) else "fail"
+        held = dict(rules.thresholds)
+        if rules.settings.threshold is not None:
+            held[-1] = rules.settings.threshold
+        means = [(self.moments[column].mean, least) for column, least in held.items()]
+        if any(mean is not None and not reaches(mean, least) for mean, least in means):
+            return "fail"
+        return "incomplete" if any(mean is None for mean, _ in means) else "pass"
 
     def _output(self, column: int) -> dict[str, Any]:
-        output = self.rules.outputs[self.rules.keys[column]]
-        mean = self.moments.mean(column)
-        if output.bounded:
-            interval = self.moments.interval({column: 1.0})
-        else:
-            interval = self.moments.unbounded_interval(column)
+        output, moments = self.rules.outputs[self.rules.keys[column]], self.moments[column]
+        mean = moments.mean
+        interval = moments.interval() if output.bounded else moments.unbounded_interval()
         if self.rules.turned[column] and mean is not None and interval:
             mean, interval = 1 - mean, (1 - interval[1], 1 - interval[0])
         return {
             "mean": tidy(mean),
-            "cases": self.moments.count(column),
+            "cases": moments.count,
             "interval": tidy_interval(interval),
             "lower_is_better": output.lower_is_better,
             "in_score": column in self.rules.weights,
+            "threshold": self.rules.thresholds.get(column),
             "distribution": self.bins[column] if output.bounded else None,
         }
 

@@ -93,6 +93,8 @@ def _output(key: str, output: dict[str, Any]) -> list[str]:
     notes = [count(output["cases"], "case")]
     notes += ["lower is better"] * output["lower_is_better"]
     notes += ["not in the score"] * (not output["in_score"])
+    if threshold := wording.own_threshold(output):
+        notes.append(f"misses its {threshold}" if wording.misses_threshold(output) else threshold)
     return [one_line(key), figure(output["mean"]), span(output["interval"]), dim(", ".join(notes))]
 
 
@@ -132,7 +134,7 @@ def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
         for side in (comparison["base"], comparison["candidate"])
     )
     yield f"{candidate} against {base}, on {count(comparison['cases']['paired'], 'paired case')}"
-    yield f"{_verdict(comparison['verdict'])}  {wording.comparison_sentence(comparison)}"
+    yield f"{_verdict(comparison['verdict'])}  {comparison['sentence']}"
     yield from (one_line(note, 400) for note in wording.comparison_notes(comparison))
     if comparison["changes"]:
         yield dim("Changed: " + one_line(", ".join(comparison["changes"]), 400))
@@ -148,7 +150,7 @@ def _output_change(key: str, output: dict[str, Any]) -> list[str]:
 
 
 def _moved(comparison: dict[str, Any]) -> Iterator[str]:
-    for kind, way in (("broken", "worse"), ("fixed", "better")):
+    for kind, title in wording.MOVE_TITLES.items():
         rows = [
             [
                 one_line(c["name"], 60),
@@ -157,6 +159,6 @@ def _moved(comparison: dict[str, Any]) -> Iterator[str]:
             for c in comparison[kind][:LISTED_CASES]
         ]
         if rows:
-            rest = comparison["cases"][way] - len(rows)
-            yield from ("", f"  {kind.capitalize()}", *table(rows))
+            rest = comparison["cases"][kind] - len(rows)
+            yield from ("", f"  {title}", *table(rows))
             yield from [dim(f"    and {rest:,} more")] * bool(rest)

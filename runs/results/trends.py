@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from runs.models import Run
 from runs.results.changes import changes_between, kinds_of
+from runs.results.wording import misses_threshold
 from runs.statistics.scores import reaches
 from suites.models import Suite
 
@@ -50,7 +51,10 @@ def _targets(run: Run) -> list[dict[str, Any]]:
 
 
 def _meets(run: Run, threshold: float) -> bool:
-    return run.verdict != "incomplete" and run.score is not None and reaches(run.score, threshold)
+    outputs = (output for target in _targets(run) for output in target["outputs"].values())
+    if run.verdict == "incomplete" or any(map(misses_threshold, outputs)):
+        return False
+    return run.score is not None and reaches(run.score, threshold)
 
 
 def _changes(before: Run, after: Run) -> list[str]:

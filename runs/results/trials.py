@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 from math import inf
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -47,7 +47,7 @@ class CaseResult(msgspec.Struct, array_like=True, gc=False):
     values: Values
     score: float | None
     passed: bool
-    passes: int  # of the `tries` repeats that have a score
+    passes: int  # of the `tries` repeats that passed or failed
     tries: int
     errors: int
     lost: int  # repeats whose error left a gap in `values`
@@ -55,7 +55,7 @@ class CaseResult(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def failing(self) -> bool:
-        return self.score is not None and not self.passed
+        return self.tries > 0 and not self.passed
 
     @property
     def flaky(self) -> bool:
@@ -94,25 +94,34 @@ def standing(trial: Trial, rules: Rules) -> tuple[float | None, str]:
     if trial.status == PLAYED:
         return None, "pending"
     failed = trial.status == TARGET_ERROR
-    score = rules.score(rules.after_target_error if failed else rules.values(trial.outputs))
-    if trial.status != SCORED:
-        return score, "error"
-    return score, "unscored" if score is None else rules.result(score)
+    values = rules.after_target_error if failed else rules.values(trial.outputs)
+    return rules.score(values), rules.result(values) if trial.status == SCORED else "error"
 
 
 def worst_answer(repeats: Iterable[Trial], rules: Rules) -> str:
-    """The preview of the repeat that scored lowest: the one that explains a failing case."""
+    """The preview of the repeat that did worst: the one that explains a failing case."""
 
-    def score(trial: Trial) -> float:
-        found = standing(trial, rules)[0]
-        return inf if found is None else found
+    def rank(trial: Trial) -> tuple[bool, float]:
+        score, result = standing(trial, rules)
+        return result != "failed", inf if score is None else score
 
-    worst = min((trial for trial in repeats if trial.preview), key=score, default=None)
+    worst = min((trial for trial in repeats if trial.preview), key=rank, default=None)
     return worst.preview if worst else ""
 
 
-# What one trial gives its case: values, score, passed, passes, tries, errors, lost.
-_Share = tuple[Values, float | None, bool, int, int, int, int]
+class _Share(NamedTuple):
+    """What one trial, or several, give their case: the fields of `CaseResult`."""
+
+    values: Values
+    score: float | None
+    passed: bool
+    passes: int
+    tries: int
+    errors: int
+    lost: int
+
+
+_case_of = attrgetter("position", "case_id", "case_name", "fingerprint")
 
 
 class CaseFolder:
@@ -124,10 +133,10 @@ class CaseFolder:
     def fold(self, trials: list[TrialRow]) -> list[CaseResult]:
         """The cases that have a finished trial. `trials` are one target's, in order."""
         share = self._share
-        finished = (trial for trial in trials if trial[4] != PLAYED)
+        finished = (trial for trial in trials if trial.status != PLAYED)
         cases = []
-        for case, repeats in groupby(finished, itemgetter(0, 1, 2, 3)):
-            shares = [share(trial[4], trial[5]) for trial in repeats]
+        for case, repeats in groupby(finished, _case_of):
+            shares = [share(trial.status, trial.outputs) for trial in repeats]
             result = shares[0] if len(shares) == 1 else self._combine(shares)
             fields: tuple[Any, ...] = (*case, *result, len(shares))
             cases.append(CaseResult(*fields))
@@ -139,13 +148,12 @@ class CaseFolder:
             values, lost = rules.after_target_error, rules.settings.on_error == "exclude"
         else:
             values, lost = rules.values(msgspec.json.decode(outputs)), status == METRIC_ERROR
-        score = rules.score(values)
-        passed = rules.passes(score)
-        return values, score, passed, +passed, +(score is not None), +(status != SCORED), +lost
+        passed = rules.passes(values)
+        counts = map(int, (passed is True, passed is not None, status != SCORED, lost))
+        return _Share(values, rules.score(values), passed is True, *counts)
 
     def _combine(self, shares: list[_Share]) -> _Share:
-        rows, _, _, passes, tries, errors, lost = zip(*shares, strict=True)
+        rows, _, _, *counts = zip(*shares, strict=True)
         values = mean_values(list(rows))
-        score = self.rules.score(values)
-        passed = self.rules.passes(score)
-        return values, score, passed, sum(passes), sum(tries), sum(errors), sum(lost)
+        passed = self.rules.passes(values) is True
+        return _Share(values, self.rules.score(values), passed, *map(sum, counts))

@@ -2,7 +2,15 @@
 
 from typing import Any
 
+from runs.statistics.scores import reaches
+
 NO_VALUE = "—"
+MOVE_TITLES = {
+    "broken": "Broken",
+    "fixed": "Fixed",
+    "lower": "Scored lower",
+    "higher": "Scored higher",
+}
 NO_PARTNER = "There is no comparison: the baseline was deleted, or has no target of this name."
 
 
@@ -73,19 +81,65 @@ def trials_line(target: dict[str, Any]) -> str:
 
 def verdict_reason(target: dict[str, Any], threshold: float | None) -> str:
     """Why a target of a summary has the verdict that it has."""
-    trials, score = target["trials"], target["score"]
+    trials, score, verdict = target["trials"], target["score"], target["verdict"]
     if trials["pending"]:
         return f"{trials['pending']:,} of {count(trials['total'], 'trial')} not finished."
-    if target["verdict"] == "incomplete":
-        if errors := trials["target_errors"] + trials["metric_errors"]:
-            return f"{errors:,} of {count(trials['total'], 'trial')} ended in an error."
-        return "There is a threshold, but no score to hold against it."
-    if threshold is None:
+    if verdict == "incomplete":
+        return _why_incomplete(target)
+    own = {key: each for key, each in target["outputs"].items() if own_threshold(each)}
+    if threshold is None and not own:
         return "No threshold is set." if score is not None else "No metric gave a score."
-    low, high = target["interval"]
-    place = "meets" if target["verdict"] == "pass" else "is below"
-    doubt = ", which is inside its interval" if low < threshold < high else ""
-    return f"The score {place} the threshold of {threshold:g}{doubt}."
+    if verdict is None:
+        return "The run stopped before it was clear whether it meets its threshold."
+    reasons = [
+        f"{one_line(key)} is {figure(each['mean'])}, which misses its {own_threshold(each)}."
+        for key, each in own.items()
+        if misses_threshold(each)
+    ]
+    if own and not reasons:
+        reasons.append("Each metric with a threshold of its own meets it.")
+    if threshold is not None and score is not None:
+        low, high = target["interval"]
+        place = "meets" if reaches(score, threshold) else "is below"
+        doubt = ", which is inside its interval" if low < threshold < high else ""
+        overall = f"The score {place} the threshold of {threshold:g}{doubt}."
+        is_cause = verdict == "pass" or place == "is below"
+        reasons.insert(0 if is_cause else len(reasons), overall)
+    return " ".join(reasons)
+
+
+def _why_incomplete(target: dict[str, Any]) -> str:
+    trials, reasons = target["trials"], []
+    if errors := trials["target_errors"] + trials["metric_errors"]:
+        reasons.append(f"{errors:,} of {count(trials['total'], 'trial')} ended in an error.")
+    for name in target.get("unapplied_metrics", ()):
+        reasons.append(f"The metric '{one_line(name)}' applied to no case.")
+    return " ".join(reasons) or "There is a threshold, but no score to hold against it."
+
+
+def what_passes(target: dict[str, Any], pass_mark: float) -> str:
+    mark = f"a score of {pass_mark:g}{' or more' if pass_mark < 1 else ''}"
+    if not any(map(own_threshold, target["outputs"].values())):
+        return f"A case passes with {mark}."
+    return (
+        f"A case passes if it meets each metric's threshold{f', with {mark}' if pass_mark else ''}."
+    )
+
+
+def own_threshold(output: dict[str, Any]) -> str:
+    """An output's own threshold in words, or nothing."""
+    if (least := output.get("threshold")) is None:
+        return ""
+    return f"threshold of {least:g}" + (
+        f" (at most {1 - least:g})" if output["lower_is_better"] else ""
+    )
+
+
+def misses_threshold(output: dict[str, Any]) -> bool:
+    least, mean = output.get("threshold"), output["mean"]
+    if least is None or mean is None:
+        return False
+    return not reaches(1 - mean if output["lower_is_better"] else mean, least)
 
 
 def comparison_sentence(comparison: dict[str, Any]) -> str:
@@ -94,11 +148,13 @@ def comparison_sentence(comparison: dict[str, Any]) -> str:
         return "No case has a score in both runs, so there is nothing to compare."
     low, high = map(points, comparison["interval"])
     size = f"{points(abs(difference), '')} points {'higher' if difference > 0 else 'lower'}"
-    fixed = f"{cases['better']:,} {'was' if cases['better'] == 1 else 'were'} fixed"
+    fixed = f"{cases['fixed']:,} {'was' if cases['fixed'] == 1 else 'were'} fixed"
+    moves = [f"{count(cases['broken'], 'case')} broke", fixed]
+    moves += [f"{cases[way]:,} scored {way}" for way in ("lower", "higher") if cases[way]]
     clauses = [
         f"{size if difference else 'No difference'} (95% interval {low} to {high})"
         f"{_standing(comparison)}",
-        f"{count(cases['worse'], 'case')} broke, {fixed}",
+        ", ".join(moves),
         _cost_clause(comparison["cost"]["change"]),
     ]
     return "; ".join(filter(None, clauses)) + "."
@@ -111,7 +167,7 @@ def _standing(comparison: dict[str, Any]) -> str:
             False: ", outside your margin",
             None: ", not shown to be inside your margin",
         }[comparison["within_margin"]]
-    if comparison["withheld"]:
+    if comparison["withheld"] or comparison["incomplete"]:
         return " on the cases that have a result"
     undecided = comparison["verdict"] == "undecided" and comparison["difference"]
     return ", too close to call" if undecided else ""

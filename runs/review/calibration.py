@@ -121,12 +121,13 @@ class _Hearing:
     def _against(self, before: "_Hearing") -> dict[str, Any] | None:
         """Does it agree with the held-out labels more often? The paired test of any comparison."""
         pairs: Pairs = Counter(
-            ((float(before.verdicts[item][1] == label),), (float(judged == label),))
+            (float(before.verdicts[item][1] == label), float(judged == label))
             for item, (label, judged) in self.verdicts.items()
             if item.held_out and item in before.verdicts
         )
-        if not (difference := paired_difference(pairs, {0: 1.0}) if pairs else None):
+        if not pairs:
             return None
+        difference = paired_difference(pairs)
         return {
             "verdict": difference.verdict,
             "difference": tidy(difference.value),

@@ -1,4 +1,4 @@
-"""Follows a run in its random order, and stops it when every comparison is settled.
+"""Follows a run in its random order, and stops it when its gate is settled.
 
 Each process has its own watcher. All read the same cases in the same order, so all reach the same
 decision at the same case, whichever replies came first.
@@ -15,11 +15,12 @@ from evalsite.errors import EvalsiteError
 from runs.engine.lifecycle import request_stop
 from runs.models import Run, Slice, Trial
 from runs.results.comparisons import pair_sides, pick
+from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint, run_sides
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
 from runs.results.wording import count
-from runs.sequential.contest import Contest
+from runs.sequential.contest import Contest, Thresholds
 
 # How far playing may run ahead of the test: enough to keep the lanes busy, and no more.
 LEAD_CASES = 24
@@ -37,6 +38,7 @@ class Watcher:
         self._has_stopped = False
         self._fields: list[str] | None = None
         self._contests = self._pair_targets()
+        self._thresholds = [Thresholds(self._folder.rules) for _ in run.frozen.targets]
 
     def look(self) -> bool:
         """Read the cases that have finished with none missing before them. True once settled."""
@@ -62,8 +64,16 @@ class Watcher:
 
     @property
     def _is_settled(self) -> bool:
-        contests = self._contests.values()
-        return bool(contests) and all(contest.decided_after for contest in contests)
+        return bool(self._contests) and all(map(self._settled_after, range(len(self._thresholds))))
+
+    def _settled_after(self, target: int) -> int | None:
+        """A failed comparison fails the gate. Any other leaves it to the thresholds."""
+        contest, thresholds = self._contests.get(target), self._thresholds[target].settled_after
+        if contest is None:
+            return thresholds
+        if contest.has_failed or not contest.decided_after:
+            return contest.decided_after
+        return thresholds and max(thresholds, contest.decided_after)
 
     def _pair_targets(self) -> dict[int, Contest]:
         run = self._run
@@ -84,7 +94,8 @@ class Watcher:
             fields = (fields | (base.fields_read or set())) & base.fields & side.fields
             self._fields = sorted(fields)
         cases, margin = base.cases(self._fields), self._run.margin
-        return Contest(cases, base.rules, side.rules, margin, pair_by_content=bool(fields))
+        shared = SharedRules(base.rules, side.rules, base.output_keys)
+        return Contest(cases, shared, margin, pair_by_content=bool(fields))
 
     def _next_finished(self) -> list[TrialRow]:
         per_case = self._run.trials_per_case
@@ -104,17 +115,25 @@ class Watcher:
         self._read = trials[-1].position + 1
         if self._fields is not None:
             trials = _refingerprinted(trials, self._fields)
-        for target, contest in self._contests.items():
+        for target, thresholds in enumerate(self._thresholds):
             for case in self._folder.fold([each for each in trials if each.target == target]):
-                contest.add(case)
+                thresholds.add(case)
+                if contest := self._contests.get(target):
+                    contest.add(case)
 
     def _stop(self) -> None:
         run, contests = self._run, self._contests
-        cases = max(contest.decided_after or 0 for contest in contests.values())
+        names, is_gated = [each.name for each in run.frozen.targets], bool(self._folder.rules.gates)
+        cases = max(self._settled_after(target) or 0 for target in range(len(names)))
         early_stop = {
             "baseline": str(run.baseline_id),
             "decided_after": cases,
-            "targets": {run.frozen.targets[at].name: contests[at].result() for at in contests},
+            "targets": {names[at]: contest.result() for at, contest in contests.items()},
+            "unsettled": [
+                name
+                for name, thresholds in zip(names, self._thresholds, strict=True)
+                if is_gated and thresholds.settled_after is None
+            ],
         }
         question = "comparison" if run.margin is None else "margin question"
         message = (

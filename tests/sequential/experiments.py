@@ -3,16 +3,33 @@
 import random
 from collections import Counter
 from statistics import median
-from types import SimpleNamespace
 from typing import NamedTuple
 
+from metrics.spec import FrozenMetric, Output
+from runs.results.differences import SharedRules
+from runs.results.rules import Rules
 from runs.results.trials import CaseResult
 from runs.sequential.contest import Contest
-from runs.sequential.last_look import after_early_looks
-from runs.statistics.paired import paired_difference, within_margin
+from runs.statistics.paired import within_margin
+from runs.statistics.sequential import last_look_difference
+from suites.snapshot import Snapshot
+from suites.spec import ScoreSettings
 
 CASES = 2000
-RULES = SimpleNamespace(keys=["m::o"], outputs={"m::o": None}, weights={0: 1.0})
+
+
+def rules_for(*own_thresholds, threshold=None):
+    metrics = [
+        FrozenMetric(name=f"m{n}", type="rule", outputs=[Output("o")], threshold=own)
+        for n, own in enumerate(own_thresholds)
+    ]
+    suite = {"name": "", "requests": [], "targets": [], "dataset_id": "", "dataset_version": 1}
+    return Rules(Snapshot(**suite, metrics=metrics, score=ScoreSettings(threshold=threshold)))
+
+
+def shared(metrics=1):
+    rules = rules_for(*[None] * metrics)
+    return SharedRules(rules, rules, rules.keys)
 
 
 class Ending(NamedTuple):
@@ -50,15 +67,14 @@ def play(seed, drop, *, by_difficulty=False, margin=None):
     if not by_difficulty:
         luck.shuffle(dataset)
     results = [[float(luck.random() < chance) for chance in both] for both in dataset]
-    contest = Contest((case(n, old) for n, (old, _) in enumerate(results)), RULES, RULES, margin)
+    contest = Contest((case(n, old) for n, (old, _) in enumerate(results)), shared(), margin)
     order = list(range(CASES))
     random.Random(luck.getrandbits(128)).shuffle(order)  # as a run does, by its id
     for n in order:
         contest.add(case(n, results[n][1]))
         if contest.decided_after:
             return Ending(contest.decided_after, contest.result()["interval"])
-    pairs = Counter(((old,), (new,)) for old, new in results)
-    return Ending(CASES, after_early_looks(paired_difference(pairs, {0: 1.0})).interval)
+    return Ending(CASES, last_look_difference(Counter(map(tuple, results))).interval)
 
 
 def measure(rounds, drop, **options):

@@ -2,15 +2,19 @@
 
 import random
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 
-from runs.sequential.betting import SequentialTest
-from runs.sequential.contest import Contest
-from runs.sequential.last_look import after_early_looks
+from runs.sequential.contest import Contest, Thresholds
 from runs.statistics.paired import paired_difference
-from tests.sequential.experiments import RULES, case, measure
+from runs.statistics.scores import Moments
+from runs.statistics.sequential import (
+    SequentialTest,
+    StoppedMoments,
+    last_look_difference,
+    stopped_difference,
+)
+from tests.sequential.experiments import case, measure, rules_for, shared
 
 
 @pytest.mark.parametrize("by_difficulty", [False, True])
@@ -66,7 +70,7 @@ def test_the_widest_margin_and_the_largest_changes_are_no_fault(boundary):
 
 def test_a_candidate_that_errs_on_its_hard_cases_is_not_called_better():
     def decided(lost):
-        contest = Contest((case(n, n % 2 * 1.0) for n in range(400)), RULES, RULES)
+        contest = Contest((case(n, n % 2 * 1.0) for n in range(400)), shared())
         for n in range(400):
             contest.add(case(n, None, lost=1) if lost and n % 2 else case(n, 1.0))
         return contest.decided_after
@@ -76,7 +80,7 @@ def test_a_candidate_that_errs_on_its_hard_cases_is_not_called_better():
 
 
 def test_errors_are_not_called_worse():
-    contest = Contest((case(n, 1.0) for n in range(200)), RULES, RULES)
+    contest = Contest((case(n, 1.0) for n in range(200)), shared())
     for n in range(200):
         contest.add(case(n, None, lost=1))
     assert contest.decided_after is None
@@ -84,17 +88,16 @@ def test_errors_are_not_called_worse():
 
 def test_the_test_is_about_the_runs_score_when_a_metric_skips_cases():
     """The first output gains 10 points on all cases; the second loses 60 on a fifth of them."""
-    rules = SimpleNamespace(keys=["a", "b"], outputs={"a": 0, "b": 0}, weights={0: 1.0, 1: 1.0})
-    contest = Contest((case(n, 0.5, None if n % 5 else 1.0) for n in range(3000)), rules, rules)
+    contest = Contest((case(n, 0.5, None if n % 5 else 1.0) for n in range(3000)), shared(2))
     for n in range(3000):
         contest.add(case(n, 0.6, None if n % 5 else 0.4))
     low, high = contest.result()["interval"]
-    assert low < (0.1 - 0.6) / 2 < high < -0.15
+    assert 0 < low < 0.8 * 0.1 + 0.2 * (0.1 - 0.6) / 2 < high
 
 
 def test_renamed_cases_pair_by_content_and_changed_ones_not_at_all():
     def decided(change):
-        contest = Contest((case(n, 1.0) for n in range(50)), RULES, RULES)
+        contest = Contest((case(n, 1.0) for n in range(50)), shared())
         for n in range(50):
             after = case(n, 0.0)
             setattr(after, change, f"new {n}")
@@ -107,9 +110,56 @@ def test_renamed_cases_pair_by_content_and_changed_ones_not_at_all():
 
 @pytest.mark.parametrize(("broke", "verdict"), [(16, "undecided"), (20, "worse")])
 def test_the_last_look_is_stricter_than_an_only_look(broke, verdict):
-    pairs = Counter({((1.0,), (0.0,)): broke, ((0.0,), (1.0,)): 5, ((1.0,), (1.0,)): 200})
-    only = paired_difference(pairs, {0: 1.0})
-    last = after_early_looks(only)
+    pairs = Counter({(1.0, 0.0): broke, (0.0, 1.0): 5, (1.0, 1.0): 200})
+    only = paired_difference(pairs)
+    last = last_look_difference(pairs)
     assert (only.verdict, last.verdict) == ("worse", verdict)
     assert last.interval[0] < only.interval[0] < only.interval[1] < last.interval[1]
     assert (last.interval[1] < 0) == (verdict == "worse")
+
+
+def stopped_when_it_looks_low(luck):
+    """Cases that pass half of the time, until the ordinary interval says that they don't."""
+    seen, ordinary = Counter(), Moments()
+    for _ in range(40):
+        batch = Counter(float(luck.random() < 0.5) for _ in range(5))
+        seen += batch
+        ordinary.add(batch)
+        if ordinary.interval()[1] < 0.5:
+            break
+    return seen, ordinary
+
+
+def test_intervals_hold_at_a_stop_that_defeats_the_ordinary_ones():
+    luck, misses = random.Random(1), Counter()
+    for _ in range(100):
+        seen, ordinary = stopped_when_it_looks_low(luck)
+        stopped = StoppedMoments()
+        stopped.add(seen)
+        misses["ordinary"] += ordinary.interval()[1] < 0.5
+        misses["score"] += stopped.interval()[1] < 0.5
+        pairs = {(1.0, 0.0): seen[0.0], (0.0, 1.0): seen[1.0]}
+        misses["difference"] += stopped_difference(pairs).verdict == "worse"
+    assert misses["ordinary"] > 5
+    assert max(misses["score"], misses["difference"]) <= 2
+
+
+@pytest.mark.parametrize(
+    ("own", "threshold", "values", "is_settled"),
+    [
+        ([None], None, lambda n: [1.0], True),
+        ([None], 0.0, lambda n: [0.0], True),
+        ([None], 0.8, lambda n: [1.0], True),
+        ([None], 0.9, lambda n: [n % 2 * 1.0], True),
+        ([None], 0.5, lambda n: [n % 2 * 1.0], False),
+        ([None], 1.0, lambda n: [1.0], False),
+        ([None, 1.0], 0.5, lambda n: [1.0, 1.0], False),
+        ([None, 1.0], 0.5, lambda n: [0.5, float(n != 50)], True),
+        ([None, None], 0.5, lambda n: [1.0, None], False),
+    ],
+)
+def test_thresholds_are_settled_only_by_evidence(own, threshold, values, is_settled):
+    thresholds = Thresholds(rules_for(*own, threshold=threshold))
+    for n in range(100):
+        thresholds.add(case(n, *values(n)))
+    assert (thresholds.settled_after is not None) == is_settled

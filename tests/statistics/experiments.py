@@ -7,7 +7,7 @@ from scipy.stats import binom
 from statsmodels.stats.proportion import proportion_confint
 
 from runs.statistics.paired import paired_difference
-from runs.statistics.scores import Moments, mean_interval
+from runs.statistics.scores import Moments, mean_interval, weighted_mean
 from tests.statistics.worlds import draw
 
 SEED = 2026
@@ -23,25 +23,25 @@ def _share(holds, world, cases, mean, rounds, drop=0.0):
     return sum(times for pairs, times in drawn if holds(pairs)) / rounds
 
 
-def _equal_weights(row):
-    return dict.fromkeys(range(len(row)), 1.0)
+def _score(row):
+    return weighted_mean(row, dict.fromkeys(range(len(row)), 1.0))
 
 
 def _difference(pairs):
-    return paired_difference(pairs, _equal_weights(next(iter(pairs))[0]))
+    scores = Counter()
+    for (old, new), count in pairs.items():
+        scores[_score(old), _score(new)] += count
+    return paired_difference(scores)
 
 
 def coverage(world, cases, mean, rounds):
     """How often a score's interval holds the true score."""
 
     def holds_score(pairs):
-        rows = Counter()
+        moments = Moments()
         for (row, _), count in pairs.items():
-            rows[row] += count
-        weights = _equal_weights(next(iter(rows)))
-        moments = Moments(len(weights))
-        moments.add(list(rows), list(rows.values()))
-        low, high = moments.interval(weights)
+            moments.add({_score(row): count})
+        low, high = moments.interval()
         return low <= mean <= high
 
     return _share(holds_score, world, cases, mean, rounds)

@@ -15,8 +15,7 @@ from tests.statistics.worlds import WORLDS
 
 
 def compare(base, candidate):
-    pairs = Counter(((b,), (c,)) for b, c in zip(base, candidate, strict=True))
-    return paired_difference(pairs, {0: 1})
+    return paired_difference(Counter(zip(base, candidate, strict=True)))
 
 
 def flips(fixed, broke, cases):
@@ -82,21 +81,13 @@ def test_the_cases_said_to_be_needed_would_settle_it():
     assert flips(round(4 * scale), round(8 * scale), round(100 * scale)).verdict == "worse"
 
 
-def test_difference_is_about_the_runs_score_where_metrics_skip_cases():
-    pairs = {((1.0, None), (1.0, None)): 90, ((1.0, 1.0), (1.0, 0.0)): 10}
-
-    difference = paired_difference(pairs, {0: 1, 1: 1})
-
-    assert (difference.value, difference.verdict) == (pytest.approx(-0.5), "worse")
+SCORE = st.sampled_from([0.0, 0.5, 1.0]) | st.floats(0, 1)
 
 
-ROW = st.tuples(st.sampled_from([0.0, 0.5, 1.0]), st.none() | st.floats(0, 1))
-
-
-@given(st.dictionaries(st.tuples(ROW, ROW), st.integers(1, 20), min_size=1, max_size=12))
+@given(st.dictionaries(st.tuples(SCORE, SCORE), st.integers(1, 20), min_size=1, max_size=12))
 def test_interval_and_verdict_agree_and_swapping_runs_mirrors_them(pairs):
-    forward = paired_difference(pairs, {0: 1, 1: 2})
-    backward = paired_difference({(c, b): n for (b, c), n in pairs.items()}, {0: 1, 1: 2})
+    forward = paired_difference(pairs)
+    backward = paired_difference({(c, b): n for (b, c), n in pairs.items()})
 
     low, high = forward.interval
     assert low < high

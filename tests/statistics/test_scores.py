@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,9 +13,9 @@ from tests.statistics import experiments
 from tests.statistics.worlds import WORLDS
 
 
-def moments_of(rows):
-    moments = Moments(len(rows[0]))
-    moments.add(rows)
+def moments_of(values):
+    moments = Moments()
+    moments.add(Counter(values))
     return moments
 
 
@@ -39,7 +41,7 @@ def test_graded_interval_nears_students_with_many_cases():
 def test_unbounded_interval_is_students():
     values = [120.0, 340.0, 95.0, 210.0, 180.0]
 
-    interval = moments_of([(value,) for value in values]).unbounded_interval(0)
+    interval = moments_of(values).unbounded_interval()
 
     assert interval == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
 
@@ -54,35 +56,20 @@ def test_student_limit_matches_scipy(degrees):
     assert student_limit(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-6)
 
 
-def test_score_is_the_weighted_mean_of_output_means_where_cases_are_skipped():
-    moments = moments_of([(1.0, 0.0), (1.0, None), (0.0, None), (1.0, None)])
-
-    assert moments.score({0: 1, 1: 1}) == pytest.approx(0.375)
-    assert moments.score({0: 3, 1: 1}) == pytest.approx(0.5625)
-
-
-def test_an_output_on_few_cases_widens_the_interval():
-    everywhere = moments_of([(1.0, 1.0)] * 200).interval({0: 1, 1: 1})
-    rarely = moments_of([(1.0, 1.0)] * 5 + [(1.0, None)] * 195).interval({0: 1, 1: 1})
-
-    assert everywhere[0] > 0.98
-    assert rarely[0] < 0.75
-
-
 def test_no_values_give_no_score_and_no_interval():
-    moments = moments_of([(None,)])
+    moments = moments_of([None])
 
-    assert (moments.score({0: 1}), moments.interval({0: 1})) == (None, None)
+    assert (moments.mean, moments.interval()) == (None, None)
 
 
-@given(st.lists(st.tuples(st.floats(0, 1), st.none() | st.floats(0, 1)), min_size=1, max_size=40))
-def test_interval_holds_the_score_and_never_has_zero_width(rows):
-    moments, weights = moments_of(rows), {0: 1, 1: 2}
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=40))
+def test_interval_holds_the_score_and_never_has_zero_width(values):
+    moments = moments_of([*values, None])
 
-    low, high = moments.interval(weights)
+    low, high = moments.interval()
 
     assert 0 <= low < high <= 1
-    assert low - 1e-9 <= moments.score(weights) <= high + 1e-9
+    assert low - 1e-9 <= moments.mean <= high + 1e-9
 
 
 def test_a_score_at_the_threshold_passes_whatever_floating_point_does():

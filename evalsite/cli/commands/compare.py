@@ -35,10 +35,11 @@ def command(
     Each is a run's id or its start, `latest` or `pinned`, and RUN:TARGET picks one target. BASE
     may also be a file from `evalsite export --format jsonl`.
 
-    Exits 1 if the candidate is worse, and 3 if no case pairs or the margin is left open.
+    Exits 1 if the candidate is worse. Exits 3 if results are missing, a target has no partner, no
+    case pairs, or the margin is left open.
     """
     project = open_project(project_name)
-    from runs.results.baselines import compare_with, resolve_baseline
+    from runs.results.baselines import compare_with, resolve_baseline, targets_left_out
     from runs.results.comparisons import without_lists
     from runs.results.exports.markdown import markdown_comparison
     from runs.results.references import resolve_run, split_reference
@@ -49,8 +50,7 @@ def command(
     run = resolve_run(project, reference)
     baseline = resolve_baseline(project, base, suite=run.suite, allow_files=True)
     comparisons = compare_with(baseline, run, target=target, margin=margin)
-    compared = {each["candidate"]["target"] for each in comparisons}
-    left_out = [] if target else [t.name for t in run.frozen.targets if t.name not in compared]
+    left_out = targets_left_out(run, comparisons, target)
     tell(
         "Warning", (f"'{name}' is left out: BASE has no target of this name." for name in left_out)
     )
@@ -61,4 +61,4 @@ def command(
         print_json(brief if len(brief) > 1 else brief[0])
     else:
         print_comparisons(comparisons)
-    context.exit(comparison_exit_code(comparisons))
+    context.exit(comparison_exit_code(comparisons, is_open=bool(left_out)))

@@ -20,7 +20,7 @@ def command(suite_name: str | None, limit: int | None, project_name: str, as_jso
     project = open_project(project_name)
     from evalsite.storage import unless_busy
     from runs.models import Run
-    from runs.results.summaries import summarise
+    from runs.results.summaries import summary_of
     from runs.services.control import end_abandoned_runs
     from suites.services import find_suite
 
@@ -29,7 +29,7 @@ def command(suite_name: str | None, limit: int | None, project_name: str, as_jso
     runs = Run.objects.filter(project=project)
     if suite_name:
         runs = runs.filter(suite=find_suite(project, suite_name))
-    summaries = [(run, run.summary or summarise(run)) for run in runs[:limit]]
+    summaries = [(run, summary_of(run)) for run in runs[:limit]]
     if as_json:
         print_json([summary for _, summary in summaries])
     elif summaries:

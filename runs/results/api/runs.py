@@ -17,7 +17,7 @@ from runs.models import Run, Trial
 from runs.results.api import queries, shapes
 from runs.results.api.queries import asked
 from runs.results.api.serializers import TrialSerializer, WholeTrialSerializer
-from runs.results.baselines import paired_sides, resolve_baseline
+from runs.results.baselines import paired_sides, resolve_baseline, targets_left_out
 from runs.results.breakdowns import breakdown
 from runs.results.comparisons import compare_sides, snapshot_changes
 from runs.results.downloads import download
@@ -57,7 +57,8 @@ class RunResults(_OfRun):
             | {"edits": list(map(asdict, snapshot_changes(*pair)))}
             for pair in paired_sides(baseline, run, query["target"])
         ]
-        code = comparison_exit_code(comparisons)
+        left_out = targets_left_out(run, comparisons, query["target"])
+        code = comparison_exit_code(comparisons, is_open=bool(left_out))
         return Response({"exit_code": code, "comparisons": comparisons})
 
     @extend_schema(parameters=[queries.ExportQuery], responses={(200, "*/*"): OpenApiTypes.BINARY})

@@ -53,7 +53,10 @@ class ComparisonSerializer(Serializer):
     margin = FloatField(required=False)
     within_margin = BooleanField(required=False, allow_null=True, help_text="With a margin only.")
     sentence = CharField()
-    cases = _counts("`paired`, `better`, `worse`, `unpaired` and `unscored`.")
+    cases = _counts(
+        "`paired`, `unpaired` and `unscored`; `better` and `worse` by score; and `broken`, "
+        "`fixed`, `lower` and `higher`, as in the lists."
+    )
     outputs = DictField(child=DictField(), help_text="The same figures for each shared output.")
     base = DictField(help_text="`run`, `target`, `label`, and its `score` on the paired cases.")
     candidate = DictField()
@@ -62,6 +65,7 @@ class ComparisonSerializer(Serializer):
     changes = ListField(child=CharField(), help_text="Such as `prompt`, `model` or `judge`.")
     same_rules = BooleanField()
     withheld = BooleanField(help_text="Missing results could overturn good news.")
+    incomplete = BooleanField(required=False, help_text="Missing results leave it undecided.")
     sequential = BooleanField()
     warnings = ListField(child=CharField())
     detectable_difference = _number()
@@ -69,8 +73,10 @@ class ComparisonSerializer(Serializer):
 
 
 class FullComparisonSerializer(ComparisonSerializer):
-    broken = _objects("The 500 cases that fell most.")
-    fixed = _objects("The 500 cases that rose most.")
+    broken = _objects("Cases that passed and now fail: the 500 that fell most.")
+    fixed = _objects("Cases that failed and now pass: the 500 that rose most.")
+    lower = _objects("Cases that fell without crossing the pass mark, likewise.")
+    higher = _objects("Cases that rose without crossing it, likewise.")
     edits = _objects("What differs between the snapshots: `kind`, `subject`, `before`, `after`.")
 
 
@@ -85,6 +91,7 @@ class OutputSummarySerializer(Serializer):
     interval = _interval()
     lower_is_better = BooleanField()
     in_score = BooleanField()
+    threshold = FloatField(required=False, allow_null=True, help_text="Its metric's own.")
     distribution = ListField(child=IntegerField(), allow_null=True, help_text="Cases by tenth.")
 
 
@@ -93,6 +100,9 @@ class TargetSummarySerializer(Serializer):
     score = _number()
     interval = _interval()
     verdict = _verdict()
+    unapplied_metrics = ListField(
+        child=CharField(), required=False, help_text="They count, and applied to no case."
+    )
     outputs = DictField(child=OutputSummarySerializer())
     distribution = ListField(child=IntegerField())
     cases = _counts("`all`, `failing`, `flaky` and `errored`.")
@@ -130,6 +140,7 @@ class SummarySerializer(Serializer):
     trials = _counts(_TRIALS)
     targets = TargetSummarySerializer(many=True)
     unpaired_targets = ListField(child=CharField(), required=False)
+    compared_at = DateTimeField(required=False, help_text="If the run has a baseline.")
 
 
 class CaseResultSerializer(Serializer):

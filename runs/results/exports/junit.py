@@ -14,7 +14,7 @@ from runs.results import wording
 from runs.results.baselines import baseline_of, compare_with
 from runs.results.cases import case_results
 from runs.results.rules import Rules
-from runs.results.summaries import FAILED, comparison_exit_code, summary_of
+from runs.results.summaries import COULD_NOT_TELL, FAILED, Summary, comparison_exit_code, summary_of
 from runs.results.trials import CaseResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -25,19 +25,52 @@ _TRIAL_COLUMNS = ("position", "case_name", "latency_ms", "preview", "error_cause
 Broken = dict[int, float]
 
 
+class _Suite:
+    """One target of one run."""
+
+    def __init__(self, run: Run, summary: Summary, index: int, broken: Broken) -> None:
+        self.run, self.index, self.broken = run, index, broken
+        self.target = summary["targets"][index]
+        seen = Counter(_outcome(run, case, broken) for case in case_results(run, index))
+        skipped = run.cases_selected - seen[None] - seen["failure"] - seen["error"]
+        # A pipeline that reads only this file must not see green when the gate could not tell.
+        self.doubt = _why_it_cannot_tell(summary, self.target, has_errors=bool(seen["error"]))
+        extra = 1 if self.doubt else 0
+        counts = (run.cases_selected + extra, seen["failure"], seen["error"] + extra, skipped)
+        self.counts = dict(zip(_COUNTS, counts, strict=True))
+
+
+def _why_it_cannot_tell(summary: Summary, target: dict[str, Any], *, has_errors: bool) -> str:
+    """Whatever the test cases don't say themselves."""
+    if summary["exit_code"] != COULD_NOT_TELL:
+        return ""
+    reason = wording.verdict_reason(target, summary["threshold"])
+    if summary["status"] != Run.Status.COMPLETED:
+        return summary["stop_message"] or f"The run is {summary['status']}. {reason}"
+    if target["verdict"] == "incomplete":
+        return "" if has_errors and not target.get("unapplied_metrics") else reason
+    if target["name"] in summary.get("unpaired_targets", ()):
+        return wording.NO_PARTNER
+    comparison = target.get("comparison")
+    if comparison and comparison_exit_code([comparison]) == COULD_NOT_TELL:
+        return " ".join([comparison["sentence"], *comparison["warnings"]])
+    return reason if target["name"] in (summary["early_stop"] or {}).get("unsettled", ()) else ""
+
+
 def stream(*runs: Run) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     suites = []
     for run in runs:
-        targets = summary_of(run)["targets"]
-        broken_by_target = _broken(run, targets)
-        for index, target in enumerate(targets):
-            broken = broken_by_target.get(target["name"], {})
-            suites.append((run, index, target, _counts(run, index, broken), broken))
-    totals = {name: sum(suite[3][name] for suite in suites) for name in _COUNTS}
+        summary = summary_of(run)
+        broken = _broken(run, summary["targets"])
+        suites += [
+            _Suite(run, summary, index, broken.get(target["name"], {}))
+            for index, target in enumerate(summary["targets"])
+        ]
+    totals = {name: sum(suite.counts[name] for suite in suites) for name in _COUNTS}
     yield f"<testsuites {_attributes(name='evalsite', **totals)}>\n"
     for suite in suites:
-        yield from _test_suite(*suite)
+        yield from _test_suite(suite)
     yield "</testsuites>\n"
 
 
@@ -51,7 +84,7 @@ def _broken(run: Run, targets: list[dict[str, Any]]) -> dict[str, Broken]:
     baseline = baseline_of(run) if failed else None
     for comparison in compare_with(baseline, run) if baseline else ():
         if (name := comparison["candidate"]["target"]) in failed:
-            for case in comparison["broken"]:
+            for case in (*comparison["broken"], *comparison["lower"]):
                 failed[name][case["candidate"]["position"]] = case["base"]["score"]
     return failed
 
@@ -59,27 +92,19 @@ def _broken(run: Run, targets: list[dict[str, Any]]) -> dict[str, Broken]:
 def _outcome(run: Run, case: CaseResult | None, broken: Broken) -> str | None:
     if case and case.lost:
         return "error"
-    if case is None or case.score is None or case.repeats < run.repeats:
+    if case is None or not case.tries or case.repeats < run.repeats:
         return "skipped"
     return None if case.passed and case.position not in broken else "failure"
 
 
-def _counts(run: Run, target: int, broken: Broken) -> dict[str, int]:
-    seen = Counter(_outcome(run, case, broken) for case in case_results(run, target))
-    skipped = run.cases_selected - seen[None] - seen["failure"] - seen["error"]
-    counts = (run.cases_selected, seen["failure"], seen["error"], skipped)
-    return dict(zip(_COUNTS, counts, strict=True))
-
-
-def _test_suite(
-    run: Run, index: int, target: dict[str, Any], counts: dict[str, int], broken: Broken
-) -> Iterator[str]:
+def _test_suite(suite: _Suite) -> Iterator[str]:
+    run, index, target, broken = suite.run, suite.index, suite.target, suite.broken
     name = f"{run.frozen.name}.{target['name']}"
     seconds = f"{run.duration.total_seconds():.3f}" if run.duration else "0"
-    yield f"  <testsuite {_attributes(name=name, **counts, time=seconds)}>\n    <properties>\n"
+    yield f"  <testsuite {_attributes(name=name, **suite.counts, time=seconds)}>\n    <properties>\n"
     properties = {"run": run.id, "verdict": target["verdict"], "score": target["score"]}
     if comparison := target.get("comparison"):
-        properties["comparison"] = wording.comparison_sentence(comparison)
+        properties["comparison"] = comparison["sentence"]
     for key, value in properties.items():
         if value is not None:
             yield f"      <property {_attributes(name=key, value=value)}/>\n"
@@ -94,6 +119,9 @@ def _test_suite(
             yield f"{opening}>{inner}</testcase>\n"
         else:
             yield f"{opening}/>\n"
+    if suite.doubt:
+        error = f"<error {_attributes(message=suite.doubt)}>{_text(suite.doubt)}</error>"
+        yield f"    <testcase {_attributes(classname=name, name='(the run)')}>{error}</testcase>\n"
     yield "  </testsuite>\n"
 
 
@@ -121,17 +149,26 @@ def _explain(
     outcome: str, case: CaseResult | None, trials: list[Any], rules: Rules, broken: Broken
 ) -> tuple[str, str]:
     if case is None or outcome == "skipped":
-        unscored = case and case.score is None
+        unscored = case and not case.tries
         return "No metric gave it a score." if unscored else "The run did not finish it.", ""
     errors = list(dict.fromkeys(f"{t.error_cause}: {t.error}" for t in trials if t.error))
     if outcome == "error":
         return wording.one_line(errors[0] if errors else "An error.", 200), "\n".join(errors)
     lines = [f"{key} = {wording.figure(value)}" for key, value in rules.shown(case.values).items()]
     lines += dict.fromkeys(f"Answer: {trial.preview}" for trial in trials if trial.preview)
-    mark = f"{rules.pass_mark:g}"
+    return _why_it_failed(case, rules, broken), "\n".join(lines + errors)
+
+
+def _why_it_failed(case: CaseResult, rules: Rules, broken: Broken) -> str:
+    shown, score = rules.shown(case.values), wording.figure(case.score)
+    if missed := rules.missed_thresholds(case.values):
+        return " ".join(
+            f"{key} is {wording.figure(shown[key])}, which misses its threshold of {least:g}."
+            for key, least in missed.items()
+        )
     if case.position in broken:
-        mark = f"the baseline's {wording.figure(broken[case.position])}"
-    return f"Score {wording.figure(case.score)} is below {mark}.", "\n".join(lines + errors)
+        return f"Score {score} is below the baseline's {wording.figure(broken[case.position])}."
+    return f"Score {score} is below {rules.pass_mark:g}."
 
 
 def _text(value: object) -> str:

@@ -36,9 +36,9 @@ def markdown_summary(summary: dict[str, Any]) -> str:
 def markdown_comparison(comparison: dict[str, Any]) -> str:
     candidate, base = (_text(comparison[side]["label"]) for side in ("candidate", "base"))
     blocks = [f"### {candidate} against {base}", *_comparison(comparison)]
-    for kind in ("broken", "fixed"):
+    for kind, title in wording.MOVE_TITLES.items():
         if names := [_text(case["name"], 60) for case in comparison[kind][:LISTED_CASES]]:
-            blocks.append(f"{kind.capitalize()}, largest changes first: {', '.join(names)}")
+            blocks.append(f"{title}, largest changes first: {', '.join(names)}")
     return "\n\n".join(blocks) + "\n"
 
 
@@ -58,7 +58,7 @@ def _target(target: dict[str, Any], summary: dict[str, Any]) -> Iterator[str]:
     interval = f" (95% interval {span(target['interval'])})" if target["interval"] else ""
     yield (
         f"**{_text(target['name'])}** scored **{figure(target['score'])}**{interval}. "
-        f"{wording.verdict_reason(target, summary['threshold'])} "
+        f"{_text(wording.verdict_reason(target, summary['threshold']), 1000)} "
         f"Trials: {wording.trials_line(target)}."
     )
     if "comparison" in target:
@@ -91,7 +91,7 @@ def _output_name(key: str, output: dict[str, Any]) -> str:
 
 
 def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
-    yield f"> **{comparison['verdict'].capitalize()}.** {wording.comparison_sentence(comparison)}"
+    yield f"> **{comparison['verdict'].capitalize()}.** {comparison['sentence']}"
     if comparison["outputs"]:
         rows = (
             (

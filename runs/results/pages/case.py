@@ -90,10 +90,7 @@ def _neighbours(run: Run, position: int, target: int, kind: str) -> list[int | N
 def _score(score: Score, run: Run, rules: Rules, record: StepRecord) -> dict[str, Any]:
     values = []
     for name, value in score.outputs.items():
-        output = rules.outputs.get(f"{score.metric}::{name}")
-        result = None
-        if output and output.bounded:
-            result = rules.result(1 - value if output.lower_is_better else value)
+        result = rules.output_result(f"{score.metric}::{name}", value)
         values.append({"name": name, "value": value, "result": result})
     details = dict(score.details)
     return {

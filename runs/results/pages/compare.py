@@ -15,7 +15,8 @@ from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Step
 from runs.results.baselines import pinned_run
-from runs.results.comparisons import LISTS, compare_sides, snapshot_changes
+from runs.results.comparisons import compare_sides, snapshot_changes
+from runs.results.differences import MOVES
 from runs.results.listing import target_index
 from runs.results.pages.case import repeats_of
 from runs.results.pages.case_grid import case_input
@@ -25,7 +26,7 @@ from runs.results.preparing import partner, usual_sides
 from runs.results.references import resolve_run, split_reference
 from runs.results.sides import RunSide
 from runs.results.trends import completed_runs
-from runs.results.wording import figure
+from runs.results.wording import MOVE_TITLES, figure
 
 RUNS_OFFERED = 30
 CASES_A_PAGE = 10
@@ -101,8 +102,9 @@ def _results(
     request: PageRequest, base: RunSide, candidate: RunSide, comparison: dict[str, Any]
 ) -> dict[str, Any]:
     kind = request.GET.get("cases")
-    if kind not in LISTS:
-        kind = "fixed" if comparison["fixed"] and not comparison["broken"] else "broken"
+    if kind not in MOVES:
+        kind = next((move for move in MOVES if comparison[move]), "broken")
+    counts, dropped = comparison["cases"], kind in ("broken", "lower")
     moved = Paginator(comparison[kind], CASES_A_PAGE).get_page(request.GET.get("page"))
     bounded = [each for each in comparison["outputs"].values() if each["bounded"]]
     return {
@@ -114,9 +116,15 @@ def _results(
             for change in snapshot_changes(base, candidate)
         ],
         "kind": kind,
-        "moved_total": comparison["cases"]["worse" if kind == "broken" else "better"],
+        "moves": [
+            (move, title, counts[move])
+            for move, title in MOVE_TITLES.items()
+            if counts[move] or move in ("broken", "fixed")
+        ],
+        "moved_title": MOVE_TITLES[kind],
+        "moved_total": counts[kind],
         "moved_page": moved,
-        "moved": [_moved_case(case, base, candidate, kind == "broken") for case in moved],
+        "moved": [_moved_case(case, base, candidate, dropped) for case in moved],
     }
 
 
@@ -134,7 +142,7 @@ def _moved_case(
             "text": text,
             "side": side,
             "role": role,
-            "result": side.rules.result(case[role]["score"]),
+            "result": "passed" if case[role]["passed"] else "failed",
         }
         for role, side, shown, text in zip(
             ("base", "candidate"), (base, candidate), (before, after), marked, strict=True

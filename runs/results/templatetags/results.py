@@ -32,7 +32,9 @@ for words in (
     wording.count,
     wording.output_change,
     wording.verdict_reason,
-    wording.comparison_sentence,
+    wording.what_passes,
+    wording.own_threshold,
+    wording.misses_threshold,
     wording.comparison_notes,
 ):
     register.filter(words.__name__, words)
