@@ -79,6 +79,7 @@ class SharedRules:
         if base.lost or candidate.lost:
             # An output that an error took from one run is left out of the other too.
             before, after = _where(before, after), _where(after, before)
+        passed: tuple[bool | None, bool | None]
         if self._by_score:
             scores = _both(base.score, candidate.score)
             at_worst = _both(base.score, (candidate.score or 0.0) * kept)

@@ -73,11 +73,11 @@ def add_as_case(
 ) -> tuple[Case, str]:
     """Add the case, with its answer, to a public dataset, which is created if need be.
 
-    The answer may be wrong, so unless `field` says so it never replaces what the case expects.
+    The answer may be wrong, so it becomes a reference only if `field` says so.
     """
     run, old = answer.run, answer.case
     expectation = _expectation(run, field)
-    if not field and any(expectation.field in turn for turn in old.turn_data()):
+    if not field:
         expectation = expectation._replace(field=OBSERVED_FIELD)
     with transaction.atomic():
         try:

@@ -227,7 +227,11 @@ def test_a_run_that_stopped_early_keeps_its_sequential_interval(project):
 
     assert compare(base, stopped)["interval"] == [-0.9, -0.01]
     assert compare(stopped, base)["interval"] == [0.01, 0.9]
-    assert not compare(other, stopped)["sequential"]
+    elsewhere = compare(other, stopped)
+    assert elsewhere["sequential"]
+    assert elsewhere["interval"] == elsewhere["outputs"]["correct::exact_match"]["interval"]
+    # The ordinary interval for 12 cases of 20 is -0.81 to -0.31.
+    assert elsewhere["interval"][0] < -0.85 and -0.2 < elsewhere["interval"][1] < 0
 
 
 def test_an_exported_file_is_as_good_a_baseline_as_its_run(project, tmp_path):

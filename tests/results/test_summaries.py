@@ -54,7 +54,7 @@ def test_summary_has_the_score_its_interval_and_the_counts(project):
         ([1, METRIC_ERROR], {"on_error": "zero"}, 1, "incomplete", 3),
         ([1, PENDING], {"threshold": 0.5}, 1, "incomplete", 3),
         ([None, None], {"threshold": 0.5}, None, "incomplete", 3),
-        ([None, None], {}, None, None, 0),
+        ([None, None], {}, None, "incomplete", 3),
     ],
 )
 def test_verdict_and_exit_code(project, results, settings, score, verdict, code):
@@ -76,7 +76,7 @@ def test_a_skipped_metric_is_never_a_zero(project):
 
     outputs = target_of(run)["outputs"]
     assert [(each["mean"], each["cases"]) for each in outputs.values()] == [(0.75, 4), (0, 1)]
-    assert run.score == 0.375
+    assert run.score == 0.625
     assert [case.score for case in case_results(run)] == [0.5, 1, 0, 1]
 
 

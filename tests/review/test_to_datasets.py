@@ -56,7 +56,9 @@ def test_a_new_case_keeps_what_was_expected_unless_told_otherwise(project):
     assert find_dataset(project, "hard").case_count == 2
 
 
-def test_a_case_that_expected_nothing_gets_the_answer(make_echo_suite, play):
+def test_a_case_that_expected_nothing_has_no_reference_until_it_is_given(make_echo_suite, play):
     run = play(make_echo_suite([{"name": "c", "q": "hello"}], metrics=None))
     case, _ = add_as_case(answer_to_case(run, "c"), "golden", actor="ann")
-    assert case.data == {"q": "hello", "expected_output": "hello"}
+    assert case.data == {"q": "hello", "observed_output": "hello"}
+    given, _ = add_as_case(answer_to_case(run, "c"), "golden", field="expected_output", actor="ann")
+    assert given.data == {"q": "hello", "expected_output": "hello"}

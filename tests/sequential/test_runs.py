@@ -14,6 +14,7 @@ from runs.results.baselines import Baseline, compare_with
 from runs.results.summaries import exit_code, summary_of
 from runs.sequential.watcher import Watcher
 from runs.services import RunOptions, create_run, resume_run
+from runs.statistics.scores import mean_interval
 from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import EXACT, echo_suite
 from tests.results.stored import PENDING, fill, save_suite, stored_run
@@ -74,6 +75,29 @@ def test_an_unchanged_system_runs_to_its_end_unless_a_margin_is_asked(baseline, 
     early = summary_of(play(baseline.suite, baseline=baseline, until_decided=True, margin=0.2))
     assert early["trials"]["skipped"] > CASES / 2
     assert (early["targets"][0]["comparison"]["within_margin"], exit_code(early)) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "verdict", "code", "stops"),
+    [(0.9, "fail", 1, True), (0.2, "pass", 0, True), (0.5, "pass", 0, False)],
+)
+def test_a_better_run_stops_only_once_its_threshold_is_settled(
+    make_echo_suite, play, model_server, threshold, verdict, code, stops
+):
+    model_server.respond = lambda request: "wrong"
+    baseline = play(make_echo_suite(150, score={"threshold": threshold}))
+    model_server.respond = every_other_wrong
+
+    summary = summary_of(play(baseline.suite, baseline=baseline, until_decided=True))
+
+    (target,) = summary["targets"]
+    assert (summary["verdict"], summary["exit_code"]) == (verdict, code)
+    assert (target["comparison"]["verdict"], bool(summary["early_stop"])) == ("better", stops)
+    if stops:
+        passes = target["cases"]["all"] - target["cases"]["failing"]
+        ordinary = mean_interval([1.0] * passes + [0.0] * target["cases"]["failing"])
+        for low, high in (each["interval"] for each in (target, *target["outputs"].values())):
+            assert low < ordinary[0] < ordinary[1] < high
 
 
 def test_two_workers_stop_together_where_one_would(baseline, model_server):

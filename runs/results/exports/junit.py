@@ -45,8 +45,8 @@ def _why_it_cannot_tell(summary: Summary, target: dict[str, Any], *, has_errors:
     if summary["exit_code"] != COULD_NOT_TELL:
         return ""
     reason = wording.verdict_reason(target, summary["threshold"])
-    if summary["status"] != Run.Status.COMPLETED:
-        return summary["stop_message"] or f"The run is {summary['status']}. {reason}"
+    if summary["stop_message"] and target["trials"]["pending"]:
+        return summary["stop_message"]
     if target["verdict"] == "incomplete":
         return "" if has_errors and not target.get("unapplied_metrics") else reason
     if target["name"] in summary.get("unpaired_targets", ()):
@@ -101,7 +101,8 @@ def _test_suite(suite: _Suite) -> Iterator[str]:
     run, index, target, broken = suite.run, suite.index, suite.target, suite.broken
     name = f"{run.frozen.name}.{target['name']}"
     seconds = f"{run.duration.total_seconds():.3f}" if run.duration else "0"
-    yield f"  <testsuite {_attributes(name=name, **suite.counts, time=seconds)}>\n    <properties>\n"
+    yield f"  <testsuite {_attributes(name=name, **suite.counts, time=seconds)}>\n"
+    yield "    <properties>\n"
     properties = {"run": run.id, "verdict": target["verdict"], "score": target["score"]}
     if comparison := target.get("comparison"):
         properties["comparison"] = comparison["sentence"]
