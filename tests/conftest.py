@@ -1,3 +1,4 @@
+import gc
 import os
 import pkgutil
 import shutil
@@ -25,7 +26,19 @@ settings.load_profile("seeded")
 DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "cli", "served"}
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives for ever, so looking for garbage among it is waste."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Mark what touches a database, and leave out what needs something that is not there."""
     available = {
@@ -43,3 +56,6 @@ def pytest_collection_modifyitems(config, items):
         (kept if runnable else left_out).append(item)
     config.hook.pytest_deselected(items=left_out)
     items[:] = kept
+    yield
+    # The longest go first, so that no process is left to finish one alone.
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ("browser", "postgres"))))

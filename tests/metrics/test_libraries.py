@@ -18,7 +18,7 @@ from tests.metrics.judged_cases import (
     verdicts,
 )
 
-pytestmark = [pytest.mark.judges, pytest.mark.xdist_group("judge-libraries")]
+pytestmark = pytest.mark.judges
 
 
 @pytest.fixture(scope="module")

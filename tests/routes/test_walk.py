@@ -128,6 +128,9 @@ def walk(name, rule, parameters, view, visitors, project, other_project):
         for visitor in visitors:
             if "key" in visitor.label and not name.startswith("api:"):
                 continue
+            # An owner reaches every query. Who is refused does not depend on the database.
+            if connection.vendor == "postgresql" and visitor.level != OWNER:
+                continue
             options = {"names_nothing": names_nothing, "project": project}
             for fault in faults_of(visitor, method, url, rule, **options):
                 yield f"{method} {name}: {visitor.label} {fault}"
