@@ -11,6 +11,7 @@ from datasets.pages.common import rearrange
 from datasets.pages.slots import ABSENT, MessagesSlot, Slot, slot_for
 from datasets.values import CaseValue, Field, Values
 from evalsite.errors import InvalidInput
+from evalsite.web.stale import Seen, Value, keeps_places
 
 SHARED = "data"
 
@@ -116,3 +117,55 @@ class CaseEditor:
             slot_for(prefix, field, original, holds_items=self.holds_items) for field in fields
         ]
         return Block(origin, {} if origin == SHARED != prefix else original, slots)
+
+
+def watched(case: CaseValue, fields: list[Field]) -> dict[str, Value]:
+    """What two people can change apart from each other: the name, and each value."""
+    count = len(case.turns or [])
+    parts = {
+        "name": Value(case.name, "The name"),
+        "turns": Value(case.turns, "The turns", f"were changed; there are now {count}"),
+    }
+    for turn, values in enumerate([case.data, *(case.turns or [])]):
+        for name in (*(field.name for field in fields), *values):
+            label = f"{name} in turn {turn}" if turn else name
+            parts[_part(turn, name)] = Value(values.get(name), label)
+    return parts
+
+
+def merge_edits(
+    seen: Seen, case: CaseValue, opened: CaseValue, edited: CaseValue, fields: list[Field]
+) -> None:
+    """Makes in `case`, as it is stored now, the changes that led from `opened` to `edited`."""
+    before, mine, stored = (each.turns or [] for each in (opened, edited, case))
+    # Turns have no ids, so their values can be merged only while all stand where they stood.
+    in_place = len(before) == len(mine) == len(stored) and all(
+        keeps_places(before, each) for each in (mine, stored)
+    )
+    blocks = [(edited.data, case.data), *(zip(mine, stored, strict=True) if in_place else ())]
+    typed: Values = {"name": edited.name} | ({} if in_place else {"turns": edited.turns})
+    seen.watch(watched(case, fields))
+    for turn, (own, present) in enumerate(blocks):
+        typed |= {_part(turn, name): own.get(name) for name in own | present}
+        gone = own.keys() - present.keys() - {field.name for field in fields}
+        seen.watch({_part(turn, name): Value(None, name, "is no longer a field") for name in gone})
+    theirs = set(seen.theirs(typed))
+    data, *turns = (
+        _merged(own, present, {name for name in own | present if _part(turn, name) in theirs})
+        for turn, (own, present) in enumerate(blocks)
+    )
+    case.data = data
+    if "name" not in theirs:
+        case.name = edited.name
+    if "turns" not in theirs:
+        case.turns = (turns if in_place else mine) or None
+
+
+def _merged(own: Values, present: Values, theirs: set[str]) -> Values:
+    sources = {name: present if name in theirs else own for name in own | present}
+    return {name: source[name] for name, source in sources.items() if name in source}
+
+
+def _part(turn: int, name: str) -> str:
+    """Turn 0 is the shared values."""
+    return f"{turn}-{field_key(name)}"

@@ -7,16 +7,17 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
+from django_htmx.http import HttpResponseClientRedirect
 
 from datasets import config, services
 from datasets.downloads import file_response
 from datasets.files import FileStore
 from datasets.models import Case, Dataset
-from datasets.pages.case_editor import CaseEditor
+from datasets.pages.case_editor import CaseEditor, merge_edits, watched
 from datasets.pages.cells import IN_PLACE_TYPES, Cells, field_key
 from datasets.pages.common import asked_version, done, editable, readable
 from datasets.pages.grid import CaseGrid
-from datasets.pages.slots import ABSENT, slot_for
+from datasets.pages.slots import ABSENT, FileSlot, Slot, slot_for
 from datasets.services.cases import free_name
 from datasets.services.history import case_history
 from datasets.validation import Validator
@@ -24,6 +25,7 @@ from datasets.values import CaseValue, Field
 from evalsite.accounts.scope import Scope
 from evalsite.errors import Conflict, InvalidInput, NotFound
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
+from evalsite.web.stale import SHOWN_ROWS, Change, Stale, Value, place_now
 
 CHANGED_EVENT = "cases-changed"
 
@@ -33,11 +35,22 @@ def case_add(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     """A blank case, shown on the grid's last page."""
     dataset = editable(scope, pk)
     name = free_name(dataset, f"case-{dataset.last_case_number + 1}")
-    services.add_case(dataset, {}, name=name, actor=scope.actor)
-    origin = urlsplit(back(request, scope.url("dataset-detail", pk))["Location"])
-    kept = [pair for pair in parse_qsl(origin.query) if pair[0] in ("size", "show", "hide")]
+    return _show_added(
+        request, dataset, services.add_case(dataset, {}, name=name, actor=scope.actor)
+    )
+
+
+def _show_added(request: PageRequest, dataset: Dataset, case: Case) -> HttpResponse:
+    """The grid's last page, at the new row, with no search, filter or order that could hide it."""
+    own_page = request.scope.url("dataset-detail", dataset.pk)
+    origin = urlsplit(back(request, own_page)["Location"])
+    if origin.path == request.path:
+        origin = urlsplit(own_page)
+    shown = ("size", "show", "hide", "columns")
+    kept = [pair for pair in parse_qsl(origin.query) if pair[0] in shown]
     query = urlencode([*kept, ("page", dataset.case_count)])
-    return redirect(origin._replace(query=query, fragment="").geturl())
+    url = origin._replace(query=query, fragment=f"case-{case.number}").geturl()
+    return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
 
 
 @edit_page
@@ -68,44 +81,55 @@ def _about(dataset: Dataset, case: Case | None, fields: list[Field]) -> dict[str
 
 
 def _editor(request: PageRequest, dataset: Dataset, case: Case | None) -> HttpResponse:
-    opened = _opened_revision(request, case)
-    editor = CaseEditor(opened.value if opened else CaseValue(0, "", {}), dataset.fields)
-    error = ""
+    """The form keeps the fields and the case of the version that it was opened at."""
+    version = _number(request.POST.get("version", ""))
+    version = version if version and version < dataset.version else None
+    opened = case
+    if case:
+        request.seen.watch(watched(case.value, dataset.fields))
+        if version:
+            opened = dataset.cases_at(version).filter(number=case.number).first() or case
+    start = opened.value if opened else CaseValue(0, "", {})
+    editor, error = CaseEditor(start, services.fields_at(dataset, version)), ""
     if request.method == "POST":
         editor.read(request, FileStore(dataset.pk))
         if step := request.POST.get("step"):
             editor.step(step)
         elif edited := editor.result():
             try:
-                _save(request.scope, dataset, opened, edited)
-                return done(request, dataset)
+                return _save(request, dataset, opened, edited)
+            except Stale:
+                pass
             except (InvalidInput, Conflict) as refusal:
                 error = str(refusal)
-    context = {"editor": editor, "error": error, "max_turns": config.max_turns()}
+    context = {
+        "editor": editor,
+        "error": error,
+        "max_turns": config.max_turns(),
+        "opened_version": version or dataset.version,
+    }
     return render(request, "datasets/case.html", _about(dataset, case, dataset.fields) | context)
 
 
-def _opened_revision(request: PageRequest, case: Case | None) -> Case | None:
-    """The revision that the form was filled from, which someone may have replaced since."""
-    posted = request.POST.get("revision", "")
-    if case is None or not posted.isdecimal() or len(posted) > 18:
-        return case
-    revisions = Case.objects.filter(dataset_id=case.dataset_id, number=case.number)
-    return revisions.filter(pk=int(posted)).first() or case
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= 18 else None
 
 
-def _save(scope: Scope, dataset: Dataset, opened: Case | None, edited: CaseValue) -> None:
-    def overwrite(case: CaseValue) -> None:
-        case.name, case.data, case.turns = edited.name, edited.data, edited.turns
-
-    if opened:
-        services.edit_case(
-            dataset, opened.number, overwrite, actor=scope.actor, seen_revision=opened.pk
+def _save(
+    request: PageRequest, dataset: Dataset, opened: Case | None, edited: CaseValue
+) -> HttpResponse:
+    actor = request.scope.actor
+    if opened is None:
+        added = services.add_case(
+            dataset, edited.data, name=edited.name, turns=edited.turns, actor=actor
         )
-    else:
-        services.add_case(
-            dataset, edited.data, name=edited.name, turns=edited.turns, actor=scope.actor
-        )
+        return _show_added(request, dataset, added)
+
+    def edit(case: CaseValue) -> None:
+        merge_edits(request.seen, case, opened.value, edited, dataset.fields)
+
+    services.edit_case(dataset, opened.number, edit, actor=actor)
+    return done(request, dataset)
 
 
 @edit_page
@@ -113,18 +137,24 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
     """One value: in its place in the grid, or in a dialog if it is JSON or a file."""
     dataset = editable(scope, pk)
     case = services.find_case(dataset, number).value
-    field, turn = _addressed(request, dataset, case)
+    field, turn = _addressed(request, dataset, case, number)
     in_place = field.type in IN_PLACE_TYPES and request.htmx
-    slot = slot_for("cell", field, case.data if turn is None else case.turn_data()[turn])
+    values = case.data if turn is None else case.turn_data()[turn]
+    slot = slot_for("cell", field, values)
+    request.seen.watch({field.name: Value(slot.text, text=_shown_as(slot))})
     url = scope.url("case-detail", pk, number)
     if request.method == "POST":
         try:
             slot.read(request, FileStore(pk))
-            if (value := slot.value()) is not slot.original:
-                value = None if value is ABSENT else value
-                case = services.set_case_field(
-                    dataset, number, field.name, value, turn=turn, actor=scope.actor
-                ).value
+            with request.seen.saving(dataset):
+                is_theirs = request.seen.theirs({field.name: slot.text})
+                if not is_theirs and (value := slot.value()) is not slot.original:
+                    value = None if value is ABSENT else value
+                    case = services.set_case_field(
+                        dataset, number, field.name, value, turn=turn, actor=scope.actor
+                    ).value
+        except Stale:
+            pass
         except InvalidInput as error:
             slot.error = str(error)
         else:
@@ -137,15 +167,26 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
     return render(request, f"datasets/cell{'' if in_place else '_dialog'}.html", context)
 
 
-def _addressed(request: PageRequest, dataset: Dataset, case: CaseValue) -> tuple[Field, int | None]:
+def _shown_as(slot: Slot) -> str | None:
+    return f"is now “{slot.filename}”" if isinstance(slot, FileSlot) and slot.text else None
+
+
+def _addressed(
+    request: PageRequest, dataset: Dataset, case: CaseValue, number: int
+) -> tuple[Field, int | None]:
+    """The address counts turns as they were in the revision that the grid showed."""
     fields = {field_key(each.name): each for each in dataset.fields}
-    turns: dict[str, int | None] = {str(at): at for at in range(len(case.turns or []))}
-    try:
-        return fields[request.GET.get("field", "")], {"": None, **turns}[
-            request.GET.get("turn", "")
-        ]
-    except KeyError:
-        raise NotFound("The case has no such field or turn now. Reload the page.") from None
+    if (field := fields.get(request.GET.get("field", ""))) is None:
+        raise NotFound("This field has been renamed or removed. Reload the page.")
+    asked, present = request.GET.get("turn", ""), case.turns or []
+    if not asked and not (field.per_turn and present and "revision" in request.GET):
+        return field, None
+    revisions = Case.objects.filter(dataset=dataset, number=number)
+    shown = revisions.filter(pk=_number(request.GET.get("revision", "")) or case.id).first()
+    turns, index = (shown and shown.turns) or [], _number(asked)
+    if index is None or index >= len(turns) or (turn := place_now(turns, present, index)) is None:
+        raise NotFound("Someone has removed this turn, or rearranged the turns. Reload the page.")
+    return field, turn
 
 
 @action
@@ -170,9 +211,29 @@ def case_bulk_delete(request: PageRequest, scope: Scope, pk: UUID) -> HttpRespon
 
 
 def _delete(request: PageRequest, dataset: Dataset, numbers: list[int]) -> HttpResponse:
-    count = services.delete_cases(dataset, numbers, actor=request.scope.actor)
+    with request.seen.saving(dataset):
+        request.seen.refuse(cases_changed_since(request, dataset, numbers))
+        count = services.delete_cases(dataset, numbers, actor=request.scope.actor)
     messages.success(request, f"Deleted {count:,} case{'' if count == 1 else 's'}.")
     return back(request, request.scope.url("dataset-detail", dataset.pk))
+
+
+def cases_changed_since(request: PageRequest, dataset: Dataset, numbers: list[int]) -> list[Change]:
+    """Of these cases, those that were added or edited after the page was opened."""
+    if request.seen.since is None:
+        return []
+    later = dataset.versions.filter(created_at__gt=request.seen.since).values("number")
+    revisions = Case.objects.filter(dataset=dataset, added_in__in=later)
+    edits = revisions.exclude(change=Case.Change.CARRIED).order_by("-added_in")
+    doomed = set(numbers)
+    found = {
+        number: Change(f"The case “{name}”", f"was {change}")
+        for number, name, change in edits.values_list("number", "name", "change").iterator()
+        if number in doomed
+    }
+    if len(found) > SHOWN_ROWS:
+        return [Change(f"{len(found):,} of these cases", "were added or changed")]
+    return list(found.values())
 
 
 @page

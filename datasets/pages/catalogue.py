@@ -126,9 +126,9 @@ def dataset_create(request: PageRequest, scope: Scope) -> HttpResponse:
 @edit_page
 def dataset_edit(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     dataset = editable(scope, pk)
-    form = PropertiesForm(request, initial=vars(dataset))
+    form = PropertiesForm(request, initial=vars(dataset), edits=dataset)
     if form.is_valid():
-        with form.catching():
+        with form.catching(), form.saving():
             services.update_dataset(dataset, **form.cleaned_data, actor=scope.actor)
             return done(request, dataset)
     return render(request, "dialog.html", {"title": "Properties", "form": form})
@@ -151,6 +151,7 @@ def dataset_copy(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
 @action
 def dataset_delete(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     dataset = editable(scope, pk)
-    services.delete_public_dataset(dataset, actor=scope.actor)
+    with request.seen.unchanged(dataset):
+        services.delete_public_dataset(dataset, actor=scope.actor)
     messages.success(request, f"Deleted {dataset}.")
     return redirect(scope.url("dataset-list"))

@@ -69,7 +69,9 @@ class Cells:
         if not self.editable:
             return preview(value, field)
         key = field_key(field.name)
-        url = f"{self.url}cell/?field={quote(key)}" + ("" if turn is None else f"&turn={turn}")
+        url = f"{self.url}cell/?field={quote(key)}&revision={self.case.id}"
+        if turn is not None:
+            url += f"&turn={turn}"
         target, swap = "#dialog", "innerHTML"
         if field.type in IN_PLACE_TYPES:
             target, swap = "this", "outerHTML"

@@ -18,7 +18,7 @@ from datasets.pages.field_filter import FieldFilter
 from datasets.revisions import Revision
 from datasets.validation import Validator
 from datasets.values import NAME_COLUMN, CaseValue, Field
-from evalsite.errors import Conflict, InvalidInput
+from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
 from evalsite.web import columns, markup
 from evalsite.web.actions import Action
@@ -98,14 +98,15 @@ class CaseGrid(Grid):
         ]
         exclude = ["included"] if run_filter is None else []
         rows: Any = CaseRows(cases)
-        super().__init__(request, rows, prefix=prefix, extra_columns=extra, exclude=exclude)
+        anchors = {"id": lambda record: f"{prefix}case-{record.number}"}
+        super().__init__(
+            request, rows, prefix=prefix, extra_columns=extra, exclude=exclude, row_attrs=anchors
+        )
 
     @classmethod
     def as_posted(cls, request: PageRequest, dataset: Dataset) -> "CaseGrid":
         """The grid that a bulk action came from, so that "All" means the rows that it had."""
         given = request.GET
-        if request.POST.get("select_all") and given.get("seen") != str(dataset.version):
-            raise Conflict("The cases have changed since you selected them. Select them again.")
         try:
             run_filter = msgspec.json.decode(given.get("condition", "null"), type=Filter | None)
         except (msgspec.DecodeError, RecursionError):
@@ -186,7 +187,7 @@ class CaseGrid(Grid):
         return [int(each) for each in chosen if each.isdecimal() and len(each) < 19]
 
     def _selection_state(self) -> dict[str, Any]:
-        return {"seen": self.dataset.version, "grid": self.prefix, **self._narrowed_to}
+        return {"grid": self.prefix, **self._narrowed_to}
 
     def _url(self, name: str) -> str:
         return self.request.scope.url(name, self.dataset.pk)

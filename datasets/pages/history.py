@@ -113,6 +113,8 @@ def _shown(values: dict[str, Any], label: str) -> str | None:
 
 @action
 def dataset_restore(request: PageRequest, scope: Scope, pk: UUID, number: int) -> HttpResponse:
-    services.restore_version(editable(scope, pk), number, actor=scope.actor)
+    dataset = editable(scope, pk)
+    with request.seen.unchanged(dataset):
+        services.restore_version(dataset, number, actor=scope.actor)
     messages.success(request, f"Restored version {number}.")
     return redirect(scope.url("dataset-detail", pk))

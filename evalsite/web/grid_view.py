@@ -123,9 +123,9 @@ class GridView:
         return ["q", "page", *fields, *suffixed]
 
     def _row(self, record: Any) -> dict[str, Any]:
-        items = (
-            each.render(self.grid.scope, "menu-item") for each in self.grid.row_actions(record)
-        )
+        # The rows have a form of their own, which is as fresh as they are.
+        form, actions = f"{self.grid.html_id}-row", self.grid.row_actions(record)
+        items = (each.render(self.grid.scope, "menu-item", form=form) for each in actions)
         return {
             "cells": BoundRow(record, self.grid),
             "id": self.grid.row_id(record) if self.bulk_buttons else None,

@@ -24,7 +24,7 @@ CONTENT_SECURITY_POLICY = (
 )
 HEALTH_PATH = "/api/v1/health"
 MAX_ANONYMOUS_BYTES = 2**20
-OVERLAYS = ("dialog", "panel")
+OVERLAYS = ("dialog", "dialog-body", "panel")
 
 
 def content_security_policy(get_response: Handler) -> Handler:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -20,10 +20,13 @@ from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Caller, Scope
 from evalsite.errors import EvalsiteError, Forbidden, NotFound
 from evalsite.web.failures import failure
+from evalsite.web.once import only_once
+from evalsite.web.stale import Seen, seen_by
 
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=Callable[..., Any])
 READS = ("GET", "HEAD")
+SIGNED_OUT = "You are signed out, so this was not done. Sign in, in another tab, and try again."
 
 
 class PageRequest(HttpRequest):
@@ -32,6 +35,7 @@ class PageRequest(HttpRequest):
     caller: Caller
     scope: Scope
     htmx: HtmxDetails
+    seen: Seen
 
 
 @dataclass(frozen=True)
@@ -93,11 +97,14 @@ def signed_in(view: View) -> View:
     def checked(request: PageRequest, **kwargs: Any) -> HttpResponseBase:
         caller = session_caller(request)
         if caller is None:
+            if "once" in request.POST:
+                return failure(request, 403, SIGNED_OUT)  # a redirect would lose what was typed
             is_page = request.method in READS and not request.htmx
             return redirect_to_login(request.get_full_path() if is_page else _origin(request))
         request.caller = caller
+        seen_by(request)  # a page is as old as its first read
         try:
-            return view(request, **kwargs)
+            return only_once(request, partial(view, request, **kwargs), _origin(request))
         except EvalsiteError as error:
             return _refusal(request, error)
 

@@ -66,7 +66,8 @@ class PropertiesForm(DescriptionForm):
             "agents": list(suite.agents.values_list("pk", flat=True)),
             **msgspec.structs.asdict(suite.spec.run),
         }
-        super().__init__(request, initial=initial | {"timeout": f"{initial['timeout']:g}"})
+        initial["timeout"] = f"{initial['timeout']:g}"
+        super().__init__(request, initial=initial, edits=suite)
 
     def prepare(self) -> None:
         fields = cast(dict[str, forms.ModelChoiceField], self.fields)

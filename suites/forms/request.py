@@ -89,6 +89,16 @@ class RequestForm(Form):
         pairs = {key: pair_rows(getattr(self.saved, key)) for key in PAIRS}
         return pairs | {"columns": column_rows(self.saved)}
 
+    def examples(self) -> dict[str, str]:
+        """The typed message as the kinds of body that the saved request does not have."""
+        if self.saved.tool is not None or self.saved.body is not None or self.saved.jsonata:
+            return {}
+        prompt, system = (
+            self.fields[key].to_python(self[key].data) or "" for key in ("prompt", "system")
+        )
+        body = starter_body(self.protocol, prompt or PROMPT, system if system.strip() else None)
+        return dict.fromkeys(("body", "jsonata"), json.dumps(body, indent=2, ensure_ascii=False))
+
     def draft(self) -> RequestSpec:
         """The request as it was typed. Raises InvalidInput for what can't even be read."""
         self.is_valid()

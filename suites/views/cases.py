@@ -16,6 +16,7 @@ from evalsite.jsontext import as_text
 from evalsite.web.actions import Action
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
+from evalsite.web.stale import Value
 from suites.checks.references import check_references
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
@@ -91,9 +92,12 @@ def attach(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
     own = suite.dataset if suite.dataset and suite.dataset.private else None
     form = AttachForm(request, initial={"name": f"{suite.name[:194]} cases"})
+    request.seen.watch({"cases": _watched_cases(suite)})
     if form.is_valid():
         values = form.cleaned_data
-        with form.catching():
+        with form.catching(), request.seen.saving(suite, own):
+            if not (own and values["keep"]):
+                request.seen.require()
             save_as = values["name"] if values["keep"] else None
             attach_dataset(suite, values["dataset"], actor=scope.actor, save_as=save_as)
             messages.success(request, f"Attached {values['dataset']}.")
@@ -101,6 +105,17 @@ def attach(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     title = "Change dataset" if suite.dataset and not own else "Attach dataset"
     context = {"title": title, "suite": suite, "form": form, "own": own, "submit": "Confirm"}
     return render(request, "suites/cases/attach.html", context)
+
+
+def _watched_cases(suite: Suite) -> Value:
+    """An edit counts only in private cases, since a public dataset outlives its link."""
+    label, dataset = "The suite's test cases", suite.dataset
+    if dataset is None:
+        return Value(None, label, "are gone")
+    if not dataset.private:
+        return Value(dataset.pk, label, f"now come from the dataset “{dataset}”")
+    text = f"were changed; it now has {dataset.case_count:,} of its own"
+    return Value([dataset.pk, dataset.version], label, text)
 
 
 @edit_page
@@ -143,8 +158,10 @@ class DetachForm(Form):
 @edit_page
 def detach(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite, form = scope.get(Suite, pk), DetachForm(request)
+    request.seen.watch({"cases": _watched_cases(suite)})
     if form.is_valid():
-        with form.catching():
+        with form.catching(), request.seen.saving(suite):
+            request.seen.require()
             detach_dataset(
                 suite, keep_cases=form.cleaned_data["cases"] == "keep", actor=scope.actor
             )
@@ -158,8 +175,10 @@ def publish(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
     form = DescriptionForm(request, initial={"name": suite.name})
     form.fields["name"].help_text = "Other suites can then use it. This one stays linked to it."
+    request.seen.watch({"cases": _watched_cases(suite)})
     if form.is_valid():
-        with form.catching():
+        with form.catching(), request.seen.saving(suite, suite.dataset):
+            request.seen.require()
             dataset = publish_cases(suite, **form.cleaned_data, actor=scope.actor)
             messages.success(request, f"Published {dataset}.")
             return redirect(scope.url("suite-cases", suite.pk))

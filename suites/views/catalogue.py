@@ -104,7 +104,7 @@ def suite_list(request: PageRequest, scope: Scope) -> HttpResponse:
 @action
 def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    delete_suite(suite, actor=scope.actor)
+    _delete(request, [suite])
     messages.success(request, f"Deleted {suite}.")
     return redirect(scope.url("suite-list"))
 
@@ -112,10 +112,16 @@ def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 @action
 def bulk_delete(request: PageRequest, scope: Scope) -> HttpResponse:
     suites = list(_grid(request).selected())
-    for suite in suites:
-        delete_suite(suite, actor=scope.actor)
+    _delete(request, suites)
     messages.success(request, f"Deleted {len(suites)} suite{'' if len(suites) == 1 else 's'}.")
     return back(request, scope.url("suite-list"))
+
+
+def _delete(request: PageRequest, suites: list[Suite]) -> None:
+    own_cases = [each.dataset for each in suites if each.dataset and each.dataset.private]
+    with request.seen.unchanged(*suites, *own_cases, *(each.runs.all() for each in suites)):
+        for suite in suites:
+            delete_suite(suite, actor=request.scope.actor)
 
 
 @edit_page

@@ -41,26 +41,24 @@ def add_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 
 
 @action
-@transaction.atomic
 def remove_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    lock(suite)
     requests = suite.spec.requests
-    del requests[index := chosen_index(request, len(requests))]
-    update_suite(suite, actor=scope.actor, requests=requests)
+    index = chosen_index(request, requests)
+    with request.seen.saving(suite):
+        request.seen.expect("This request", requests.pop(index))
+        update_suite(suite, actor=scope.actor, requests=requests)
     return method_tab(scope, suite, max(index - 1, 0))
 
 
 @edit_page
 def rename_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    shown = suite.spec.requests[chosen_index(request, len(suite.spec.requests))]
-    form = RenameForm(request, initial={"name": shown.name})
+    requests = suite.spec.requests
+    index = chosen_index(request, requests)
+    form = RenameForm(request, initial={"name": requests[index].name}, edits=suite)
     if form.is_valid():
-        with form.catching(), transaction.atomic():
-            lock(suite)
-            requests = suite.spec.requests
-            index = chosen_index(request, len(requests))
+        with form.catching(), form.saving():
             requests[index].name = form.cleaned_data["name"]
             update_suite(suite, actor=scope.actor, requests=requests)
             return method_tab(scope, suite, index)

@@ -1,6 +1,7 @@
 """The chips of a suite's run condition."""
 
-from django.db import transaction
+from contextlib import suppress
+
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -8,34 +9,43 @@ from datasets.filters import Condition, conditions_of
 from evalsite.accounts.scope import Scope
 from evalsite.errors import Conflict, InvalidInput
 from evalsite.web.pages import PageRequest, action, back, edit_page
+from evalsite.web.stale import Stale, Value
 from suites.forms.condition import ChipEditor
 from suites.models import Suite
 from suites.services import update_suite
-from suites.services.catalogue import lock
 from suites.values import fingerprint
 from suites.views.cases import return_to_cases
 
+GONE = "That filter has been changed or removed. Reload the page."
 
-def _position(chips: list[Condition], request: PageRequest) -> int:
+
+def _chosen(chips: list[Condition], request: PageRequest) -> Condition | None:
     """A chip is named by its content, so that another user's edit can't shift which is meant."""
-    keys = [fingerprint(chip) for chip in chips]
-    if (key := request.GET.get("chip")) not in keys:
-        raise Conflict("That filter has been changed or removed. Reload the page.")
-    return keys.index(key)
+    return next((each for each in chips if fingerprint(each) == request.GET.get("chip")), None)
 
 
 @edit_page
 def edit(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite, errors = scope.get(Suite, pk), []
     chips = conditions_of(suite.spec.filter)
-    chip = chips[_position(chips, request)] if "chip" in request.GET else None
+    chip = _chosen(chips, request)
+    if "chip" in request.GET and chip is None and request.method != "POST":
+        raise Conflict(GONE)
+    gone = "was changed or removed, so yours would be added as a new one"
+    request.seen.watch({"This filter": Value(chip, text=gone)})
     editor = ChipEditor(suite.fields, chip)
     if request.method == "POST":
         editor.read(request.POST)
     if "apply" in request.POST:
         try:
-            _save(request, suite, editor.chip())
-            return return_to_cases(request, suite)
+            with suppress(Stale), request.seen.saving(suite):
+                request.seen.require()
+                if chip:
+                    chips[chips.index(chip)] = editor.chip()
+                else:
+                    chips.append(editor.chip())
+                update_suite(suite, actor=scope.actor, filter=chips)
+                return return_to_cases(request, suite)
         except InvalidInput as error:
             errors = error.problems
     title = "Edit the filter" if chip else "Add a filter"
@@ -43,23 +53,13 @@ def edit(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     return render(request, "suites/cases/condition.html", context)
 
 
-@transaction.atomic
-def _save(request: PageRequest, suite: Suite, chip: Condition) -> None:
-    lock(suite)
-    chips = conditions_of(suite.spec.filter)
-    if "chip" in request.GET:
-        chips[_position(chips, request)] = chip
-    else:
-        chips.append(chip)
-    update_suite(suite, actor=request.scope.actor, filter=chips)
-
-
 @action
-@transaction.atomic
 def remove(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    lock(suite)
     chips = conditions_of(suite.spec.filter)
-    del chips[_position(chips, request)]
-    update_suite(suite, actor=scope.actor, filter=chips or None)
+    if (chip := _chosen(chips, request)) is None:
+        raise Conflict(GONE)
+    chips.remove(chip)
+    with request.seen.saving(suite):
+        update_suite(suite, actor=scope.actor, filter=chips or None)
     return back(request, scope.url("suite-cases", suite.pk))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -77,7 +76,7 @@ def properties(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     form = PropertiesForm(request, suite)
     if form.is_valid():
         values = form.cleaned_data
-        with form.catching(), transaction.atomic():
+        with form.catching(), form.saving():
             names = {key: values[key] for key in ("name", "description")}
             update_suite(suite, actor=scope.actor, run=form.run_settings(), **names)
             links = {key: values[key] for key in ("agents", "judge", "embeddings")}

@@ -1,10 +1,11 @@
 """The Method tab: the chain of requests, and the editor of one of them."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -12,6 +13,7 @@ from evalsite.accounts.scope import Scope
 from evalsite.errors import InvalidInput, NotFound, Problem
 from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.web.pages import PageRequest, action, page
+from evalsite.web.stale import Seen, Stale, Value, digest, place_now
 from suites.checks.fit import check_fit
 from suites.checks.references import check_references
 from suites.checks.syntax import check_syntax
@@ -23,13 +25,18 @@ from suites.models import Suite
 from suites.requests import compile_chain
 from suites.services import update_suite
 from suites.services.cases import add_fields
-from suites.services.catalogue import lock
-from suites.spec import MAX_REQUESTS, ColumnSpec
-from suites.values import TYPES, fingerprint, preview
+from suites.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, RequestSpec
+from suites.values import TYPES, preview
 from suites.views.detail import request_label, suite_context
 
 MAX_REPLY_BYTES = 20 * 2**20
-OVERTAKEN = "Someone has changed this request since you opened it. Saving again replaces theirs."
+LABELS = {
+    "system": "The system message",
+    "prompt": "The user message",
+    "jsonata": "The JSONata body",
+}
+# A request has one body, so an edit of one kind can't be merged with an edit of another.
+BODY = (*BODY_KINDS, "tool", "arguments")
 
 
 class Editing:
@@ -40,7 +47,8 @@ class Editing:
         self.requests = suite.spec.requests
         self.fields = [field.name for field in suite.fields]
         self.dataset_fields = self.fields if suite.dataset else None
-        self.index = chosen_index(request, len(self.requests))
+        self.index = chosen_index(request, self.requests)
+        self.query = f"?request={self.index}&chain={'-'.join(map(digest, self.requests))}"
         saved = self.requests[self.index]
         targets = suite.targets
         self.protocol = (
@@ -53,6 +61,14 @@ class Editing:
         self.requests[self.index] = draft = self.form.draft()
         used = bindings_in_use(draft, compile_chain(self.requests, self.fields)[self.index])
         draft.bindings = {name: draft.bindings[name] for name in used}
+
+    def merged(self, seen: Seen) -> list[RequestSpec]:
+        """The chain with the draft, and with the parts of it that only someone else changed."""
+        requests = list(self.requests)
+        theirs = seen.theirs(_parts(requests[self.index]), together=[BODY])
+        kept = {key: getattr(self.form.saved, key) for key in theirs}
+        requests[self.index] = msgspec.structs.replace(requests[self.index], **kept)
+        return requests
 
     def review(self) -> list[Problem]:
         """Everything that is wrong with the posted request."""
@@ -86,11 +102,22 @@ class Editing:
         }
 
 
-def chosen_index(request: PageRequest, count: int) -> int:
+def chosen_index(request: PageRequest, requests: list[RequestSpec]) -> int:
+    """`request` counts in the `chain` that the page showed, which may have changed since."""
+    present = [digest(each) for each in requests]
+    opened = request.GET["chain"].split("-") if "chain" in request.GET else present
     text = request.GET.get("request", "0")
-    if text not in map(str, range(count)):
+    if text not in map(str, range(len(opened))):
         raise NotFound("The suite has no such request.")
-    return int(text)
+    if (index := place_now(opened, present, int(text))) is None:
+        raise NotFound("Someone has removed this request, or rearranged the chain.")
+    return index
+
+
+def _parts(spec: RequestSpec) -> dict[str, Any]:
+    parts = msgspec.structs.asdict(spec) | {"method": (spec.method or "POST").upper()}
+    del parts["name"]  # a dialog of its own edits it
+    return parts
 
 
 def _line_of(problem: Problem) -> int:
@@ -105,22 +132,19 @@ def method_tab(scope: Scope, suite: Suite, index: int) -> HttpResponse:
 @page
 def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite, refused = scope.get(Suite, pk), []
+    editing = Editing(request, suite)
+    for key, part in _parts(editing.form.saved).items():
+        request.seen.watch({key: Value(part, LABELS.get(key, f"The {key}"))})
     if request.method == "POST":
         try:
-            with transaction.atomic():
-                lock(suite)
-                editing = Editing(request, suite)
+            with suppress(Stale), request.seen.saving(suite):
                 editing.take_draft()
-                if request.POST.get("opened") not in (None, fingerprint(editing.form.saved)):
-                    raise InvalidInput(OVERTAKEN)
-                update_suite(suite, actor=scope.actor, requests=editing.requests)
+                update_suite(suite, actor=scope.actor, requests=editing.merged(request.seen))
                 add_fields(suite, posted_new_fields(request.POST), actor=scope.actor)
-            messages.success(request, "Saved.")
-            return method_tab(scope, suite, editing.index)
+                messages.success(request, "Saved.")
+                return method_tab(scope, suite, editing.index)
         except InvalidInput as error:
             refused = editing.own(error.problems) or error.problems
-    else:
-        editing = Editing(request, suite)
     context = suite_context(scope, suite) | editing.context(refused)
     context |= {
         "form": editing.form,
@@ -128,7 +152,7 @@ def method(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         "chain": [request_label(suite.spec, index) for index in range(len(editing.requests))],
         "can_add": len(editing.requests) < MAX_REQUESTS,
         "refused": bool(refused),
-        "opened": fingerprint(editing.form.saved),
+        "query": editing.query,
         "types": TYPES,
         "warnings": [each for each in context["suite_warnings"] if each.tab == "suite-method"],
     }
@@ -143,7 +167,8 @@ def review(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     # While the text can't be read, the variables stay as they are.
     compiled = compile_chain(editing.requests, editing.fields)[editing.index]
     is_readable = compiled.spec is not editing.form.saved and not compiled.problems
-    return render(request, "suites/method/review.html", context | {"is_readable": is_readable})
+    context |= {"is_readable": is_readable, "examples": editing.form.examples()}
+    return render(request, "suites/method/review.html", context)
 
 
 @action

@@ -134,7 +134,7 @@ def _draft(request: PageRequest, suite: Suite, sends: bool) -> list[RequestSpec]
         return convert_document(read_value(text), list[RequestSpec]) if text else None
     editing = Editing(request, suite)
     editing.take_draft()
-    return editing.requests
+    return None if editing.requests == suite.spec.requests else editing.requests
 
 
 def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterator[ShownStep]:

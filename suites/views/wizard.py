@@ -1,6 +1,7 @@
 """Creating a suite step by step, and the same steps to change its target."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,14 @@ from evalsite.targets.models import Target
 from evalsite.targets.protocols import protocol_for
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
+from evalsite.web.stale import Stale, Value
 from suites.forms.wizard import PropertiesStep, TargetStep, method_step_for
 from suites.models import Suite
 from suites.services.catalogue import create_suite, set_target
 from suites.spec import RequestSpec, column_origins
 from suites.starters import retargeted
+
+OWN_INPUTS = ("csrfmiddlewaretoken", "once", "seen", "back", "next")
 
 
 class Wizard:
@@ -47,7 +51,7 @@ class Wizard:
 
     def show(self, form: Form | None, **context: Any) -> HttpResponse:
         earlier = [each for each in self.passed if each is not form]
-        own = {"csrfmiddlewaretoken", "back", "next", *(form.fields if form else ())}
+        own = {*OWN_INPUTS, *(form.fields if form else ())}
         context |= {
             "title": self.title,
             "labels": self.labels,
@@ -85,6 +89,12 @@ def create(request: PageRequest, scope: Scope) -> HttpResponse:
 def retarget(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
     wizard = Wizard(request, "Change the target", ["Target", "Method", "Review"], "Change")
+    request.seen.watch(
+        {
+            "The target": ", ".join(each.name for each in suite.targets),
+            "The requests": Value(suite.spec.requests, text="were changed"),
+        }
+    )
     if not wizard.passes(target := wizard.step(partial(TargetStep, request, suite))):
         return wizard.show(target, offers_new_target=True)
     first = suite.spec.requests[0]
@@ -98,13 +108,14 @@ def retarget(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     if not wizard.passes(method):
         return wizard.show(method)
     requests, reset = retargeted(suite.spec.requests, old, *method.outcome())
-    if wizard.wanted <= len(wizard.labels):
-        return wizard.show(
-            None, target=target.chosen, reset=reset + _also(suite, target.chosen, requests)
-        )
-    set_target(suite, target.chosen, requests, actor=scope.actor)
-    messages.success(request, f"The target is now {target.chosen}.")
-    return redirect(scope.url("suite-detail", suite.pk))
+    if wizard.wanted > len(wizard.labels):
+        with suppress(Stale), request.seen.saving(suite):
+            request.seen.require()
+            set_target(suite, target.chosen, requests, actor=scope.actor)
+            messages.success(request, f"The target is now {target.chosen}.")
+            return redirect(scope.url("suite-detail", suite.pk))
+    reset += _also(suite, target.chosen, requests)
+    return wizard.show(None, target=target.chosen, reset=reset)
 
 
 def _also(suite: Suite, target: Target, requests: list[RequestSpec]) -> list[str]:

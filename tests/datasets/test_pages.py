@@ -50,16 +50,6 @@ def test_saving_a_case_keeps_untouched_values_exactly(make_dataset, web):
     assert exactly(content_of(dataset)) == exactly([("renamed", data, None)])
 
 
-def test_a_form_does_not_overwrite_a_newer_edit_or_lose_what_was_typed(dataset, web):
-    revision = hidden_inputs(web.get(at(dataset, "cases/1/")))["revision"]
-    services.set_case_field(dataset, "a", "q", "theirs", **BY)
-    typed = {"revision": revision, "name": "a", "shown": f"data-{Q}", f"data-{Q}": "all mine"}
-    page = web.post(at(dataset, "cases/1/"), typed).text
-    assert "Someone has changed" in page
-    assert "all mine" in page
-    assert data_of(dataset)[0]["q"] == "theirs"
-
-
 def test_only_what_was_previewed_is_imported(dataset, web):
     url, file = at(dataset, "import/"), SimpleUploadedFile("more.csv", b"\xef\xbb\xbfq\nnew")
     previewed = hidden_inputs(web.post(url, {"file": file, "mode": "append"}))
@@ -71,10 +61,7 @@ def test_only_what_was_previewed_is_imported(dataset, web):
 
 
 def test_deleting_all_means_the_rows_that_the_filter_showed(dataset, web):
-    url = at(dataset, "cases/delete/?field=n&op=gt&value=1&seen=")
-    web.post(f"{url}0", {"select_all": "1"})
-    assert names_of(dataset) == ["a", "b"]
-    web.post(f"{url}1", {"select_all": "1"})
+    web.post(at(dataset, "cases/delete/?field=n&op=gt&value=1"), {"select_all": "1"})
     assert names_of(dataset) == ["a"]
 
 

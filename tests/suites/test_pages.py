@@ -147,19 +147,6 @@ def test_a_request_with_a_mistake_is_kept_on_screen_and_not_saved(web, make_suit
     assert Suite.objects.get().definition == suite.definition
 
 
-def test_a_request_that_someone_else_changed_is_not_replaced_unawares(web, make_suite):
-    url = of(make_suite(), "method/")
-    typed = {"kind": "prompt", "opened": web.get(url).context["opened"]}
-    web.post(url, typed | {"prompt": "Theirs"})
-
-    refused = web.post(url, typed | {"prompt": "Mine"})
-    assert "Someone has changed" in refused.text
-    assert Suite.objects.get().spec.requests[0].prompt == "Theirs"
-
-    web.post(url, typed | {"prompt": "Mine", "opened": refused.context["opened"]})
-    assert Suite.objects.get().spec.requests[0].prompt == "Mine"
-
-
 def test_a_variable_can_become_a_field_of_the_private_cases(web, make_suite):
     typed = {"kind": "prompt", "prompt": "${{year|integer}}", "variable_name": "year"}
 

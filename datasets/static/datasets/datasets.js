@@ -30,12 +30,13 @@ function cancel(form, { refocus }) {
   form.replaceWith(button);
   htmx.process(button);
   if (refocus) button.focus();
+  isStale ||= Boolean(form.querySelector(".stale"));
   refreshWhenIdle();
 }
 
 function finish(form, { refocus }) {
   if (form.dataset.closing) return;
-  const isRefused = form.querySelector(".field-error");
+  const isRefused = form.querySelector(".field-error, .stale");
   if (inputOf(form).value === form.dataset.opened && !isRefused) return cancel(form, { refocus });
   form.dataset.closing = "true";
   const { id } = form.querySelector("template").content.firstElementChild;
@@ -56,9 +57,21 @@ on("keydown", ".cell-editor", (form, event) => {
   event.preventDefault();
   (saves ? finish : cancel)(form, { refocus: true });
 });
-on("focusout", ".cell-editor", (form) => document.hasFocus() && finish(form, { refocus: false }));
+on("focusout", ".cell-editor", (form) => {
+  // Only Enter overrules someone else's edit.
+  if (document.hasFocus() && !form.querySelector(".stale")) finish(form, { refocus: false });
+});
 on("change", ".cell-editor select", (select) => finish(select.form, { refocus: true }));
 on("htmx:afterRequest", ".cell-editor", (form) => delete form.dataset.closing);
+
+// After Add, the address names the new row.
+const added = /^#case-\d+$/.test(location.hash) && document.querySelector(location.hash);
+if (added) {
+  added.classList.add("added");
+  added.scrollIntoView({ block: "center" });
+  added.querySelector(".cell")?.focus({ preventScroll: true });
+  history.replaceState(null, "", location.pathname + location.search);
+}
 
 // Offer only the tests that suit the chosen field.
 each("select[data-operators]", (field) => {

@@ -11,13 +11,15 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from evalsite.jsontext import storable
-from evalsite.web import markup
+from evalsite.web import markup, once
 from evalsite.web.actions import Action
+from evalsite.web.stale import Token, digest, seen_by
 
 register = template.Library()
 register.simple_tag(markup.icon)
 register.simple_tag(markup.status_badge, name="status")
 register.filter("ago", markup.moment)
+register.filter(digest)
 
 
 def _component(name: str, **values: Any) -> SafeString:
@@ -55,6 +57,30 @@ def button(context: Context, label: str, to: str = "", *args: Any, **options: An
 @register.simple_tag(takes_context=True)
 def menu_item(context: Context, label: str, to: str = "", *args: Any, **options: Any) -> str:
     return _action(context, "menu-item", label, to, *args, **options)
+
+
+@register.simple_tag(takes_context=True)
+def form_guard(context: Context, go_on: str = "Send it again to go on all the same.") -> str:
+    """Opens each form that posts: its tokens, and what has changed since it was opened."""
+    request = context["request"]
+    seen = seen_by(request)
+    return _component(
+        "form_guard",
+        csrf_token=context["csrf_token"],
+        once=once.new_token(),
+        seen=seen.token,
+        changes=seen.changes,
+        go_on=go_on,
+        unsaved="once" in request.POST,
+    )
+
+
+@register.simple_tag(takes_context=True)
+def action_guard(context: Context) -> str:
+    """The same for a form that has only buttons."""
+    token = Token(seen_by(context["request"]).now)
+    values = {"csrf_token": context["csrf_token"], "once": once.new_token(), "seen": token}
+    return _component("form_guard", **values)
 
 
 @register.simple_block_tag

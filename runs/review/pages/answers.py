@@ -5,10 +5,13 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from datasets.models import Case
+from datasets.pages.cases import cases_changed_since
 from evalsite.accounts.scope import Scope
 from evalsite.web.pages import PageRequest, action, back
+from evalsite.web.stale import Token
 from runs.models import Run
 from runs.review.answers import find_answer
 from runs.review.to_datasets import accept_answer, add_as_case, file_warning
@@ -17,7 +20,11 @@ from runs.review.to_datasets import accept_answer, add_as_case, file_warning
 @action
 def answer_accept(request: PageRequest, scope: Scope, pk: Any, number: int) -> HttpResponse:
     answer = find_answer(scope.get(Run, pk), number)
-    case, field = accept_answer(answer, field=request.POST.get("field", ""), actor=scope.actor)
+    dataset = answer.run.dataset
+    with request.seen.saving(dataset):
+        numbers = list(Case.objects.filter(pk=answer.case.id).values_list("number", flat=True))
+        request.seen.refuse(cases_changed_since(request, dataset, numbers))
+        case, field = accept_answer(answer, field=request.POST.get("field", ""), actor=scope.actor)
     text = f"From now on, {case.name} has this answer as its {field}."
     return _done(request, scope, case, text, file_warning(answer.run))
 
@@ -36,5 +43,5 @@ def _done(
     if not request.htmx:
         messages.success(request, f"{text} {warning}".strip())
         return back(request, scope.url("dataset-detail", case.dataset_id))
-    context = {"case": case, "text": text, "warning": warning}
-    return render(request, "review/_answer_kept.html", context)
+    context = {"case": case, "text": text, "warning": warning, "seen": Token(timezone.now())}
+    return render(request, "review/_answer_kept.html", context, status=201)

@@ -1,6 +1,7 @@
 """Labelling a queue, blind to the judge and to other reviewers; and labels as files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
@@ -11,13 +12,14 @@ from django.shortcuts import redirect, render
 from datasets import uploads
 from evalsite.accounts.scope import Scope
 from evalsite.web.pages import PageRequest, edit_page, page
+from evalsite.web.stale import Stale
 from runs.results.pages.conversation import exchanges, shortened
 from runs.review.answers import find_answer
 from runs.review.downloads import labels_response
 from runs.review.judges import judge_of
 from runs.review.label_import import import_labels
 from runs.review.labels import find_item, give_label, labels_of, waiting_for
-from runs.review.models import ReviewItem, ReviewQueue
+from runs.review.models import Label, ReviewItem, ReviewQueue
 from runs.review.pages.forms import ImportLabelsForm
 from runs.review.pages.grids import LabelGrid
 from runs.review.pages.queues import queue_context
@@ -46,21 +48,44 @@ def review_item(request: PageRequest, scope: Scope, pk: Any, number: int) -> Htt
     context = queue_context(scope, pk)
     queue = context["queue"]
     item = find_item(queue, number)
+    mine = _own_label(request, queue, item)
+    comment = mine.comment if mine else ""
     if request.method == "POST":
-        verdict, comment = (request.POST.get(name, "") for name in ("verdict", "comment"))
-        give_label(item, verdict, comment=comment, actor=scope.actor)
-        return _go_on(request, scope, queue, after=number)
+        verdict = request.POST.get("verdict", "")
+        comment = request.POST.get("comment", "").replace("\r\n", "\n")
+        with suppress(Stale), request.seen.saving(queue):
+            mine = _own_label(request, queue, item)  # again, now that it can't change
+            request.seen.require("The question")
+            label = request.seen.merge({"Your verdict": verdict, "Your comment": comment or None})
+            verdict, comment = label["Your verdict"] or verdict, label["Your comment"] or ""
+            give_label(item, verdict, comment=comment, actor=scope.actor)
+            if (wanted := request.POST.get("then", "")).isascii() and wanted.isdecimal():
+                return redirect(scope.url("review-item", queue.pk, wanted))
+            return _go_on(request, scope, queue, after=number)
     total = context["progress"]["answers"]
     context |= {
         "item": item,
         "done": total - context["waiting"],
         "previous": number - 1,
         "next": number + 1 if number < total else 0,
-        "mine": labels_of(item).filter(reviewer=scope.actor).first(),
+        "mine": mine,
+        "comment": comment,
         "longest_comment": LONGEST_TEXT,
         "exchanges": list(_exchanges(queue, item)),
     }
     return render(request, "review/item.html", context)
+
+
+def _own_label(request: PageRequest, queue: ReviewQueue, item: ReviewItem) -> Label | None:
+    label = labels_of(item).filter(reviewer=request.scope.actor).first()
+    request.seen.watch(
+        {
+            "The question": queue.instructions,
+            "Your verdict": label and label.verdict,
+            "Your comment": (label and label.comment) or None,
+        }
+    )
+    return label
 
 
 def _exchanges(queue: ReviewQueue, item: ReviewItem) -> Iterator[dict[str, Any]]:

@@ -81,9 +81,9 @@ def review_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 def review_edit(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     queue = scope.get(ReviewQueue, pk)
     present = {name: getattr(queue, name) for name in QueueSettingsForm.base_fields}
-    form = QueueSettingsForm(request, initial=present)
+    form = QueueSettingsForm(request, initial=present, edits=queue)
     if form.is_valid():
-        with form.catching():
+        with form.catching(), form.saving():
             update_queue(queue, **form.cleaned_data, actor=scope.actor)
             return redirect(scope.url("review-detail", queue.pk))
     return render(request, "dialog.html", {"title": "Queue settings", "form": form})
@@ -91,6 +91,8 @@ def review_edit(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 
 @action
 def review_delete(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
-    delete_queue(scope.get(ReviewQueue, pk), actor=scope.actor)
+    queue = scope.get(ReviewQueue, pk)
+    with request.seen.unchanged(queue):
+        delete_queue(queue, actor=scope.actor)
     messages.success(request, "The queue is deleted. Its labels are kept.")
     return redirect(scope.url("review-list"))

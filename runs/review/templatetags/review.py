@@ -37,6 +37,7 @@ def answer_actions(context: Context, run: Run, trial: Trial) -> dict[str, Any]:
     names = list(others.values_list("name", flat=True)[:SUGGESTED_DATASETS])
     return {
         "scope": scope,
+        "request": context["request"],
         "run": run,
         "trial": trial,
         "fields": list(dict.fromkeys(each.field for each in expectations(run))),

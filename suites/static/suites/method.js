@@ -1,5 +1,6 @@
 // The Method tab: lists of rows, problems marked in the editors, and columns' live values.
 import { each, on } from "../web/js/events.js";
+import { isUnsaved } from "../web/js/unsaved.js";
 import { lastReply } from "./replies.js";
 
 const form = document.getElementById("request-form");
@@ -8,7 +9,7 @@ const TYPING_PAUSE_MS = 150;
 
 function edited() {
   if (!unsaved) return;
-  unsaved.hidden = false;
+  unsaved.hidden = !isUnsaved(form);
   htmx.trigger("#review", "edited");
 }
 
@@ -24,8 +25,20 @@ on("click", "[data-remove-row]", (button) => {
   edited();
 });
 form.addEventListener("input", edited);
-form.addEventListener("submit", () => (unsaved.hidden = true));
-window.addEventListener("beforeunload", (event) => unsaved && !unsaved.hidden && event.preventDefault());
+
+// A kind of body that the user has not written themselves follows the message that they type.
+const examples = new Map();
+const cameBack = form.querySelector("[data-unsaved]") && form.elements.kind?.value;
+
+on("change", "#request-form [name=kind]", () => unsaved && htmx.trigger("#review", "switched"));
+each("[data-example-for]", ({ dataset: { exampleFor: name, text } }) => {
+  const textarea = form.elements[name];
+  const isOwn = name === cameBack || textarea.value !== (examples.get(name) ?? textarea.defaultValue);
+  if (isOwn || textarea.value === text) return;
+  examples.set(name, text);
+  textarea.value = text;
+  textarea.dispatchEvent(new Event("input"));
+});
 
 function markProblems() {
   for (const textarea of form.querySelectorAll("[data-template] textarea[data-editor]")) {

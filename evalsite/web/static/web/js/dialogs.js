@@ -4,19 +4,26 @@ import { on } from "./events.js";
 const FIRST_FIELD =
   ".overlay-body :is(input:not([type=hidden], [type=radio], [type=checkbox], [readonly]), select, textarea)";
 
-function confirmed(question, source) {
+/** Resolves to "yes", "other" or "". `question` is a title that ends in "?", and then the detail. */
+export function ask(question, { yes = "Confirm", no = "Cancel", other = "", danger = false }) {
   const dialog = document.getElementById("confirm");
-  const yes = dialog.querySelector("[value=yes]");
+  const button = (value) => dialog.querySelector(`[value="${value}"]`);
   const [, title, text] = question.match(/^(.*?\?)\s+(.+)$/s) ?? [null, question, ""];
   dialog.querySelector("#confirm-title").textContent = title;
   dialog.querySelector("#confirm-text").textContent = text;
-  yes.textContent = source.dataset.confirmLabel ?? "Confirm";
-  yes.classList.toggle("danger", source.matches(".danger"));
+  button("").textContent = no;
+  button("yes").textContent = yes;
+  button("yes").classList.toggle("danger", danger);
+  Object.assign(button("other"), { textContent: other, hidden: !other });
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+    dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true });
   });
+}
+
+async function confirmed(question, source) {
+  return (await ask(question, { yes: source.dataset.confirmLabel, danger: source.matches(".danger") })) === "yes";
 }
 
 let approved = null;
@@ -45,17 +52,27 @@ document.addEventListener("htmx:confirm", async (event) => {
 document.addEventListener("htmx:afterSwap", ({ target }) => {
   if (!target.matches("dialog") || !target.childElementCount) return;
   if (!target.open) target.showModal();
-  const wanted = target.querySelector("[aria-invalid=true], [autofocus]");
+  const wanted = target.querySelector(".stale, [aria-invalid=true], [autofocus]");
   (wanted ?? (target.id === "dialog" ? target.querySelector(FIRST_FIELD) : null))?.focus();
 });
 
+// The cross and a click outside ask to close, as Escape does. Cancel says what the user wants.
+function dismiss(dialog) {
+  if (dialog.dispatchEvent(new Event("cancel", { cancelable: true }))) dialog.close();
+}
+
 on("click", "[data-close]", (button) => {
   const dialog = button.closest("dialog");
-  if (dialog) dialog.close();
-  else history.back();
+  if (!dialog) history.back();
+  else if (button.closest(".overlay-header")) dismiss(dialog);
+  else dialog.close();
 });
 on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
-on("mousedown", "#panel", (panel, event) => event.target === panel && panel.close());
+on("mousedown", "#panel", (panel, event) => {
+  if (event.target !== panel) return;
+  event.preventDefault();
+  dismiss(panel);
+});
 
 for (const overlay of document.querySelectorAll("#dialog, #panel")) {
   overlay.addEventListener("close", () => {

@@ -80,13 +80,18 @@ function createEditor(textarea) {
 }
 
 function connect(textarea, editor) {
+  let isFollowing = false;
   editor.on("change", () => {
-    textarea.value = editor.getValue();
     if (textarea.dataset.editor === "json") editor.session.setAnnotations(jsonErrors(editor));
+    if (isFollowing) return;
+    textarea.value = editor.getValue();
     textarea.dispatchEvent(new Event("input", { bubbles: true }));
   });
   textarea.addEventListener("input", () => {
-    if (textarea.value !== editor.getValue()) editor.setValue(textarea.value, 1);
+    if (textarea.value === editor.getValue()) return;
+    isFollowing = true;
+    editor.setValue(textarea.value, 1);
+    isFollowing = false;
   });
   let atFocus;
   editor.on("focus", () => (atFocus = textarea.value));

@@ -5,3 +5,4 @@ import "./grid.js";
 import "./menus.js";
 import "./requests.js";
 import "./shell.js";
+import "./unsaved.js";

@@ -10,8 +10,13 @@ function show(element, level) {
   setTimeout(() => element.remove(), 1000 * (SECONDS_SHOWN[level] ?? 5));
 }
 
-/** Levels: success, info, warning, error. */
+export function withdraw(text) {
+  for (const element of [...tray.children]) if (element.textContent === text) element.remove();
+}
+
+/** Levels: success, info, warning, error. The same words are never shown twice at once. */
 export function toast(level, text) {
+  withdraw(text);
   const element = document.createElement("div");
   element.className = `toast ${level}`;
   element.textContent = text;
