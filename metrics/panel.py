@@ -19,8 +19,14 @@ from metrics.judging.pacing import LocalPacer
 from metrics.outcomes import failure, outcome_of
 from metrics.providers import open_provider
 from metrics.scoring import LocalScorer
-from metrics.service.client import ServiceClient, ServiceDown
-from metrics.service.wire import USAGE_KEY, EvaluateRequest, JudgeAccess, Model, read_outputs
+from metrics.service.wire import (
+    USAGE_KEY,
+    EvaluateRequest,
+    JudgeAccess,
+    Model,
+    ServiceDown,
+    read_outputs,
+)
 from metrics.spec import FrozenMetric, Outcome
 
 # After this many failures in a row to reach a judge, the next trials don't wait for it.
@@ -88,6 +94,8 @@ class Panel:
             )
             self._clients[id] = await self._stack.enter_async_context(client)
         if self._needs_service:
+            from metrics.service.client import ServiceClient  # httpx is slow to import
+
             self._service = ServiceClient()
             self._stack.push_async_callback(self._service.close)
 

@@ -60,9 +60,27 @@ def as_ip(host: str) -> IPAddress | None:
 
 
 def is_link_local(ip: IPAddress) -> bool:
-    if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
-        ip = ipaddress.IPv4Address(ip.packed[-4:])
+    ip = _unwrapped(ip)
     return ip.is_link_local or ip in _METADATA_SERVICES
+
+
+def is_private(ip: IPAddress) -> bool:
+    """Whether it is this machine's, or in a network that the internet can't reach."""
+    ip = _unwrapped(ip)
+    return not ip.is_global or (isinstance(ip, ipaddress.IPv6Address) and ip.is_site_local)
+
+
+def _unwrapped(ip: IPAddress) -> IPAddress:
+    if isinstance(ip, ipaddress.IPv6Address) and (ip.ipv4_mapped or ip in _NAT64):
+        return ipaddress.IPv4Address(ip.packed[-4:])
+    return ip
+
+
+def consent_refusal(host: str) -> str:
+    return (
+        f"{host} is a loopback or private address, and others can reach this server. An operator "
+        f"allows it once, with `evalsite target allow {host}` or under Allowed hosts in the admin."
+    )
 
 
 def _matches(host: str, ip: IPAddress | None, pattern: str) -> bool:

@@ -11,9 +11,8 @@ from evalsite.targets import config
 from evalsite.targets.calls import Call, CallError, Embeddings, Pacer, Reply, Tool
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.failures import excerpt
-from evalsite.targets.libraries import httpx
 from evalsite.targets.protocols import get_protocol
-from evalsite.targets.transport import Unreachable
+from evalsite.targets.transport import ConnectionBroke, ConnectTimeout, NotConnected, Unreachable
 
 FIRST_WAIT_S = 0.5
 LONGEST_WAIT_S = 8.0
@@ -98,7 +97,7 @@ class TargetClient:
                 return await attempt()
         except TimeoutError:
             raise self._timed_out() from None
-        except httpx.TransportError as error:
+        except ConnectionBroke as error:
             raise self._connection_failure(error) from None
         finally:
             if self._pacer:
@@ -109,9 +108,9 @@ class TargetClient:
 
     def _connection_failure(self, error: Exception) -> CallError:
         """`unreachable` if no connection was made, and `connection` if one broke."""
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        if isinstance(error, NotConnected):
             hopeless = isinstance(error, Unreachable) or (
-                isinstance(error, httpx.ConnectTimeout) and not self.reached
+                isinstance(error, ConnectTimeout) and not self.reached
             )
             message = f"Could not connect to {self.spec.url}: {error}."
             return CallError("unreachable", message, retryable=not hopeless)

@@ -1,16 +1,14 @@
 """Turns a target's bytes into values that are safe to store and to walk."""
 
+import codecs
 import json
 from collections.abc import AsyncIterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from evalsite.jsontext import cleaned, storable
 from evalsite.targets.calls import CallError
-
-if TYPE_CHECKING:
-    import httpx
 
 MAX_DEPTH = 100
 
@@ -27,7 +25,7 @@ async def read_whole(stream: AsyncIterable[bytes], limit: int) -> bytes:
     return b"".join(chunks)
 
 
-def decode_body(raw: bytes, response: "httpx.Response") -> Any:
+def decode_body(raw: bytes, charset: str | None) -> Any:
     """The JSON value, else the text. Many services give JSON a wrong content type."""
     if not raw:
         return None
@@ -36,9 +34,16 @@ def decode_body(raw: bytes, response: "httpx.Response") -> Any:
     except ValueError:
         pass
     try:
-        return storable(raw.decode(response.encoding or "utf-8", "replace"))
+        return storable(raw.decode(_known(charset), "replace"))
     except (LookupError, UnicodeError):
         raise CallError("bad_reply", "The reply's character set is not one of text.") from None
+
+
+def _known(charset: str | None) -> str:
+    try:
+        return codecs.lookup(charset or "utf-8").name
+    except (LookupError, ValueError):
+        return "utf-8"
 
 
 def parse_json(raw: bytes) -> Any:

@@ -23,6 +23,7 @@ class Endpoint:
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     folder: str | None = None
     is_callers_token: bool = False
+    public_only: bool = False  # Loopback and private addresses are refused.
 
     @classmethod
     def from_spec(cls, spec: TargetSpec, credential: str | None = None) -> "Endpoint":

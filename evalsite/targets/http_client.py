@@ -1,7 +1,7 @@
 """Calls models and other HTTP services."""
 
 from time import perf_counter
-from typing import Any, cast
+from typing import Any
 
 from evalsite.jsontext import cleaned
 from evalsite.targets.base_client import TargetClient
@@ -11,13 +11,12 @@ from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.events import EventParser
 from evalsite.targets.failures import excerpt, http_failure
 from evalsite.targets.headers import CREDENTIAL_HEADERS
-from evalsite.targets.libraries import httpx
 from evalsite.targets.prices import pricer_for
 from evalsite.targets.protocols import WireProtocol, get_protocol, protocol_for
 from evalsite.targets.protocols.base import WRONG_SHAPE, Assembler
 from evalsite.targets.protocols.embeddings import EmbeddingsProtocol, vectors_in
 from evalsite.targets.requests import RequestBuilder
-from evalsite.targets.transport import Transport
+from evalsite.targets.transport import Request, Response, Transport
 
 # Each token of a stream comes wrapped in some 200 bytes.
 STREAM_ALLOWANCE = 4
@@ -31,11 +30,13 @@ class HttpClient(TargetClient):
     def __init__(self, endpoint: Endpoint, **options: Any) -> None:
         super().__init__(endpoint, **options)
         self._requests = RequestBuilder(endpoint)
-        self._transport = Transport(self.spec.url, connections=self._connections)
+        self._transport = Transport(
+            self.spec.url, connections=self._connections, public_only=endpoint.public_only
+        )
         self._cost_of = pricer_for(self.spec)
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._transport.close()
 
     async def send(self, call: Call) -> Reply:
         if call.tool is not None:
@@ -70,17 +71,16 @@ class HttpClient(TargetClient):
         request, sent = self._requests.build(call, _EMBEDDINGS)
         return await self._with_retries(lambda: self._attempt(request, _EMBEDDINGS, True), sent)
 
-    async def _attempt(self, request: httpx.Request, protocol: WireProtocol, strict: bool) -> Reply:
+    async def _attempt(self, request: Request, protocol: WireProtocol, strict: bool) -> Reply:
         started = perf_counter()
-        response = await self._transport.handle_async_request(request)
+        response = await self._transport.send(request)
         self.reached = True
-        status, first_token_at = response.status_code, None
-        stream = cast(httpx.AsyncByteStream, response.stream)
+        status, first_token_at = response.status, None
         try:
             if status < 300 and _is_event_stream(response):
-                body, first_token_at = await self._assemble(stream, protocol.assembler())
+                body, first_token_at = await self._assemble(response, protocol.assembler())
             else:
-                body = decode_body(await read_whole(stream, self._max_bytes), response)
+                body = decode_body(await read_whole(response, self._max_bytes), response.charset)
             ended = perf_counter()
             body = self.endpoint.masked(body)
             if status >= 300:
@@ -90,15 +90,13 @@ class HttpClient(TargetClient):
             error.status = status
             raise
         finally:
-            await stream.aclose()
+            response.close()
         reply.status, reply.body, reply.cost = status, body, self._cost_of(reply.usage)
         reply.latency_ms = (ended - started) * 1000
         reply.first_token_ms = first_token_at and (first_token_at - started) * 1000
         return reply
 
-    async def _assemble(
-        self, stream: httpx.AsyncByteStream, assembler: Assembler
-    ) -> tuple[Any, float | None]:
+    async def _assemble(self, stream: Response, assembler: Assembler) -> tuple[Any, float | None]:
         """The body that the events make, and the time at which the answer began."""
         parser, size, first_token_at = EventParser(), 0, None
         try:
@@ -126,11 +124,8 @@ def _feed(assembler: Assembler, events: list[bytes]) -> bool:
     return has_content
 
 
-def _is_event_stream(response: httpx.Response) -> bool:
-    for name, value in response.headers.raw:
-        if name.lower() == b"content-type":
-            return value.lower().startswith(b"text/event-stream")
-    return False
+def _is_event_stream(response: Response) -> bool:
+    return response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
 def _reply_from(body: Any, protocol: WireProtocol, strict: bool) -> Reply:

@@ -3,17 +3,20 @@
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from yarl import URL
+
 from evalsite import __version__
 from evalsite.jsontext import as_text, storable, to_json
 from evalsite.targets.addresses import has_dot_segment
 from evalsite.targets.calls import Call, CallError
 from evalsite.targets.endpoint import MASK, Endpoint
 from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
-from evalsite.targets.libraries import httpx
 from evalsite.targets.protocols import PROTOCOLS, WireProtocol
+from evalsite.targets.transport import Request
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 COMMON_HEADERS = {"user-agent": f"evalsite/{__version__}", "accept-encoding": "gzip"}
+LONGEST_URL = 65_536
 _KEPT_IN_A_PATH = "/%:@!$&'()*+,;="
 
 
@@ -24,17 +27,17 @@ class RequestBuilder:
         self._endpoint = endpoint
         self._spec = spec = endpoint.spec
         parts = urlsplit(spec.url)
-        self._origin = f"{parts.scheme}://{parts.netloc}"
-        self._query = parts.query
+        self._origin = str(URL(f"{parts.scheme}://{parts.netloc}"))  # in ASCII
+        self._query = quote(parts.query, safe=_KEPT_IN_A_PATH + "?[]")
         self._base_path = parts.path
         if spec.protocol != "http":
             # People paste the whole endpoint where the base address is meant.
             own_path = PROTOCOLS[spec.protocol].default_path
             self._base_path = parts.path.rstrip("/").removesuffix(own_path)
         self._headers = {name.lower(): value for name, value in spec.headers.items()}
-        self._default_urls: dict[str, tuple[httpx.URL, str]] = {}
+        self._default_urls: dict[str, tuple[URL, str]] = {}
 
-    def build(self, call: Call, protocol: WireProtocol) -> tuple[httpx.Request, dict[str, Any]]:
+    def build(self, call: Call, protocol: WireProtocol) -> tuple[Request, dict[str, Any]]:
         """The request, and what `Reply.sent` says about it."""
         method = (call.method or protocol.default_method).upper()
         if method not in METHODS:
@@ -49,17 +52,12 @@ class RequestBuilder:
         if url.scheme == "http" and isinstance(recorded_body, dict) and recorded_body.get("stream"):
             # llama.cpp drops a connection after a stream, unannounced. Without TLS, one is cheap.
             headers["connection"] = "close"
-        request = httpx.Request(
-            method,
-            url,
-            headers=[(name.encode(), value.encode()) for name, value in headers.items()],
-            stream=httpx.ByteStream(content),
-        )
+        request = Request(method, url, headers, content)
         for name in secret.keys() | (shown.keys() & CREDENTIAL_HEADERS):
             shown[name] = MASK
         return request, {"method": method, "url": url_text, "headers": shown, "body": recorded_body}
 
-    def _url(self, call: Call, protocol: WireProtocol) -> tuple[httpx.URL, str]:
+    def _url(self, call: Call, protocol: WireProtocol) -> tuple[URL, str]:
         path = call.path or protocol.default_path
         if call.query or path != protocol.default_path:
             return self._join(path, call.query or {})
@@ -67,7 +65,7 @@ class RequestBuilder:
             self._default_urls[path] = self._join(path, {})
         return self._default_urls[path]
 
-    def _join(self, path: str, query: dict[str, Any]) -> tuple[httpx.URL, str]:
+    def _join(self, path: str, query: dict[str, Any]) -> tuple[URL, str]:
         path, _, written_query = storable(path).partition("?")
         if path.lower().startswith(("http://", "https://")) or has_dot_segment(path):
             raise _invalid("A path must stay under the target's address: no host, '.' or '..'.")
@@ -81,10 +79,9 @@ class RequestBuilder:
         text = self._origin + quote(path or self._base_path or "/", safe=_KEPT_IN_A_PATH)
         if any(queries):
             text += "?" + "&".join(filter(None, queries))
-        try:
-            return httpx.URL(text), text
-        except httpx.InvalidURL as error:
-            raise _invalid(f"The request's address is not valid: {error}.") from error
+        if len(text) > LONGEST_URL:
+            raise _invalid(f"The request's address has more than {LONGEST_URL:,} characters.")
+        return URL(text, encoded=True), text
 
     def _body(self, call: Call, protocol: WireProtocol) -> tuple[bytes, str | None, Any]:
         """The bytes, their content type, and the body as it is recorded."""
@@ -124,6 +121,8 @@ def _pairs(fields: dict[str, Any]) -> list[tuple[str, bytes]]:
 
 
 def _multipart(call: Call) -> tuple[bytes, str | None, Any]:
+    import httpx  # Few suites send files, and it is slow to import.
+
     parts: list[tuple[str, Any]] = [(name, (None, text)) for name, text in _pairs(call.form or {})]
     recorded = dict(call.form or {})
     for name, (filename, content_type, content) in (call.files or {}).items():

@@ -1,39 +1,90 @@
-"""An httpx transport over aiohttp, which takes a fraction of httpcore's CPU for each call."""
+"""Sends requests to one origin, over aiohttp, under the guards on where they may go."""
 
+import os
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import yarl
+import aiohttp
+from yarl import URL
 
 from evalsite.targets import config
-from evalsite.targets.addresses import as_ip, is_link_local
-from evalsite.targets.libraries import aiohttp, httpx
+from evalsite.targets.addresses import as_ip, consent_refusal, is_link_local, is_private
 
 CONNECT_TIMEOUT_S = 5
-# The body is handed on decompressed, so these would describe it wrongly.
-_ENCODING_HEADERS = (b"content-encoding", b"content-length")
 
 
-class Unreachable(httpx.ConnectError):
-    """The connection failed in a way that trying again would not mend."""
+class ConnectionBroke(Exception):
+    """No whole reply came."""
 
 
-class Transport(httpx.AsyncBaseTransport):
+class NotConnected(ConnectionBroke):
+    """Nothing was sent."""
+
+
+class ConnectTimeout(NotConnected):
+    pass
+
+
+class Unreachable(NotConnected):
+    """Trying again would not mend it."""
+
+
+class Request(NamedTuple):
+    method: str
+    url: URL
+    headers: dict[str, str]  # with names in lower case
+    content: bytes
+
+
+class Response:
+    """Iterating gives the body, decompressed. Close it in any case."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status = response.status
+        self.headers = response.headers
+        self._response = response
+
+    @property
+    def charset(self) -> str | None:
+        return self._response.charset
+
+    @property
+    def raw_headers(self) -> Iterable[tuple[bytes, bytes]]:
+        return self._response.raw_headers
+
+    def __aiter__(self) -> "Response":
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            chunk = await self._response.content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise ConnectionBroke("the reply broke off, or its encoding is broken") from error
+        if not chunk:
+            raise StopAsyncIteration
+        return chunk
+
+    def close(self) -> None:
+        self._response.release()
+
+
+class Transport:
     """Calls one origin, through the environment's proxy for it. It keeps no cookies and follows
     no redirects. Create it inside the event loop that will use it."""
 
-    def __init__(self, address: str, *, connections: int) -> None:
-        self._origin = _origin(httpx.URL(address))
+    def __init__(self, address: str, *, connections: int, public_only: bool = False) -> None:
+        self._origin = _origin(URL(address))
         self._proxy = _proxy_for(address)
         self._uses_tls = any(
             url.lower().startswith("https:") for url in (address, self._proxy or "")
         )
         self._connections = connections
+        # Through a proxy, only the proxy's own name is looked up here.
+        self._public_only = public_only and not self._proxy
         # aiohttp pools a connection that we asked to close, unless the reply says so too.
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
@@ -46,7 +97,7 @@ class Transport(httpx.AsyncBaseTransport):
         connector = aiohttp.TCPConnector(
             limit=self._connections,
             force_close=closing,
-            resolver=_GuardedResolver(),
+            resolver=_GuardedResolver(self._public_only),
             ssl=_ssl_context() if self._uses_tls else True,
         )
         return aiohttp.ClientSession(
@@ -57,74 +108,54 @@ class Transport(httpx.AsyncBaseTransport):
             max_field_size=65_536,
         )
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def send(self, request: Request) -> Response:
         if _origin(request.url) != self._origin:
             raise Unreachable(f"{request.url.host} is not the target's host")
         try:
             session = self._session(closing=request.headers.get("connection") == "close")
             response = await session.request(
                 request.method,
-                _as_yarl(request.url),
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-                data=await request.aread() or None,
+                request.url,
+                headers=request.headers,
+                data=request.content or None,
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _translated(error) from error
-        headers: Any = response.raw_headers
-        if "content-encoding" in response.headers:
-            headers = [each for each in headers if each[0].lower() not in _ENCODING_HEADERS]
-        return httpx.Response(response.status, headers=headers, stream=_Body(response))
+        return Response(response)
 
-    async def aclose(self) -> None:
+    async def close(self) -> None:
         for session in self._sessions.values():
             await session.close()
-
-
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    async def __anext__(self) -> bytes:
-        try:
-            chunk = await self._response.content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise httpx.ReadError("the reply broke off, or its encoding is broken") from error
-        if not chunk:
-            raise StopAsyncIteration
-        return chunk
-
-    async def aclose(self) -> None:
-        self._response.release()
 
 
 class _GuardedResolver(aiohttp.ThreadedResolver):
     """Checks the addresses that are really connected to, whatever a name resolved to before."""
 
+    def __init__(self, public_only: bool) -> None:
+        super().__init__()
+        self._public_only = public_only
+
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[Any]:
-        return without_link_local(host, await super().resolve(host, port, family))
+        found = await super().resolve(host, port, family)
+        return callable_addresses(host, found, public_only=self._public_only)
 
 
-def without_link_local(host: str, found: list[Any]) -> list[Any]:
+def callable_addresses(host: str, found: list[Any], *, public_only: bool = False) -> list[Any]:
     """The resolver's results that may be called."""
-    allowed = [each for each in found if (ip := as_ip(each["host"])) and not is_link_local(ip)]
-    if not allowed:
+    addresses = [(each, ip) for each in found if (ip := as_ip(each["host"]))]
+    if not (addresses := [(each, ip) for each, ip in addresses if not is_link_local(ip)]):
         raise Unreachable(f"{host} is a link-local or cloud metadata address")
+    allowed = [each for each, ip in addresses if not (public_only and is_private(ip))]
+    if not allowed:
+        raise Unreachable(consent_refusal(host).rstrip("."))
     return allowed
 
 
-def _origin(url: httpx.URL) -> tuple[str, bytes, int | None]:
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, url.raw_host, url.port
-
-
-@lru_cache(maxsize=64)
-def _as_yarl(url: httpx.URL) -> yarl.URL:
-    return yarl.URL(str(url), encoded=True)
 
 
 def _proxy_for(address: str) -> str | None:
@@ -136,8 +167,14 @@ def _proxy_for(address: str) -> str | None:
 
 
 def _ssl_context() -> ssl.SSLContext:
+    import certifi
+
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     try:
-        context = httpx.create_ssl_context()
+        if folder and not file:
+            context = ssl.create_default_context(capath=folder)
+        else:
+            context = ssl.create_default_context(cafile=file or certifi.where())
         if bundle := config.ca_bundle():
             context.load_verify_locations(bundle)
     except OSError as error:
@@ -147,27 +184,26 @@ def _ssl_context() -> ssl.SSLContext:
     return context
 
 
-def _translated(error: Exception) -> httpx.TransportError:
-    """The httpx error to raise. Its words never quote aiohttp's, which can hold a proxy's
-    password."""
+def _translated(error: Exception) -> ConnectionBroke:
+    """Its words never quote aiohttp's, which can hold a key or a proxy's password."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "")
         return Unreachable(f"its certificate is not trusted ({reason}); see EVALSITE_CA_BUNDLE")
     if isinstance(error, aiohttp.ClientSSLError):
         return Unreachable("the TLS handshake failed; does it speak plain http?")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return httpx.ConnectError(f"the proxy answered HTTP {error.status}")
+        return NotConnected(f"the proxy answered HTTP {error.status}")
     if isinstance(error, aiohttp.ClientProxyConnectionError):
-        return httpx.ConnectError("the proxy can't be reached")
+        return NotConnected("the proxy can't be reached")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return httpx.ConnectError("the host name was not found")
+        return NotConnected("the host name was not found")
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return httpx.ConnectTimeout(f"no connection within {CONNECT_TIMEOUT_S} s")
+        return ConnectTimeout(f"no connection within {CONNECT_TIMEOUT_S} s")
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
-        return httpx.ConnectError("connection refused" if refused else str(error.strerror))
+        return NotConnected("connection refused" if refused else str(error.strerror))
     if isinstance(error, ValueError):
         return Unreachable("the address, a header or the proxy setting is not valid")
     if isinstance(error, aiohttp.ClientResponseError):
-        return httpx.RemoteProtocolError("its reply is not valid HTTP")
-    return httpx.RemoteProtocolError("it was closed before a reply came")
+        return ConnectionBroke("its reply is not valid HTTP")
+    return ConnectionBroke("it was closed before a reply came")

@@ -3,21 +3,18 @@
 import asyncio
 from typing import Any
 
+import httpx
+
 from evalsite.jsontext import to_json
 from evalsite.targets.failures import excerpt
-from evalsite.targets.libraries import httpx
 from metrics import config
 from metrics.interface import NotScorable
 from metrics.service.child import Service, child
-from metrics.service.wire import EvaluateRequest
+from metrics.service.wire import EvaluateRequest, ServiceDown
 
 # The waits before each attempt. The last is long enough for a service to be restarted.
 WAITS_S = (0, 0.2, 2)
 CONNECT_TIMEOUT_S = 5
-
-
-class ServiceDown(NotScorable):
-    pass
 
 
 class ServiceClient:

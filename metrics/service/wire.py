@@ -15,6 +15,10 @@ from metrics.spec import Output
 USAGE_KEY = "usage"
 
 
+class ServiceDown(NotScorable):
+    pass
+
+
 class Model(Struct, omit_defaults=True, forbid_unknown_fields=True):
     target: TargetSpec
     credential: str | None = None

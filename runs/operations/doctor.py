@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
+import httpx
 from django.apps import apps
 from django.conf import settings
 from django.core import checks
@@ -14,7 +15,6 @@ from django.db import connection
 from django.db.models import Model
 
 from evalsite.startup import has_unapplied_migrations
-from evalsite.targets.libraries import httpx
 from evalsite.targets.secrets import decrypt
 from metrics import config
 from runs.operations import status

@@ -9,12 +9,13 @@ import sys
 import time
 from pathlib import Path
 
+import aiohttp
+import httpx
 import uvloop
 
 from evalsite.targets.calls import Call
 from evalsite.targets.client import open_client
 from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.libraries import aiohttp, httpx
 from evalsite.targets.spec import TargetSpec
 
 LANES = 32

@@ -12,7 +12,7 @@ from evalsite.targets.services import (
     save_inline_target,
     save_target,
 )
-from evalsite.targets.transport import Unreachable, without_link_local
+from evalsite.targets.transport import Unreachable, callable_addresses
 from tests.targets.calling import spec_of
 
 URL = "http://127.0.0.1:8000/v1"
@@ -43,9 +43,9 @@ def test_a_link_local_address_is_refused_in_every_notation(host):
 def test_link_local_results_of_a_name_lookup_are_dropped():
     link_local, loopback = {"host": "169.254.0.1"}, {"host": "127.0.0.1"}
 
-    assert without_link_local("name", [link_local, loopback]) == [loopback]
+    assert callable_addresses("name", [link_local, loopback]) == [loopback]
     with pytest.raises(Unreachable):
-        without_link_local("name", [link_local])
+        callable_addresses("name", [link_local])
 
 
 @pytest.mark.parametrize(

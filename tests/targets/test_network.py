@@ -123,15 +123,22 @@ async def main():
         print((await client.ask([{"role": "user", "content": "Hi"}])).text)
 
 asyncio.run(main())
-print(*{"django", "rich", "pygments", "mcp", "genai_prices", "cryptography"} & set(sys.modules))
+
+async def another_library():
+    import aiohttp
+    async with aiohttp.ClientSession() as session, session.get(sys.argv[1] + "/models") as reply:
+        print(reply.status)
+
+asyncio.run(another_library())
+print(*{"django", "httpx", "rich", "mcp", "genai_prices", "cryptography"} & set(sys.modules))
 """
 
 
-def test_the_lean_start_keeps_custom_certificates_and_loads_nothing_heavy(
+def test_a_client_keeps_custom_certificates_for_all_and_loads_nothing_heavy(
     tls_server, authority, monkeypatch
 ):
     monkeypatch.setenv("SSL_CERT_FILE", authority[0])
 
     output = subprocess.check_output([sys.executable, "-c", FRESH_PROCESS, tls_server.url])
 
-    assert output.split() == [b"Hi"]
+    assert output.split() == [b"Hi", b"200"]

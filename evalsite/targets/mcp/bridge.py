@@ -3,15 +3,17 @@
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import cast
 
 import httpx2
+from yarl import URL
 
 from evalsite.targets.calls import CallError
 from evalsite.targets.decoding import decode_body, read_whole, too_large
 from evalsite.targets.failures import http_failure
-from evalsite.targets.libraries import httpx
-from evalsite.targets.transport import Transport
+from evalsite.targets.transport import ConnectionBroke, Request, Response, Transport
+
+# The body is handed on decompressed, so these would describe it wrongly.
+_ENCODING = (b"content-encoding", b"content-length")
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Exchange:
 
     headers: dict[str, str]
     status: int | None = None
-    failure: CallError | httpx.TransportError | None = None
+    failure: CallError | ConnectionBroke | None = None
 
 
 # The SDK sends each message in the context of the call that it belongs to.
@@ -35,37 +37,38 @@ class Bridge(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         exchange = current_exchange.get() if request.method == "POST" else Exchange({})
         exchange.status = exchange.failure = None
-        headers = httpx.Headers(exchange.headers, encoding="utf-8")
-        headers.update(request.headers.raw)
-        ours = httpx.Request(
-            request.method, str(request.url), headers=headers, content=await request.aread()
-        )
+        headers = {name.decode().lower(): value.decode() for name, value in request.headers.raw}
+        url = URL(str(request.url), encoded=True)
+        ours = Request(request.method, url, exchange.headers | headers, await request.aread())
         try:
             return await self._forward(ours, exchange)
-        except (httpx.TransportError, CallError) as error:
+        except (ConnectionBroke, CallError) as error:
             exchange.failure = error
             raise httpx2.NetworkError("The request failed.") from None
 
-    async def _forward(self, request: httpx.Request, exchange: Exchange) -> httpx2.Response:
-        response = await self._transport.handle_async_request(request)
-        exchange.status = status = response.status_code
-        stream = cast(httpx.AsyncByteStream, response.stream)
+    async def _forward(self, request: Request, exchange: Exchange) -> httpx2.Response:
+        response = await self._transport.send(request)
+        exchange.status = status = response.status
+        headers = list(response.raw_headers)
+        if "content-encoding" in response.headers:
+            headers = [(name, value) for name, value in headers if name.lower() not in _ENCODING]
         if status < 300:
-            body = _LimitedBody(stream, exchange, self._max_bytes)
-            return httpx2.Response(status, headers=response.headers.raw, stream=body)
+            body = _LimitedBody(response, exchange, self._max_bytes)
+            return httpx2.Response(status, headers=headers, stream=body)
         try:
-            raw = await read_whole(stream, self._max_bytes)
+            raw = await read_whole(response, self._max_bytes)
         finally:
-            await stream.aclose()
-        exchange.failure = http_failure(status, response.headers, decode_body(raw, response))
-        return httpx2.Response(status, headers=response.headers.raw, content=raw)
+            response.close()
+        said = decode_body(raw, response.charset)
+        exchange.failure = http_failure(status, response.headers, said)
+        return httpx2.Response(status, headers=headers, content=raw)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._transport.close()
 
 
 class _LimitedBody(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, exchange: Exchange, limit: int) -> None:
+    def __init__(self, stream: Response, exchange: Exchange, limit: int) -> None:
         self._stream, self._exchange, self._limit = stream, exchange, limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -76,9 +79,9 @@ class _LimitedBody(httpx2.AsyncByteStream):
                 if size > self._limit:
                     raise too_large(self._limit)
                 yield chunk
-        except (httpx.TransportError, CallError) as error:
+        except (ConnectionBroke, CallError) as error:
             self._exchange.failure = error
             raise httpx2.ReadError("The reply could not be read.") from None
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        self._stream.close()

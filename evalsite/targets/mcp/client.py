@@ -15,12 +15,12 @@ from evalsite.targets.calls import Call, CallError, Reply, Tool
 from evalsite.targets.decoding import parse_json, too_large
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.failures import excerpt
-from evalsite.targets.libraries import httpx
 from evalsite.targets.mcp.bridge import Exchange, current_exchange
 from evalsite.targets.mcp.session import Session
 from evalsite.targets.prices import cost_of
 from evalsite.targets.protocols import get_protocol
 from evalsite.targets.requests import checked_headers
+from evalsite.targets.transport import ConnectionBroke, NotConnected
 
 MAX_TOOL_PAGES = 100
 
@@ -116,7 +116,7 @@ class McpClient(TargetClient):
         if (failure := session.handshake.failure) is not None:
             return self._own_copy(failure)
         if session.handshake.status is None:
-            return self._connection_failure(httpx.ReadError("the handshake broke off"))
+            return self._connection_failure(ConnectionBroke("the handshake broke off"))
         said = excerpt(self.endpoint.masked(str(error)))
         return CallError("bad_reply", f"{self.spec.url} does not answer as an MCP server: {said}")
 
@@ -126,7 +126,7 @@ class McpClient(TargetClient):
             return CallError("connection", "The server has ended the session.", retryable=True)
         if exchange.failure is not None:
             failure = self._own_copy(exchange.failure)
-            never_sent = isinstance(exchange.failure, httpx.ConnectError | httpx.ConnectTimeout)
+            never_sent = isinstance(exchange.failure, NotConnected)
             failure.retryable &= never_sent or failure.status in (429, 503)
             return failure
         if isinstance(error, ConnectionClosedError):
@@ -140,7 +140,7 @@ class McpClient(TargetClient):
         message = f"The MCP server answered with error {error.code}: {said}"
         return CallError(cause, message, status=exchange.status)
 
-    def _own_copy(self, failure: CallError | httpx.TransportError) -> CallError:
+    def _own_copy(self, failure: CallError | ConnectionBroke) -> CallError:
         """A failed handshake fails many calls, and each adds its own details to the error."""
         if not isinstance(failure, CallError):
             return self._connection_failure(failure)

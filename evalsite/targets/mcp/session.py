@@ -75,7 +75,8 @@ class Session:
     async def _address(self, stack: AsyncExitStack) -> Any:
         spec = self._endpoint.spec
         # The client limits the calls in flight, and the SDK needs connections besides those.
-        bridge = Bridge(Transport(spec.url, connections=0), self._max_bytes)
+        transport = Transport(spec.url, connections=0, public_only=self._endpoint.public_only)
+        bridge = Bridge(transport, self._max_bytes)
         given = {**COMMON_HEADERS, **spec.headers, **self._endpoint.credential_headers("mcp")}
         headers = {name.lower().encode(): value.encode() for name, value in given.items()}
         http = httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False, timeout=None)
