@@ -9,6 +9,7 @@ from evalsite.targets.presets import PRESETS
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
+from evalsite.web.stale import Value
 
 _PRICE = ("input", "output", "cached_input")
 _LIMITS = ("concurrency", "requests_per_minute")
@@ -27,13 +28,15 @@ def _dollars(label: str) -> forms.Field:
 
 
 class TargetForm(Form):
+    # A key is meant for one address, and a new address erases it.
+    together = [("url", "api_key", "remove_key", "stored_key", "api_key_env")]
+
     url = _text("Address", "The base address. A suite's paths are added to it.", max_length=2000)
     api_key = forms.CharField(
         label="API key",
         required=False,
         help_text="Stored encrypted, and never shown again. Leave it empty if none is needed.",
-        # The server never sends a key back, so the browser keeps the one that was typed.
-        widget=forms.PasswordInput({"autocomplete": "new-password", "hx-preserve": "true"}),
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
     protocol = forms.ChoiceField(choices=Target.Protocol.choices)
@@ -82,7 +85,10 @@ class TargetForm(Form):
     def __init__(self, request: PageRequest, *, target: Target | None, preset: str | None) -> None:
         self.target, self.preset = target, preset
         spec = target.spec if target else read_target({}, preset=preset)
-        super().__init__(request, initial=_initial(spec))
+        super().__init__(request, initial=_initial(spec), edits=target)
+        if target:
+            key = Value(target.encrypted_credential, "The stored key", "was replaced or removed")
+            request.seen.watch({"stored_key": key})
 
     def prepare(self) -> None:
         if self.preset:

@@ -2,7 +2,6 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
@@ -70,7 +69,8 @@ def _form_page(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResp
     if form.is_valid():
         with form.catching():
             if intent not in ("test", "list"):
-                return _save(request, scope, form)
+                with form.saving():
+                    return _save(request, scope, form)
             context |= _try_draft(scope, form, intent)
     return render(request, "targets/form.html", context)
 
@@ -165,16 +165,17 @@ def target_duplicate(request: PageRequest, scope: Scope, pk: UUID) -> HttpRespon
 @action
 def target_delete(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     target = scope.get(Target, pk)
-    services.delete_target(target, actor=scope.actor)
+    with request.seen.unchanged(target):
+        services.delete_target(target, actor=scope.actor)
     messages.success(request, f"Deleted {target}.")
     return redirect(scope.url("target-list"))
 
 
 @action
-@transaction.atomic
 def target_bulk_delete(request: PageRequest, scope: Scope) -> HttpResponse:
     targets = list(TargetGrid(request, scope.all(Target)).selected())
-    for target in targets:
-        services.delete_target(target, actor=scope.actor)
+    with request.seen.unchanged(*targets):
+        for target in targets:
+            services.delete_target(target, actor=scope.actor)
     messages.success(request, f"Deleted {len(targets)} target{'s' * (len(targets) != 1)}.")
     return back(request)

@@ -262,6 +262,10 @@ def _row_change(row: Model, since: datetime) -> Change:
 
 
 def _additions(rows: QuerySet[Any], since: datetime) -> list[Change]:
+    if rows.model is AuditEntry:
+        latest = rows.filter(at__gt=since).order_by("-id")[:SHOWN_ROWS]
+        names = dict.fromkeys(latest.values_list("object_type", "object_name", "actor"))
+        return [Change(f"The {kind} “{name}”", f"was changed by {by}") for kind, name, by in names]
     count = rows.filter(created_at__gt=since).count()
     if count == 1:
         return [Change(f"1 {rows.model._meta.verbose_name}", "was added")]

@@ -25,6 +25,8 @@ def possible_judges() -> Any:
 
 
 class EvaluatorForm(Form):
+    together = [("criteria_mode", "conditions", "pass_criteria")]
+
     name = forms.CharField(max_length=200)
     description = forms.CharField(required=False)
     judge = forms.ModelChoiceField(

@@ -26,6 +26,8 @@ class SuiteChoiceForm(Form):
 
 
 class ConfigForm(Form):
+    together = [("when", "schedule")]
+
     name = forms.CharField(max_length=200)
     description = forms.CharField(required=False)
     repeats = forms.IntegerField(
@@ -49,7 +51,7 @@ class ConfigForm(Form):
         if not config._state.adding:
             initial = forms.model_to_dict(config)
             initial["when"] = config.schedule if config.schedule in timing.USUAL else timing.CUSTOM
-        super().__init__(request, initial=initial)
+        super().__init__(request, initial=initial, edits=config)
 
     def prepare(self) -> None:
         suite = self.config.suite
@@ -103,7 +105,7 @@ def config_edit(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 def _edit(request: PageRequest, config: RunConfig, title: str, submit: str) -> HttpResponse:
     form = ConfigForm(request, config)
     if form.is_valid():
-        with form.catching():
+        with form.catching(), form.saving():
             save_config(config, **form.cleaned_data, actor=request.scope.actor)
             messages.success(request, f"Saved {config}.")
             its_page = request.scope.url("run-config-detail", config.pk)
@@ -115,7 +117,8 @@ def _edit(request: PageRequest, config: RunConfig, title: str, submit: str) -> H
 @action
 def config_delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     config = scope.get(RunConfig, pk)
-    delete_config(config, actor=scope.actor)
+    with request.seen.unchanged(config):
+        delete_config(config, actor=scope.actor)
     messages.success(request, f"Deleted {config}.")
     listing = scope.url("run-config-list")
     on_its_page = str(pk) in request.headers.get("Referer", "")

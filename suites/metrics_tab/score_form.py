@@ -7,6 +7,7 @@ from django import forms
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest
 from metrics.pages.widgets import Rows
+from suites.models import Suite
 from suites.spec import ScoreSettings
 
 MAX_WEIGHT = 1e9
@@ -19,6 +20,8 @@ def _share(**options: Any) -> forms.FloatField:
 
 
 class ScoreForm(Form):
+    together = [("method", "weights")]
+
     method = forms.ChoiceField(choices=METHODS, widget=forms.RadioSelect)
     weights = forms.Field(label="Weights", required=False)
     threshold = _share(
@@ -35,9 +38,9 @@ class ScoreForm(Form):
         "incomplete.",
     )
 
-    def __init__(self, request: PageRequest, score: ScoreSettings, outputs: list[str]) -> None:
+    def __init__(self, request: PageRequest, suite: Suite, outputs: list[str]) -> None:
         """`outputs` are the keys that can be weighed."""
-        self.outputs = outputs
+        self.outputs, score = outputs, suite.spec.score
         initial = {
             "method": "weighted" if score.weights else "mean",
             "weights": [(key, f"{weight:.15g}") for key, weight in (score.weights or {}).items()],
@@ -45,7 +48,7 @@ class ScoreForm(Form):
             "on_error": score.on_error,
             "max_error_rate": score.max_error_rate,
         }
-        super().__init__(request, initial=initial)
+        super().__init__(request, initial=initial, edits=suite)
 
     def prepare(self) -> None:
         choices = [("", "Choose an output…"), *((key, key) for key in self.outputs)]

@@ -2,6 +2,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import urlencode
 
+import msgspec
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -10,6 +11,7 @@ from django.utils.html import format_html
 from evalsite.accounts.scope import Scope
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.web.pages import PageRequest, action, edit_page, page
+from evalsite.web.stale import Value
 from metrics.catalog import needs_judge
 from metrics.listing import Entry, catalog_entries, evaluator_entries
 from metrics.lookup import Definition, find_definition
@@ -47,10 +49,11 @@ class ChoiceGrid(CatalogGrid):
 def metrics_tab(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
     cards = [card_for(suite, metric) for metric in suite.spec.metrics]
-    form = ScoreForm(request, suite.spec.score, [key for card in cards for key in card.weighable])
+    form = ScoreForm(request, suite, [key for card in cards for key in card.weighable])
     if form.is_valid():
-        update_suite(suite, actor=scope.actor, score=form.settings())
-        return _done(request, suite, "Score settings saved.")
+        with form.catching(), form.saving():
+            update_suite(suite, actor=scope.actor, score=form.settings())
+            return _done(request, suite, "Score settings saved.")
     context = {**suite_context(scope, suite), "cards": cards, "form": form}
     return render(request, "suites/metrics_tab/tab.html", context)
 
@@ -99,7 +102,10 @@ def edit_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 @action
 def delete_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    remove_metric(suite, request.GET.get("name", ""), actor=scope.actor)
+    metric = find_suite_metric(suite, request.GET.get("name", ""))
+    with request.seen.saving(suite):
+        request.seen.expect(f"The metric “{metric.name}”", metric)
+        remove_metric(suite, metric.name, actor=scope.actor)
     return _done(request, suite, "Metric deleted.")
 
 
@@ -110,6 +116,8 @@ def _configure(
     definition: Definition,
     replacing: str | None,
 ) -> HttpResponse:
+    stored = msgspec.structs.asdict(find_suite_metric(suite, replacing)) if replacing else {}
+    request.seen.watch({key: Value(part, f"The {key}") for key, part in stored.items()})
     form = VIEWS.get(request.POST.get("view", ""), ControlsForm)(request, suite, base, definition)
     draft = form.draft() if form.is_valid() else None
     problems = form.blocking(metric_problems(suite, draft, replacing=replacing)) if draft else []
@@ -120,8 +128,11 @@ def _configure(
     if draft and (other := VIEWS.get(request.POST.get("switch", ""))):
         form = other(request, suite, draft, definition, data=None)
     elif draft and not problems:
-        save_metric(suite, draft, replacing=replacing, actor=request.scope.actor)
-        return _done(request, suite, "Metric saved." if replacing else "Metric added.")
+        with form.catching(), request.seen.saving(suite):
+            if replacing:
+                draft = MetricSpec(**request.seen.merge(msgspec.structs.asdict(draft)))
+            save_metric(suite, draft, replacing=replacing, actor=request.scope.actor)
+            return _done(request, suite, "Metric saved." if replacing else "Metric added.")
     else:
         for problem in problems:
             form.show(problem)

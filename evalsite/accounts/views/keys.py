@@ -36,7 +36,7 @@ def key_create(request: PageRequest, scope: Scope) -> HttpResponse:
             _, secret = keys.create_own_key(scope, role, name=name, expires_at=form.expires_at)
             example = f'curl -H "Api-Key: $KEY" {absolute_url(request, "/api/v1/suites")}'
             context = {"secret": secret, "example": example}
-            return render(request, "accounts/key_created.html", context)
+            return render(request, "accounts/key_created.html", context, status=201)
     return render(
         request, "dialog.html", {"title": "New API key", "form": form, "submit": "Create"}
     )
@@ -53,7 +53,8 @@ def key_revoke(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
 @viewer_action
 def key_bulk_revoke(request: PageRequest, scope: Scope) -> HttpResponse:
     chosen = list(_grid(request, scope).selected().filter(revoked_at=None))
-    for key in chosen:
-        keys.revoke_key(key, actor=scope.actor)
+    with request.seen.unchanged(*chosen):
+        for key in chosen:
+            keys.revoke_key(key, actor=scope.actor)
     messages.success(request, f"Revoked {len(chosen)} key{pluralize(len(chosen))}.")
     return back(request, scope.url("key-list"))

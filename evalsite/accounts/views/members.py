@@ -39,9 +39,9 @@ def member_add(request: PageRequest, scope: Scope) -> HttpResponse:
 @owner_page
 def member_edit(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     member = scope.get(Membership, pk)
-    form = RoleForm(request, initial={"role": member.role})
+    form = RoleForm(request, initial={"role": member.role}, edits=member)
     if form.is_valid():
-        with form.catching():
+        with form.catching(), form.saving():
             members.change_role(member, form.cleaned_data["role"], actor=scope.actor)
             messages.success(request, f"Changed the role of {member}.")
             return redirect(scope.url("member-list"))
@@ -58,7 +58,8 @@ def member_link(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
 @owner_action
 def member_remove(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     member = scope.get(Membership, pk)
-    members.remove_member(member, actor=scope.actor)
+    with request.seen.unchanged(member):
+        members.remove_member(member, actor=scope.actor)
     messages.success(request, f"Removed {member}.")
     if member.user == scope.caller.user:
         return redirect("home")
@@ -67,4 +68,4 @@ def member_remove(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
 
 def _show_link(request: PageRequest, member: Membership, path: str) -> HttpResponse:
     context = {"member": member, "link": absolute_url(request, path)}
-    return render(request, "accounts/member_link.html", context)
+    return render(request, "accounts/member_link.html", context, status=201)

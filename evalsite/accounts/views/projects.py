@@ -60,9 +60,9 @@ def project_create(request: PageRequest) -> HttpResponse:
 
 @owner_page
 def project_settings(request: PageRequest, scope: Scope) -> HttpResponse:
-    form = ProjectForm(request, initial=vars(scope.project))
+    form = ProjectForm(request, initial=vars(scope.project), edits=scope.project)
     if form.is_valid():
-        with form.catching():
+        with form.catching(), form.saving():
             projects.update_project(scope.project, **form.cleaned_data, actor=scope.actor)
             messages.success(request, "Saved.")
             return redirect(scope.url("project-settings"))
@@ -75,7 +75,8 @@ def project_settings(request: PageRequest, scope: Scope) -> HttpResponse:
 def project_delete(request: PageRequest, scope: Scope) -> HttpResponse:
     form = DeleteProjectForm(request)
     if form.is_valid():
-        with form.catching():
+        changes = AuditEntry.objects.filter(project=scope.project)
+        with form.catching(), request.seen.unchanged(scope.project, changes):
             projects.delete_project(scope.project, actor=scope.actor)
             messages.success(request, f"Deleted the project {scope.project}.")
             return redirect("project-list")

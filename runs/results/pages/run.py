@@ -91,10 +91,15 @@ def run_export(request: PageRequest, scope: Scope, pk: Any) -> HttpResponseBase:
     return render(request, "results/export.html", context)
 
 
+def _pin_of(suite: Suite) -> PinnedBaseline | None:
+    return PinnedBaseline.objects.filter(suite=suite).first()
+
+
 @action
 def run_pin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     run = scope.get(Run, pk)
-    pin_baseline(run, actor=scope.actor)
+    with request.seen.unchanged(_pin_of(run.suite)):
+        pin_baseline(run, actor=scope.actor)
     messages.success(request, f"This run is now the baseline of {run.suite}.")
     return back(request, scope.url("run-detail", run.pk))
 
@@ -102,6 +107,7 @@ def run_pin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 @action
 def suite_unpin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     suite = scope.get(Suite, pk)
-    unpin_baseline(suite, actor=scope.actor)
+    with request.seen.unchanged(_pin_of(suite)):
+        unpin_baseline(suite, actor=scope.actor)
     messages.success(request, f"{suite} has no baseline now.")
     return back(request, scope.url("suite-trends", suite.pk))
