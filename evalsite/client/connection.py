@@ -56,6 +56,7 @@ class Connection:
         self.project = project
         self._patience = patience
         self._has_answered = False
+        self._is_evalsite = False
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1/",
             headers={
@@ -143,7 +144,10 @@ class Connection:
     def _accepted(self, response: httpx.Response) -> httpx.Response:
         status = response.status_code
         if response.is_success:
-            return response
+            if "Evalsite-Version" in response.headers or self._passes_health_check():
+                return response
+            response.close()
+            raise self._not_ours(response)
         if response.is_server_error:
             raise self._unavailable(f"it answered HTTP {status}")
         try:
@@ -151,6 +155,19 @@ class Connection:
             raise ApiError(status, error["code"], error["message"], error["problems"])
         except (ValueError, KeyError, TypeError):
             raise self._not_ours(response) from None
+
+    def _passes_health_check(self) -> bool:
+        """For a reply without our header, which a gateway may drop, and version 1.0 lacks."""
+        if not self._is_evalsite:
+            try:
+                health = self._http.get("health/live").json()
+            except httpx.RequestError as error:
+                raise self._unavailable(str(error) or type(error).__name__) from None
+            except ValueError:
+                return False
+            is_object = isinstance(health, dict)
+            self._is_evalsite = is_object and {"status", "version", "checks"} <= health.keys()
+        return self._is_evalsite
 
     def _json(self, response: httpx.Response) -> Any:
         try:
@@ -162,6 +179,8 @@ class Connection:
         message = f"{self.url} answered HTTP {response.status_code}, but not as evalsite does."
         if location := response.headers.get("Location"):
             message += f" It redirects to {location.partition('?')[0]}, which is not followed."
+        else:
+            message += " Check the address."
         return ApiError(response.status_code, "unexpected_answer", message, [])
 
     def _unavailable(self, reason: str) -> ServerUnavailable:

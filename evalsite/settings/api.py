@@ -9,7 +9,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["evalsite.web.api.formats.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": [
         "django_filters.rest_framework.DjangoFilterBackend",
-        "rest_framework.filters.SearchFilter",
+        "evalsite.web.api.listing.Search",
         "evalsite.web.api.listing.Ordering",
     ],
     "DEFAULT_PAGINATION_CLASS": "evalsite.web.api.listing.Pagination",
@@ -27,7 +27,13 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
     "SWAGGER_UI_DIST": "SIDECAR",
-    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "docExpansion": "none", "filter": True},
+    "SWAGGER_UI_SETTINGS": """{
+        deepLinking: true,
+        docExpansion: "none",
+        filter: true,
+        // Without the pages' session, with which a missing or revoked key would seem to work.
+        requestInterceptor: (call) => (call.loadSpec ? call : { ...call, credentials: "omit" }),
+    }""",
     "GET_LIB_DOC_EXCLUDES": "evalsite.web.api.schema.undocumented_bases",
     # Enumerations stay inline, so that two fields called `status` need no names of their own.
     "POSTPROCESSING_HOOKS": [],

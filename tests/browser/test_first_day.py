@@ -88,4 +88,6 @@ def test_the_grid_the_theme_the_switcher_and_swagger(page, project, other_projec
     page.get_by_role("link", name="/api/v1/me", exact=True).click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"owner"')
+    # The session is not used, so that a key that doesn't work can't seem to.
+    expect(page.locator(".live-responses-table")).to_contain_text("not_authenticated")
+    page.console_errors.clear()

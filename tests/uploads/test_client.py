@@ -13,6 +13,10 @@ from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import echo_suite
 
 
+def ours(body):
+    return Answer(json=body, headers={"Evalsite-Version": "1"})
+
+
 @pytest.fixture
 def client(model_server):
     with Client(f"{model_server.origin}/under/api/v1/", "the-key", project="team") as client:
@@ -31,7 +35,9 @@ def test_only_what_is_safe_to_repeat_outlasts_a_restart(client, model_server):
     model_server.queue(Answer(status=503))
     with pytest.raises(ServerUnavailable, match="HTTP 503"):
         client.run("r")  # a server that has never answered is more likely a wrong address
-    model_server.queue({"id": "r"}, Answer(status=502), Answer(drop=True), {"id": "again"})
+    model_server.queue(
+        ours({"id": "r"}), Answer(status=502), Answer(drop=True), ours({"id": "again"})
+    )
     assert [client.run("r")["id"] for _ in range(2)] == ["r", "again"]
     model_server.queue(Answer(drop=True))
     with pytest.raises(ServerUnavailable):
@@ -44,7 +50,9 @@ def test_only_what_is_safe_to_repeat_outlasts_a_restart(client, model_server):
 
 def test_the_key_goes_to_no_address_that_the_server_names(client, model_server):
     elsewhere = f"{model_server.origin}/elsewhere"
-    model_server.queue({"results": [1], "next": elsewhere}, {"results": [2], "next": None})
+    model_server.queue(
+        ours({"results": [1], "next": elsewhere}), ours({"results": [2], "next": None})
+    )
     assert list(client.runs()) == [1, 2]
     model_server.queue(Answer(status=302, headers={"Location": elsewhere}), Answer(raw=b"<html>"))
     for words in ("It redirects to", "not as evalsite does"):
@@ -53,8 +61,34 @@ def test_the_key_goes_to_no_address_that_the_server_names(client, model_server):
     assert all(each.path.startswith("/under/") for each in model_server.requests)
 
 
+@pytest.mark.parametrize("body", [b"{}", b"[]", b"null", b'{"id": "x", "status": "ok"}', b"<p>"])
+def test_another_service_that_answers_200_is_named_as_such(client, model_server, tmp_path, body):
+    model_server.respond = lambda request: Answer(raw=body)
+    suite, answers = tmp_path / "suite.json", tmp_path / "answers.csv"
+    suite.write_text(json.dumps(echo_suite(model_server.target())))
+    answers.write_text("case,answer\nc0,q0\n")
+
+    for call in (client.run, client.wait, client.suite, client.create_dataset, client.pin_baseline):
+        with pytest.raises(ApiError, match="not as evalsite does"):
+            call("r")
+    for items in (client.runs(), client.export("r")):
+        with pytest.raises(ApiError, match="not as evalsite does"):
+            next(items)
+    for command in (f"run {suite}", "run --suite s", f"score {answers} --suite s"):
+        result = CliRunner().invoke(main, f"{command} --server {model_server.origin} --api-key k")
+        [line] = result.stderr.splitlines()
+        assert (result.exit_code, "not as evalsite does" in line) == (2, True), line
+
+
+def test_a_server_whose_replies_lack_our_header_is_asked_once_what_it_is(client, model_server):
+    health = {"status": "up", "version": "1.0.0", "checks": {}}
+    model_server.queue({"id": "a"}, health, {"id": "b"})
+
+    assert [client.run(name)["id"] for name in "ab"] == ["a", "b"]
+
+
 def test_waiting_gives_up_and_names_the_likely_cause(client, model_server):
-    model_server.respond = lambda request: {"status": "pending"}
+    model_server.respond = lambda request: ours({"status": "pending"})
     with pytest.raises(WaitTimeout, match=r"still pending after 0 s\. Is a worker running"):
         client.wait("r", timeout=0)
 

@@ -11,6 +11,8 @@ from drf_spectacular.validation import validate_schema
 from rest_framework.test import APIClient
 
 from evalsite.targets import services
+from evalsite.web.api.schema import query_parameters
+from evalsite.web.api.views import Route
 
 TARGETS = "/api/v1/targets"
 
@@ -46,6 +48,9 @@ def test_lists_are_paged_ordered_filtered_and_searched(api):
         ("GET", f"{TARGETS}?ordering=secret", "", 400, "invalid", "ordering"),
         ("GET", f"{TARGETS}?protocol=smoke", "", 400, "invalid", "protocol"),
         ("GET", f"{TARGETS}?search=%00", "", 400, "invalid", None),
+        ("GET", f"{TARGETS}?protocol=chat&protocol=http", "", 400, "invalid", "protocol"),
+        ("POST", f"{TARGETS}?dry_run=1", '{"url": "http://a/v1"}', 400, "invalid", "dry_run"),
+        ("GET", "/api/v1/schema?formt=json", "", 400, "invalid", "formt"),
         ("PUT", TARGETS, "{}", 405, "method_not_allowed", None),
         ("POST", TARGETS, "{", 400, "invalid", ""),
         ("POST", TARGETS, "[]", 400, "invalid", ""),
@@ -67,6 +72,34 @@ def test_every_refusal_has_one_shape(api, settings, method, url, body, status, c
     assert (reply.status_code, error["code"]) == (status, code)
     assert list(error) == ["code", "message", "problems"]
     assert path is None or [each["path"] for each in error["problems"]] == [path]
+
+
+def test_an_unknown_query_parameter_is_refused_with_the_near_one(api):
+    near, far = (api.get(f"/api/v1/runs?{name}=failed").json() for name in ("staus", "xyz"))
+
+    assert near["error"]["message"] == "staus: Unknown query parameter. Did you mean 'status'?"
+    assert "This route takes: project, " in far["error"]["message"]
+    assert api.get("/api/v1/me?project=default").status_code == 200
+    assert api.head("/api/v1/runs?status=failed").status_code == 200
+
+
+def test_every_route_takes_the_parameters_that_the_schema_lists():
+    generator = SchemaGenerator()
+    paths = generator.get_schema(public=True)["paths"]
+
+    for path, _, method, callback in generator.endpoints:
+        assert issubclass(callback.cls, Route) or "swagger" in path, path
+        shown = paths.get(path.replace("{pk}", "{id}"), {}).get(method.lower())
+        if shown is None:
+            assert path in ("/api/v1/schema", "/swagger-ui.html")
+            continue
+        listed = {each["name"] for each in shown.get("parameters", []) if each["in"] == "query"}
+        assert set(query_parameters(callback, method)) == listed, (method, path)
+
+
+def test_an_empty_key_does_not_fall_back_on_the_session(web):
+    for headers in ({"Api-Key": ""}, {"Authorization": "Bearer "}):
+        assert web.get("/api/v1/me", headers=headers).status_code == 401
 
 
 def test_a_missing_key_and_a_fault_of_ours_have_that_shape_too(api, monkeypatch):

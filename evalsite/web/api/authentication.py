@@ -22,6 +22,9 @@ class CallerAuthentication(authentication.SessionAuthentication):
             except NotSignedIn as error:
                 raise AuthenticationFailed(str(error)) from None
             return caller.user, caller
+        # An empty key, such as an unset variable's, must not fall back on the session.
+        if "Api-Key" in request.headers or scheme.lower() == "bearer":
+            return None
         if browsing := session_caller(request._request):
             self.enforce_csrf(request)
             return browsing.user, browsing

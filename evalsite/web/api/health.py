@@ -9,9 +9,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from evalsite import __version__
+from evalsite.web.api.views import Route
 
 
 class HealthSerializer(serializers.Serializer):
@@ -20,8 +20,7 @@ class HealthSerializer(serializers.Serializer):
     checks = serializers.DictField(help_text="What was checked, by name.")
 
 
-class Liveness(APIView):
-    checks_access = True
+class Liveness(Route):
     authentication_classes = ()
     permission_classes = ()
 

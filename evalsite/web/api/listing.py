@@ -1,4 +1,4 @@
-"""Paging and ordering of lists."""
+"""Paging, searching and ordering of lists."""
 
 from typing import Any
 
@@ -13,6 +13,13 @@ class Pagination(pagination.PageNumberPagination):
     page_size = 100
     page_size_query_param = "page_size"
     max_page_size = 1000
+
+
+class Search(filters.SearchFilter):
+    def get_schema_operation_parameters(self, view: Any) -> Any:
+        """A list with nothing to search in doesn't offer it, and so refuses it."""
+        offered = getattr(view, "search_fields", None)
+        return super().get_schema_operation_parameters(view) if offered else []
 
 
 class Ordering(filters.OrderingFilter):

@@ -1,20 +1,41 @@
 """What the OpenAPI schema says about every route."""
 
+from functools import cache
+from threading import Lock
 from typing import Any
 
 from drf_spectacular import openapi
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.plumbing import get_lib_doc_excludes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
+
+# A view's inspector may be shared by its class, and holds what it is looking at.
+inspecting = Lock()
+
+
+@cache
+def query_parameters(callback: Any, method: str) -> dict[str, bool]:
+    """The names that the schema lists for a route, each with whether it may be repeated."""
+    generator = SchemaGenerator()
+    with inspecting:
+        inspector = generator.create_view(callback, method).schema
+        inspector.registry, inspector.method, inspector.path = generator.registry, method, ""
+        listed = inspector._get_parameters()
+    return {
+        each["name"]: each["schema"].get("type") == "array" and each.get("explode", True)
+        for each in listed
+        if each["in"] == "query"
+    }
 
 
 def undocumented_bases() -> list[Any]:
     """Classes whose docstrings are for developers, and not for the schema's readers."""
     from evalsite.web.api.serializers import OwnedSerializer, Serializer
-    from evalsite.web.api.views import ScopedViewSet
+    from evalsite.web.api.views import Route, ScopedViewSet
 
-    return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, ScopedViewSet]
+    return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, Route, ScopedViewSet]
 
 
 class ProblemSerializer(serializers.Serializer):

@@ -7,18 +7,29 @@ from drf_spectacular.views import SpectacularAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from evalsite.web.api.formats import JSONRenderer
 from evalsite.web.api.health import Liveness, Readiness
+from evalsite.web.api.schema import inspecting
+from evalsite.web.api.views import Route
 
 
 @cache
 def _schema() -> Any:
-    return SchemaGenerator().get_schema(public=True)
+    with inspecting:
+        return SchemaGenerator().get_schema(public=True)
 
 
-class Schema(SpectacularAPIView):
+class Schema(Route, SpectacularAPIView):
     """Made once, since anyone may ask for it and making it takes a second."""
 
-    checks_access = True
+    def listed_parameters(self) -> dict[str, bool]:
+        return {"format": False}
+
+    def handle_exception(self, exc: Exception) -> Response:
+        """A refusal is JSON, as everywhere, even where the schema would have been YAML."""
+        self.request.accepted_renderer = JSONRenderer()
+        self.request.accepted_media_type = JSONRenderer.media_type
+        return super().handle_exception(exc)
 
     def get_format_suffix(self, **kwargs: Any) -> str | None:
         """Elsewhere `?format=` names an export's format, so the framework doesn't read it."""

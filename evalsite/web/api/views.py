@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any, cast
 
 from django.db import transaction
@@ -12,21 +13,62 @@ from rest_framework import viewsets
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
+from evalsite import __version__
 from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Caller, Scope
-from evalsite.errors import Forbidden, InvalidInput
+from evalsite.errors import Forbidden, InvalidInput, Problem, suggest
 from evalsite.web.api.errors import Stale
+from evalsite.web.api.schema import query_parameters
 from evalsite.web.api.serializers import Serializer
 
 
-class ScopedViewSet(viewsets.GenericViewSet):
+class Route(APIView):
+    """Refuses a query parameter that the route's schema doesn't list, and marks replies as ours."""
+
+    checks_access = True
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self.check_access()
+        if request.query_params and request.method in self.allowed_methods:
+            self._check_query(request)
+
+    def check_access(self) -> None:
+        """Anyone may call it, unless a subclass says otherwise."""
+
+    def listed_parameters(self) -> dict[str, bool]:
+        request = self.request
+        assert request.resolver_match and request.method
+        method = "GET" if request.method in SAFE_METHODS else request.method
+        return query_parameters(request.resolver_match.func, method)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        response["Evalsite-Version"] = __version__
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def _check_query(self, request: Request) -> None:
+        """A filter that was ignored would answer with everything, and look right."""
+        # A client that is set to one project names it in every request.
+        repeatable = {"project": False, **self.listed_parameters()}
+        problems = []
+        for name, values in islice(request.query_params.lists(), len(repeatable) + 20):
+            if name not in repeatable:
+                hint = suggest(name, repeatable) or f" This route takes: {', '.join(repeatable)}."
+                problems.append(Problem(f"Unknown query parameter.{hint}", (name,)))
+            elif len(set(values)) > 1 and not repeatable[name]:
+                problems.append(Problem("Give this query parameter only once.", (name,)))
+        if problems:
+            raise InvalidInput(*problems)
+
+
+class ScopedViewSet(Route, viewsets.GenericViewSet):
     """Viewers read and editors write, unless `roles` names another role for an action.
 
     Add DRF's mixins for the operations that it has, and have their `perform_*` call services.
     """
 
-    checks_access = True
     roles: Mapping[str, Role] = {}
     # For a route such as `datasets/<dataset_id>/cases`: the parent's model or queryset, and the
     # name of the rows' foreign key to it. The URL's parameter is that name with `_id`.
@@ -95,8 +137,8 @@ class ScopedViewSet(viewsets.GenericViewSet):
         with transaction.atomic():
             return super().dispatch(request, *args, **kwargs)
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        super().initial(request, *args, **kwargs)
+    def check_access(self) -> None:
+        request = self.request
         if self.action in (None, "metadata"):
             self.http_method_not_allowed(request)
         self.check_role()
