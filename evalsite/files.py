@@ -14,7 +14,12 @@ from evalsite.errors import InvalidInput, Problem
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # SQLite says "disk I/O error" when it is the log or its index that can't grow.
-SQLITE_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+SQLITE_NO_ROOM = (
+    "SQLITE_FULL",
+    "SQLITE_IOERR_WRITE",
+    "SQLITE_IOERR_SHMOPEN",
+    "SQLITE_IOERR_SHMSIZE",
+)
 POSTGRES_DISK_FULL = "53100"
 
 
@@ -29,7 +34,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[IO[bytes]]:
             with path.open("ab") as stream:
                 yield stream
         else:
-            with _draft_of(Path(os.path.realpath(path)), private=private) as draft:
+            with draft_of(Path(os.path.realpath(path)), private=private) as draft:
                 yield draft
     except BrokenPipeError:
         raise
@@ -48,7 +53,8 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _draft_of(path: Path, *, private: bool) -> Iterator[IO[bytes]]:
+def draft_of(path: Path, *, private: bool = False) -> Iterator[IO[bytes]]:
+    """Like `replacing`, for a file of our own, whose faults are no bad input."""
     path.parent.mkdir(parents=True, exist_ok=True)
     exists = path.exists()
     if exists and not os.access(path, os.W_OK):  # a rename would ignore that it is read-only

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import count, islice
+from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django import forms
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage
 from django.db import OperationalError, connection, models, transaction
 
 from evalsite.errors import NotFound, suggest
+from evalsite.files import draft_of
 from evalsite.jsontext import storable, to_json
 
 Row = TypeVar("Row", bound=models.Model)
@@ -39,6 +43,15 @@ class OrderedJSONField(models.Field):
 
     def formfield(self, *args: Any, **kwargs: Any) -> Any:
         return super().formfield(*args, **{"form_class": forms.JSONField, **kwargs})
+
+
+class WholeFileStorage(FileSystemStorage):
+    """Files are named by their hash, so one that a full disk had cut short would pass for good."""
+
+    def _save(self, name: str, content: File) -> str:
+        with draft_of(Path(self.path(name))) as draft:
+            draft.writelines(content.chunks())
+        return name
 
 
 def insert_rows(
