@@ -4,9 +4,10 @@ from typing import Any
 
 from django.db import transaction
 
+from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, Problem
+from evalsite.errors import InvalidInput, Problem
 from evalsite.storage import find_named
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from metrics.configuration import configure
@@ -37,9 +38,8 @@ def find_evaluator(project: Project, name_or_id: str) -> Evaluator:
 
 @transaction.atomic
 def delete_evaluator(evaluator: Evaluator, *, actor: str) -> None:
-    """Suites that use it become invalid. A run configuration would go on without it unnoticed."""
-    if users := [f"run configuration '{each}'" for each in evaluator.run_configs.all()[:5]]:
-        raise Conflict(f"'{evaluator}' is still used by: {', '.join(users)}.")
+    """One that a suite or a run configuration still uses is not deleted."""
+    dependents.refuse_if_used(evaluator, evaluator.run_configs.all())
     audit.record(actor, "delete", evaluator)
     evaluator.delete()
 

@@ -7,6 +7,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
@@ -47,7 +48,10 @@ def save_provider(
     if token is not None or normal_address(url) != normal_address(provider.url):
         provider.encrypted_token = secrets.encrypt(token.strip()) if token else ""
     with transaction.atomic():
+        old_name = Provider.objects.filter(pk=provider.pk).values_list("name", flat=True).first()
         save_checked(provider, values | {"url": url}, actor=actor)
+        if old_name and old_name != provider.name:
+            dependents.follow_rename(provider, old_name, actor=actor)
         _schedule(str(provider.pk), provider.sync_minutes)
     return provider
 
@@ -57,7 +61,8 @@ def find_provider(project: Project, name_or_id: str) -> Provider:
 
 
 def delete_provider(provider: Provider, *, actor: str) -> None:
-    """Suites that use its metrics become invalid. Past runs keep their scores."""
+    """One whose metrics a suite still uses is not deleted. Past runs keep their scores."""
+    dependents.refuse_if_used(provider)
     with transaction.atomic():
         audit.record(actor, "delete", provider)
         _schedule(str(provider.pk), None)

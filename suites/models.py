@@ -1,3 +1,6 @@
+from contextlib import suppress
+from uuid import UUID
+
 import msgspec
 from django.db import models
 
@@ -6,7 +9,8 @@ from datasets.values import Field
 from evalsite.accounts.models import ProjectOwned
 from evalsite.storage import OrderedJSONField
 from evalsite.targets.models import Target
-from suites.spec import MAX_NAME_LENGTH, Definition, as_document, column_origins
+from metrics.spec import MetricSpec
+from suites.spec import MAX_NAME_LENGTH, MODEL_SETTINGS, Definition, as_document, column_origins
 
 
 class Suite(ProjectOwned):
@@ -30,6 +34,7 @@ class Suite(ProjectOwned):
 
     # This object holds all its parts as they stood at one moment, and none is read again.
     is_pinned = False
+    pinned_models: dict[str, Target]
 
     class Meta:
         ordering = ["-created_at", "id"]
@@ -52,6 +57,27 @@ class Suite(ProjectOwned):
     def targets(self) -> list[Target]:
         """In the order in which they were written."""
         return [link.target for link in self.target_links.all()]
+
+    @property
+    def own_models(self) -> dict[str, Target]:
+        """The judges that are written inside its metrics, by the ids that stand for them there."""
+        if self.is_pinned:
+            return self.pinned_models
+        ids = []
+        for metric in self.definition.get("metrics", ()):
+            for key in MODEL_SETTINGS:
+                with suppress(ValueError):
+                    ids.append(UUID(str(metric.get("config", {}).get(key))))
+        own = Target.objects.filter(project=self.project_id, private=True, pk__in=ids)
+        return {str(target.pk): target for target in own}
+
+    def model_for(self, metric: MetricSpec, key: str) -> Target | None:
+        """The suite's own target that this setting of the metric means, if it means one."""
+        name = metric.config.get(key)
+        default = self.judge if key == "model" else self.embeddings
+        if default and name in (None, default.name, default.model):
+            return default
+        return self.own_models.get(name) if isinstance(name, str) else None
 
     @property
     def fields(self) -> list[Field]:

@@ -20,6 +20,10 @@ from suites.templating.placeholders import LEFT_OUT, RenderError
 from suites.templating.templates import Render, TemplateCompiler, Values
 from suites.values import preview
 
+TEMPLATE_KEYS = (
+    *("path", "query", "headers", "system", "prompt"),
+    *("body", "form", "multipart", "arguments"),
+)
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -143,20 +147,9 @@ class CompiledRequest:
 
 def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, Render]:
     ways = {"path": compiler.url_path, "system": compiler.text, "prompt": compiler.content}
-    keys = (
-        "path",
-        "query",
-        "headers",
-        "system",
-        "prompt",
-        "body",
-        "form",
-        "multipart",
-        "arguments",
-    )
     return {
         key: ways.get(key, compiler.value)(template, (key,))
-        for key in keys
+        for key in TEMPLATE_KEYS
         if (template := getattr(spec, key)) is not None and (template != {} or key == "body")
     }
 

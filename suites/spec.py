@@ -15,6 +15,8 @@ MAX_NAME_LENGTH = 200
 # Datasets often have fields with these names. The bare name then means the field.
 YIELDING_COLUMNS = ("reasoning",)
 BUILT_IN_COLUMNS = ("answer", "tool_calls", *YIELDING_COLUMNS)
+# The settings of a metric that name a target.
+MODEL_SETTINGS = ("model", "embeddings_model")
 MOST_REPEATS = 1000
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 SHORT_FORM_KEYS = ("system", "prompt", "columns")

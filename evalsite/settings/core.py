@@ -55,6 +55,7 @@ INSTALLED_APPS = [
     "runs.results",
     "runs.review",
 ]
+DEPENDENTS = "suites.services.dependents"
 
 MEDIA_ROOT = os.environ.get("EVALSITE_FILES_DIR") or HOME / "files"
 if _bucket := os.environ.get("EVALSITE_S3_BUCKET"):

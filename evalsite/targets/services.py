@@ -1,14 +1,14 @@
 """Saving, finding, copying and deleting targets."""
 
 import uuid
-from collections.abc import Sequence
 from itertools import chain, count
 from pathlib import Path
 
 import msgspec
 from django.db import IntegrityError, transaction
-from django.db.models import Model, ProtectedError, RestrictedError
+from django.db.models import ProtectedError, RestrictedError
 
+from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
@@ -97,7 +97,7 @@ def _save(
         raise InvalidInput(*problems)
     if local and spec.api_key_env:
         grants.grant_variable(target.project, spec.api_key_env, spec.url, actor=actor)
-    before = _state(target)
+    before, old_name = _state(target), target.name
     _apply(target, msgspec.convert(cleaned(spec), TargetSpec), credential)
     if not spec.command:
         target.folder = ""
@@ -107,6 +107,8 @@ def _save(
     if changed := sorted(k for k in before | after if before.get(k) != after.get(k)):
         target.save()
         audit.record(actor, "create" if is_new else "update", target, changed=changed)
+    if not is_new and not target.private and target.name != old_name:
+        dependents.follow_rename(target, old_name, actor=actor)
     return target
 
 
@@ -153,17 +155,13 @@ def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Tar
 def delete_target(target: Target, *, actor: str) -> None:
     """Past runs keep their frozen copy. A target that something still uses is not deleted."""
     # An inline target follows its suite, even out of a run configuration.
-    if not target.private and (configs := list(target.run_configs.all())):
-        raise _still_used(target, configs)
+    dependents.refuse_if_used(target, () if target.private else target.run_configs.all())
     try:
         with transaction.atomic():
             audit.record(actor, "delete", target)
             target.delete()
     except (ProtectedError, RestrictedError) as error:
         # A row that links a suite to its target stands for the suite.
-        raise _still_used(target, [getattr(row, "suite", row) for row in error.args[1]]) from None
-
-
-def _still_used(target: Target, users: Sequence[Model]) -> Conflict:
-    names = sorted({f"{each._meta.verbose_name} '{each}'" for each in users})
-    return Conflict(f"'{target.name}' is still used by: {', '.join(names[:5])}.")
+        users = [getattr(row, "suite", row) for row in error.args[1]]
+        names = (f"{each._meta.verbose_name} '{each}'" for each in users)
+        raise dependents.still_used(f"'{target}'", names) from None

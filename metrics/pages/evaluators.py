@@ -22,9 +22,7 @@ from metrics.models import Evaluator
 from metrics.pages.evaluator_form import EvaluatorForm, initial_for
 from metrics.reference import example_for
 
-DELETE_QUESTION = (
-    "Delete this evaluator? Suites that use it become invalid. Past runs keep their verdicts."
-)
+DELETE_QUESTION = "Delete this evaluator? Past runs keep their verdicts."
 
 
 class EvaluatorGrid(Grid):

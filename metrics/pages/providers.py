@@ -47,7 +47,7 @@ class ProviderGrid(Grid):
         url = self.request.scope.url
         yield Action("Sync now", url("provider-sync", record.pk), icon="refresh-cw")
         yield Action("Edit", url("provider-edit", record.pk), icon="pencil", opens="dialog")
-        question = f"Delete the provider {record}? Suites that use its metrics become invalid."
+        question = f"Delete the provider {record}? Past runs keep their scores."
         yield Action(
             "Delete",
             url("provider-delete", record.pk),

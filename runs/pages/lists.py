@@ -1,6 +1,7 @@
 """The project's runs, a suite's Runs tab, and what is done with a selection of runs."""
 
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -52,8 +53,9 @@ def compare_selected(request: PageRequest, scope: Scope) -> HttpResponse:
 @action
 def delete_selected(request: PageRequest, scope: Scope) -> HttpResponse:
     chosen = list(_selected(request, scope).defer("snapshot", "summary"))
-    for run in chosen:
-        delete_run(run, actor=scope.actor)
+    with transaction.atomic():  # one that is refused keeps them all
+        for run in chosen:
+            delete_run(run, actor=scope.actor)
     messages.success(request, f"Deleted {count(len(chosen), 'run')}.")
     return back(request, scope.url("run-list"))
 

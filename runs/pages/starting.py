@@ -23,8 +23,8 @@ from runs.pages.fields import AgentsField, BudgetField, baseline_choices, evalua
 from runs.services import RunOptions, start_run
 from runs.services.creating import freeze_for
 from runs.services.options import evaluators_of, options_of, rerun_options, with_baseline
-from suites.checks.references import lookalikes
 from suites.models import Suite
+from suites.services.freezing import notices
 from suites.spec import MOST_REPEATS
 
 
@@ -131,7 +131,7 @@ def _readiness(suite: Suite, usual: RunOptions) -> dict[str, Any]:
     cases = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
     selected = len(cases.ids)
     return {
-        "doubts": lookalikes(snapshot.requests, [each.name for each in snapshot.fields]),
+        "doubts": [each.message for each in notices(suite)],
         "cases": cases,
         "selected": selected,
         "total": selected + cases.invalid + cases.filtered,

@@ -4,12 +4,14 @@ from rest_framework import serializers
 
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
 from suites.api import openapi  # noqa: F401  (registers the schema's extension)
+from suites.checks.references import NOTICE
 from suites.models import Suite
-from suites.services import check_suite, suite_document
+from suites.services import suite_document
+from suites.services.freezing import findings
 
 
 class SuiteWarningSerializer(serializers.Serializer):
-    code = serializers.CharField()
+    code = serializers.CharField(help_text="Any but NOTICE makes the suite invalid.")
     path = serializers.CharField(source="dotted_path", allow_blank=True)
     message = serializers.CharField()
 
@@ -36,9 +38,10 @@ class SuiteDetailSerializer(SuiteSerializer):
         fields = [*SuiteSerializer.Meta.fields, "valid", "warnings"]
 
     def to_representation(self, suite: Suite) -> dict[str, Any]:
-        problems = check_suite(suite)
+        problems = findings(suite)
         warnings = SuiteWarningSerializer(problems, many=True).data
-        return super().to_representation(suite) | {"valid": not problems, "warnings": warnings}
+        valid = all(each.code == NOTICE for each in problems)
+        return super().to_representation(suite) | {"valid": valid, "warnings": warnings}
 
 
 class SuiteCopySerializer(Serializer):

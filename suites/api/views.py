@@ -2,7 +2,6 @@ from typing import Any
 
 import django_filters
 import msgspec
-from django.db import transaction
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins
@@ -16,11 +15,9 @@ from evalsite.web.api.views import ScopedViewSet
 from suites import services
 from suites.api import serializers
 from suites.api.serializers import SuiteDetailSerializer, SuiteSerializer
-from suites.documents.parsing import merged
 from suites.listing import SuiteFilter, listed_suites
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases
-from suites.services.catalogue import lock
 from suites.services.transfer import upload_suite, whole_document
 from suites.services.trying import case_to_try, prepare_try_out, target_to_try
 
@@ -51,11 +48,13 @@ class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
     def get_serializer_class(self) -> Any:
         return SuiteSerializer if self.action == "list" else SuiteDetailSerializer
 
-    def _save(self, document: dict[str, Any], existing: Suite | None) -> Suite:
+    def _save(
+        self, document: dict[str, Any], existing: Suite | None, *, partial: bool = False
+    ) -> Suite:
         document = {key: value for key, value in document.items() if key not in READ_ONLY}
         scope = self.scope
         return services.save_suite_document(
-            scope.project, document, actor=scope.actor, existing=existing
+            scope.project, document, actor=scope.actor, existing=existing, partial=partial
         )
 
     def _shown(self, suite: Suite) -> Response:
@@ -70,11 +69,9 @@ class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
         """Replaces the whole suite, and keeps its runs."""
         return self._shown(self._save(self.document, self.get_object()))
 
-    @transaction.atomic
     def partial_update(self, request: Request, pk: str) -> Response:
         """Replaces the top-level keys that are given. Null removes one."""
-        lock(suite := self.get_object())
-        return self._shown(self._save(merged(services.suite_document(suite), self.document), suite))
+        return self._shown(self._save(self.document, self.get_object(), partial=True))
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Its runs and private cases are deleted too."""

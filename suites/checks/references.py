@@ -11,12 +11,13 @@ from evalsite.jsontext import to_json
 from suites.checks.paths import under
 from suites.columns import VARIABLES
 from suites.expressions import compile_expression
-from suites.requests import CompiledRequest, compile_chain
-from suites.spec import RequestSpec, column_origins
+from suites.requests import TEMPLATE_KEYS, CompiledRequest, compile_chain
+from suites.spec import YIELDING_COLUMNS, Definition, RequestSpec, column_origins
 
-# Built-in columns that a field of the same name hides.
-_FIELD_WINS = ("reasoning", "transcript", "state")
-_LOOKALIKE = re.compile(r"(?<!\$)\{\{\s*([^{}]+?)\s*\}\}|\$\{([^{}]+)\}")
+# The code of a finding that leaves the suite valid.
+NOTICE = "NOTICE"
+_LOOKALIKE = re.compile(r"(?<!\$)\{\{ *([^{}\s][^{}]{0,300}?) *\}\}|(?<!\{)\$?\{([^{}]{1,300})\}")
+_ANY_VARIABLE = re.compile(r"\$?\{\{ ?[\w.]+ ?\}\}")
 
 
 def check_references(requests: list[RequestSpec], fields: list[Field]) -> list[Problem]:
@@ -76,7 +77,7 @@ def ambiguous_names(requests: list[RequestSpec], index: int, fields: Collection[
     return [
         name
         for name, origin in column_origins(requests).items()
-        if origin < index and name in fields and (name in written or name not in _FIELD_WINS)
+        if origin < index and name in fields and (name in written or name not in YIELDING_COLUMNS)
     ]
 
 
@@ -141,11 +142,23 @@ def _columns(request: RequestSpec) -> Iterator[Problem]:
             yield Problem(message, ("columns", name), "UNRESOLVED_REFERENCE")
 
 
-def lookalikes(requests: list[RequestSpec], fields: Collection[str]) -> list[str]:
-    """Warnings about other tools' placeholders, which would be sent as they stand."""
-    matches = _LOOKALIKE.finditer(to_json(requests))
-    found = {match[0]: name for match in matches if (name := match[1] or match[2]) in fields}
-    return [
-        f"{written} is sent as it stands. For the field's value, write ${{{{{name}}}}}."
-        for written, name in found.items()
-    ]
+def lookalikes(spec: Definition, fields: Collection[str]) -> list[Problem]:
+    """Placeholders that would be sent as they stand: other tools', and any in a judge's prompt."""
+    names = {name.casefold(): name for name in (*column_origins(spec.requests), *fields)}
+    found = []
+    for index, request in enumerate(spec.requests):
+        written = [getattr(request, key) for key in (*TEMPLATE_KEYS, "jsonata")]
+        for match in _LOOKALIKE.finditer(to_json(written)):
+            inside = (match[1] or match[2]).casefold()
+            if name := names.get(inside) or names.get(inside.partition(".")[2]):
+                message = f"{match[0]} is sent as it stands. For its value, write ${{{{{name}}}}}."
+                found.append(Problem(message, ("requests", index), NOTICE))
+    for index, metric in enumerate(spec.metrics):
+        prompt = metric.config.get("prompt") if metric.type == "llm_judge" else None
+        if isinstance(prompt, str) and (variable := _ANY_VARIABLE.search(prompt)):
+            message = (
+                f"{variable[0]} is sent as it stands: a judge's prompt has no variables. The judge "
+                "is shown the conversation, the answer and the metric's inputs."
+            )
+            found.append(Problem(message, ("metrics", index), NOTICE))
+    return list(dict.fromkeys(found))

@@ -13,6 +13,7 @@ from metrics.spec import SEPARATOR, MetricSpec
 from suites.checks.conditions import check_steps_named
 from suites.checks.paths import under
 from suites.metric_inputs import check_condition
+from suites.models import Suite
 from suites.spec import Definition, column_origins
 
 
@@ -25,13 +26,12 @@ def repeated_names(metrics: list[MetricSpec]) -> Iterator[Problem]:
         seen.add(metric.name)
 
 
-def check_metrics(
-    project: Project, spec: Definition, fields: Collection[str] | None, *, has_judge: bool
-) -> list[Problem]:
+def check_metrics(suite: Suite, spec: Definition, fields: Collection[str] | None) -> list[Problem]:
     """`fields` is None while the suite has no dataset, which is then the one thing to mend."""
     columns, names = list(column_origins(spec.requests)), fields or ()
-    problems = list(repeated_names(spec.metrics))
+    project, problems = suite.project, list(repeated_names(spec.metrics))
     for index, metric in enumerate(spec.metrics):
+        has_judge = suite.model_for(metric, "model") is not None
         found = [
             *check_metric(project, metric, fields=names, columns=columns, has_judge=has_judge),
             *check_condition(metric.condition, fields=names, columns=columns),
@@ -40,7 +40,7 @@ def check_metrics(
             found = [each for each in found if not _may_be_for_want_of_fields(each)]
         found += check_steps_named(metric.condition, spec.requests)
         problems += under(("metrics", index), found)
-    return problems + list(_weights(project, spec))
+    return problems + list(check_weights(project, spec))
 
 
 def as_applied(
@@ -66,7 +66,7 @@ def _may_be_for_want_of_fields(problem: Problem) -> bool:
     return is_unbound or (is_reference and problem.path[-1:] in (("data",), ("condition",)))
 
 
-def _weights(project: Project, spec: Definition) -> Iterator[Problem]:
+def check_weights(project: Project, spec: Definition) -> Iterator[Problem]:
     weights, path = spec.score.weights, ("score", "weights")
     if weights is None:
         return

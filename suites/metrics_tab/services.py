@@ -1,16 +1,15 @@
 """Adds, changes and removes one of a suite's metrics."""
 
-import msgspec
 from django.db import transaction
 
 from evalsite.errors import NotFound, Problem
 from metrics.resolving import check_metric
-from metrics.spec import SEPARATOR, MetricSpec
+from metrics.spec import MetricSpec
 from suites.checks.conditions import check_steps_named
 from suites.metric_inputs import check_condition
 from suites.models import Suite
 from suites.services import update_suite
-from suites.services.catalogue import lock
+from suites.services.catalogue import lock, weighing_new
 
 
 def find_suite_metric(suite: Suite, name: str) -> MetricSpec:
@@ -23,7 +22,7 @@ def find_suite_metric(suite: Suite, name: str) -> MetricSpec:
 def metric_problems(suite: Suite, metric: MetricSpec, *, replacing: str | None) -> list[Problem]:
     """What would be wrong with this metric in the suite. Paths start inside the metric."""
     fields, columns = [field.name for field in suite.fields], suite.columns
-    has_judge = suite.judge is not None
+    has_judge = suite.model_for(metric, "model") is not None
     taken = any(each.name == metric.name != replacing for each in suite.spec.metrics)
     return [
         *([Problem("Another metric of the suite has this name.", ("name",))] if taken else []),
@@ -35,15 +34,14 @@ def metric_problems(suite: Suite, metric: MetricSpec, *, replacing: str | None) 
 
 @transaction.atomic
 def save_metric(suite: Suite, metric: MetricSpec, *, replacing: str | None, actor: str) -> None:
-    """A metric that is renamed keeps its place and its weights."""
+    """A metric that is renamed keeps its place and its weights, and a new one gets a weight."""
     lock(suite)
     metrics, score = suite.spec.metrics, suite.spec.score
     if replacing is None:
         metrics.append(metric)
+        score = weighing_new(suite, metrics, score)
     else:
         metrics[metrics.index(find_suite_metric(suite, replacing))] = metric
-        weights = {_renamed(k, replacing, metric.name): w for k, w in (score.weights or {}).items()}
-        score = msgspec.structs.replace(score, weights=weights or None)
     update_suite(suite, actor=actor, metrics=metrics, score=score)
 
 
@@ -52,8 +50,3 @@ def remove_metric(suite: Suite, name: str, *, actor: str) -> None:
     lock(suite)
     gone = find_suite_metric(suite, name)
     update_suite(suite, actor=actor, metrics=[each for each in suite.spec.metrics if each != gone])
-
-
-def _renamed(key: str, old: str, new: str) -> str:
-    name, _, output = key.partition(SEPARATOR)
-    return f"{new}{SEPARATOR}{output}" if name == old else key

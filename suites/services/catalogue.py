@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -17,11 +18,13 @@ from evalsite.jsontext import cleaned, is_one_line, storable
 from evalsite.storage import find_named
 from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
-from metrics.spec import SEPARATOR
+from metrics.resolving import outputs_of
+from metrics.spec import SEPARATOR, MetricSpec
 from suites.checks.scoring import repeated_names
 from suites.checks.syntax import check_syntax
 from suites.models import Suite, SuiteTarget
-from suites.spec import MAX_NAME_LENGTH, Definition, RequestSpec
+from suites.renaming import Renames, renamed, with_references_kept
+from suites.spec import MAX_NAME_LENGTH, Definition, RequestSpec, ScoreSettings
 
 MAX_DESCRIPTION_LENGTH = 10_000
 
@@ -92,7 +95,8 @@ def update_suite(
 ) -> Suite:
     """Replaces some of `requests`, `filter`, `metrics`, `score` and `run`, and keeps the rest.
 
-    The suite may be left invalid. The weights of metrics that are gone go with them.
+    The suite may be left invalid. References follow what is renamed, and the weights of metrics
+    that are gone go with them.
     """
     lock(suite)
     spec = msgspec.structs.replace(suite.spec, **parts)
@@ -101,12 +105,14 @@ def update_suite(
         problems += check_syntax(spec.requests, [field.name for field in suite.fields])
     if problems:
         raise InvalidInput(*problems)
+    spec, judges = with_references_kept(suite, spec), suite.own_models
     if "metrics" in parts:
-        _drop_orphaned_weights(spec)
+        drop_orphaned_weights(spec)
     suite.spec = msgspec.convert(cleaned(spec), Definition)
     description = suite.description if description is None else description
     save_as(suite, suite.name if name is None else name, description)
     audit.record(actor, "update", suite, changed=list(parts) or ["properties"])
+    discard(set(judges.values()) - set(private_parts(suite)) if judges else (), actor=actor)
     return suite
 
 
@@ -136,7 +142,24 @@ def set_target(suite: Suite, target: Target, requests: list[RequestSpec], *, act
     discard(set(owned) - set(private_parts(suite)), actor=actor)
 
 
-def _drop_orphaned_weights(spec: Definition) -> None:
+def weighing_new(suite: Suite, metrics: list[MetricSpec], score: ScoreSettings) -> ScoreSettings:
+    """In a weighted mean, each output of a metric that is new to the suite gets the mean weight."""
+    if not score.weights:
+        return score
+    weight = float(f"{sum(score.weights.values()) / len(score.weights):.3g}")
+    weighed = {key.partition(SEPARATOR)[0] for key in score.weights}
+    known = weighed | {metric.name for metric in suite.spec.metrics}
+    added = {
+        f"{metric.name}{SEPARATOR}{output.name}": weight
+        for metric in metrics
+        if metric.name not in known
+        for output in outputs_of(suite.project, metric)
+        if output.bounded
+    }
+    return msgspec.structs.replace(score, weights=score.weights | added)
+
+
+def drop_orphaned_weights(spec: Definition) -> None:
     names = {metric.name for metric in spec.metrics}
     weights = (spec.score.weights or {}).items()
     kept = {key: weight for key, weight in weights if key.partition(SEPARATOR)[0] in names}
@@ -144,7 +167,8 @@ def _drop_orphaned_weights(spec: Definition) -> None:
 
 
 def link_targets(suite: Suite, targets: Sequence[Target]) -> None:
-    if suite.targets != list(targets):
+    if (before := suite.targets) != list(targets):
+        _hand_over_configs(suite, before, targets)
         suite.target_links.all().delete()
         SuiteTarget.objects.bulk_create(
             SuiteTarget(suite=suite, target=target, position=position)
@@ -152,9 +176,28 @@ def link_targets(suite: Suite, targets: Sequence[Target]) -> None:
         )
 
 
+def _hand_over_configs(suite: Suite, before: list[Target], after: Sequence[Target]) -> None:
+    """A run configuration that has one of the suite's inline targets gets what replaces it."""
+    gone = [each for each in before if each not in after]
+    added = [each for each in after if each not in before]
+    for index, target in enumerate(gone):
+        for config in suite.run_configs.filter(targets=target) if target.private else ():
+            config.targets.remove(target)
+            config.targets.add(*([added[index]] if len(added) == len(gone) else added))
+            if not config.targets.exists() and config.schedule:
+                config.schedule_error = f"Its agent '{target}' has left the suite. Choose another."
+                config.save(update_fields=["schedule_error", "updated_at"])
+
+
 def private_parts(suite: Suite) -> list[Target | Dataset]:
     """What belongs to this suite alone, and goes when the suite no longer uses it."""
-    parts = [*suite.targets, suite.judge, suite.embeddings, suite.dataset]
+    parts = [
+        *suite.targets,
+        suite.judge,
+        suite.embeddings,
+        *suite.own_models.values(),
+        suite.dataset,
+    ]
     return [part for part in dict.fromkeys(parts) if part and part.private]
 
 
@@ -163,7 +206,8 @@ def discard(parts: Iterable[Target | Dataset], *, actor: str) -> None:
         if isinstance(part, Dataset):
             delete_dataset(part, actor=actor)
         else:
-            delete_target(part, actor=actor)
+            with suppress(Conflict):  # another suite's metric names it by its id
+                delete_target(part, actor=actor)
 
 
 @transaction.atomic
@@ -196,6 +240,8 @@ def duplicate_suite(suite: Suite, *, actor: str, name: str | None = None) -> Sui
         return copy_inline_target(target, actor=actor) if target and target.private else target
 
     copy = Suite(project=suite.project, created_by=actor, definition=suite.definition)
+    if judges := {key: str(own(target).pk) for key, target in suite.own_models.items()}:
+        copy.spec = renamed(suite.spec, Renames(targets=judges), ())
     save_as(copy, name or free_name(suite.project, suite.name), suite.description)
     copy.judge, copy.embeddings, copy.dataset = (
         own(suite.judge),

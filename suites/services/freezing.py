@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from django.db import transaction
 from django.db.models import prefetch_related_objects
+from msgspec.structs import replace
 
 from datasets.filters import check_filter
 from evalsite.errors import InvalidInput, Problem
@@ -13,7 +14,7 @@ from metrics.resolving import freeze_metric
 from metrics.spec import FrozenMetric, MetricSpec
 from suites.checks.fit import check_fit, check_models_differ
 from suites.checks.paths import under
-from suites.checks.references import check_references
+from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import as_applied, check_metrics
 from suites.checks.syntax import check_syntax
 from suites.metric_inputs import fields_read_by
@@ -21,7 +22,7 @@ from suites.models import Suite
 from suites.requests import compile_chain
 from suites.services.catalogue import lock
 from suites.snapshot import Snapshot
-from suites.spec import MAX_REQUESTS, Definition, column_origins
+from suites.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
 
 NO_TARGET = Problem("The suite has no target.", ("target",), "REQUIRED")
 NO_DATASET = Problem(
@@ -32,6 +33,16 @@ NO_DATASET = Problem(
 def check_suite(suite: Suite) -> list[Problem]:
     """The warnings that make a suite invalid. Any one of them keeps it from being run."""
     return _check(suite, suite.spec, suite.targets)
+
+
+def findings(suite: Suite) -> list[Problem]:
+    """All that the command, the pages and the API say of a suite. Only a NOTICE blocks no run."""
+    return check_suite(suite) + notices(suite)
+
+
+def notices(suite: Suite) -> list[Problem]:
+    """What is valid, but may not be what was meant."""
+    return lookalikes(suite.spec, [field.name for field in suite.fields])
 
 
 def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Problem]:
@@ -49,7 +60,7 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
     for target in targets:
         problems += check_fit(spec.requests, target.spec, names)
     problems += check_models_differ(spec.requests, [each.spec for each in targets], names or ())
-    problems += check_metrics(suite.project, spec, names, has_judge=suite.judge is not None)
+    problems += check_metrics(suite, spec, names)
     return list(dict.fromkeys(problems))
 
 
@@ -57,6 +68,7 @@ def pin(suite: Suite) -> Suite:
     """Keep this object's parts as they are, whatever others store later. Call it under the lock
     that the suite was saved or read with."""
     prefetch_related_objects([suite], "target_links", "dataset", "judge", "embeddings")
+    suite.pinned_models = suite.own_models
     suite.is_pinned = True
     return suite
 
@@ -95,13 +107,16 @@ def repeated_targets(targets: list[Target]) -> list[Problem]:
 
 
 def frozen_metric(suite: Suite, spec: Definition, metric: MetricSpec) -> FrozenMetric:
+    fields = [field.name for field in suite.fields]
+    own = {key: target for key in MODEL_SETTINGS if (target := suite.model_for(metric, key))}
+    names = {key: own[key].name for key in own if metric.config.get(key) == str(own[key].pk)}
     return freeze_metric(
         suite.project,
-        as_applied(suite.project, metric, spec, [field.name for field in suite.fields]),
-        fields=[field.name for field in suite.fields],
+        replace(as_applied(suite.project, metric, spec, fields), config=metric.config | names),
+        fields=fields,
         columns=list(column_origins(spec.requests)),
-        judge=suite.judge.freeze() if suite.judge else None,
-        embeddings=suite.embeddings.freeze() if suite.embeddings else None,
+        judge=own["model"].freeze() if "model" in own else None,
+        embeddings=own["embeddings_model"].freeze() if "embeddings_model" in own else None,
     )
 
 

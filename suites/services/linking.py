@@ -9,14 +9,24 @@ from datasets.models import Dataset
 from datasets.reading import EXTENSIONS, is_file_name
 from datasets.services import copy_dataset, find_dataset, follow_cases, follow_file
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest
+from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, save_inline_target
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from metrics.spec import MetricSpec
 from suites.checks.paths import under
+from suites.documents.shape import convert_document
 from suites.models import Suite
 from suites.services.catalogue import link_targets
+from suites.services.exporting import (
+    cases_that_fit,
+    shared_models,
+    stored_evaluator,
+    written_metrics,
+    written_target,
+)
 from suites.services.freezing import repeated_targets
-from suites.spec import SuiteSpec
+from suites.spec import MODEL_SETTINGS, SuiteSpec, as_document
 
 MAX_TARGETS = 50
 FILE_OPTIONS = ("encoding", "delimiter", "sheet")
@@ -43,6 +53,7 @@ class Linker:
         self._actor = actor
         self._folder = folder
         self._dataset_file = dataset_file
+        self._shared: list[Target] = []
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -54,15 +65,67 @@ class Linker:
             self.problems.append(Problem(str(error), path))
 
     def link(self, spec: SuiteSpec) -> None:
-        suite = self._suite
+        """Call it while the suite has its old definition. It readies `spec.metrics` for storing."""
+        suite, stored = self._suite, self._suite.spec.metrics
+        named = (target for each in stored for target in shared_models(suite, each).values())
+        used = (*suite.targets, suite.judge, suite.embeddings, *named)
+        self._shared = [target for target in used if target and not target.private]
+        self._keep_evaluators(spec, stored)
+        self._link_metrics(spec)
         link_targets(suite, self._targets(spec))
         suite.judge = self._model(spec.judge, suite.judge, "judge")
         suite.embeddings = self._model(spec.embeddings, suite.embeddings, "embeddings")
-        agents = [self._target(name, None, ("agents", at)) for at, name in enumerate(spec.agents)]
+        agents = [self._agent(name, at) for at, name in enumerate(spec.agents)]
         suite.agents.set(filter(None, agents))
         existing, suite.dataset = suite.dataset, None
         with self._at("cases" if spec.dataset is None else "dataset"):
             suite.dataset = self.link_cases(spec, existing)
+        if existing and not existing.private and suite.dataset and suite.dataset.private:
+            self._say_detached("dataset", existing)
+
+    def _say_detached(self, kind: str, shared: object) -> None:
+        self.warnings.append(
+            f"The suite no longer uses the shared {kind} '{shared}', but its own, as written here."
+        )
+
+    def _keep_evaluators(self, spec: SuiteSpec, stored: list[MetricSpec]) -> None:
+        """A metric that a download wrote out in full goes back to what it stands for."""
+        if not any(metric.evaluator for metric in stored):
+            return
+        forms = (written_metrics(self._suite, standalone=each) for each in (False, True))
+        for old, short, full in zip(stored, *forms, strict=True):
+            for metric in spec.metrics:
+                if (metric.name, metric.type, metric.evaluator) != (old.name, old.type, None):
+                    continue
+                if old.evaluator and metric.config == full.config:
+                    metric.evaluator, metric.config = old.evaluator, short.config
+                elif evaluator := stored_evaluator(self._suite, old):
+                    self._say_detached("evaluator", evaluator)
+
+    def _link_metrics(self, spec: SuiteSpec) -> None:
+        """A judge that is written inside a metric is stored, and its id stands for it there."""
+        own = {target.name: target for target in self._suite.own_models.values()}
+        linked: dict[str, str] = {}
+        for index, metric in enumerate(spec.metrics):
+            for key in MODEL_SETTINGS if metric.provider is None else ():
+                if not isinstance(written := metric.config.get(key), dict):
+                    continue
+                path, text = ("metrics", index, "config", key), to_json(written)
+                if text not in linked:
+                    with self._at(*path):
+                        model = convert_document(written, TargetSpec)
+                        if target := self._model(model, own.pop(model.display_name, None), *path):
+                            linked[text] = str(target.pk) if target.private else target.name
+                metric.config = metric.config | {key: linked.get(text)}
+
+    def _agent(self, name: str, index: int) -> Target | None:
+        """Agents only file the suite, so one that this installation lacks holds up nothing."""
+        try:
+            find_target(self._suite.project, name)
+        except NotFound as error:
+            self.warnings.append(f"The agent '{name}' is not linked. {error}")
+            return None
+        return self._target(name, None, ("agents", index))
 
     def _targets(self, spec: SuiteSpec) -> list[Target]:
         written: dict[Path, str | TargetSpec] = {
@@ -86,20 +149,25 @@ class Linker:
         return targets
 
     def _model(
-        self, written: str | TargetSpec | None, old: Target | None, key: str
+        self, written: str | TargetSpec | None, old: Target | None, *path: str | int
     ) -> Target | None:
         if written is None:
             return None
-        target = self._target(written, old if old and old.private else None, (key,))
+        target = self._target(written, old if old and old.private else None, path)
         if target and target.protocol not in CHAT_PROTOCOLS:
             message = f"This must be a model, not an {target.get_protocol_display()} target."
-            self.problems.append(Problem(message, (key,)))
+            self.problems.append(Problem(message, path))
         return target
 
     def _target(self, written: str | TargetSpec, own: Target | None, path: Path) -> Target | None:
         project = self._suite.project
         with self._at(*path):
             if isinstance(written, TargetSpec):
+                for shared in self._shared:  # as a download wrote it out
+                    if own is None and written_target(shared) == as_document(written):
+                        return shared
+                if own is None and written.display_name in (each.name for each in self._shared):
+                    self._say_detached("target", written.display_name)
                 local, folder = self._folder is not None, self._folder
                 return save_inline_target(
                     project, written, existing=own, actor=self._actor, local=local, folder=folder
@@ -126,6 +194,8 @@ class Linker:
             return self._stored(spec.dataset, existing)
         if spec.cases is None and spec.fields is None:
             return None
+        if existing and _lists_cases_of(spec, existing):
+            return existing
         dataset, report = follow_cases(
             project, spec.cases or [], existing=existing, name=name, actor=actor, fields=spec.fields
         )
@@ -167,3 +237,10 @@ class Linker:
             if self._folder and "." in name:
                 raise NotFound(f"{error} A file's name ends in {', '.join(EXTENSIONS)}.") from None
             raise
+
+
+def _lists_cases_of(spec: SuiteSpec, dataset: Dataset) -> bool:
+    """Whether these are the dataset's cases, as a download wrote them out."""
+    if spec.fields != dataset.fields or len(spec.cases or ()) != dataset.case_count:
+        return False
+    return to_json(spec.cases or []) == to_json(cases_that_fit(dataset))

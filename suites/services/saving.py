@@ -1,5 +1,6 @@
 """Stores a whole suite from its document, or nothing at all."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,18 +8,28 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from msgspec.structs import replace
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
 from suites.checks.paths import in_short_form
-from suites.checks.references import lookalikes
-from suites.documents.parsing import Parsed, parse_suite
+from suites.documents.parsing import Parsed, merged, parse_suite
 from suites.documents.source import Source, read_source
 from suites.models import Suite
-from suites.services.catalogue import check_properties, discard, lock, private_parts, save_as
-from suites.services.freezing import check_suite
+from suites.renaming import with_references_kept
+from suites.services.catalogue import (
+    check_properties,
+    discard,
+    drop_orphaned_weights,
+    lock,
+    private_parts,
+    save_as,
+    weighing_new,
+)
+from suites.services.exporting import suite_document, written_metrics
+from suites.services.freezing import check_suite, notices
 from suites.services.linking import Linker
 from suites.spec import Definition, SuiteSpec
 
@@ -65,11 +76,11 @@ def follow_source(
         suite = Suite.objects.filter(project=project, name=parsed.spec.name.strip()).first()
         if suite:
             lock(suite)
-        before = suite and _state(suite)
+        before = suite and state_of(suite)
         suite = suite or Suite(project=project, created_by=actor)
         linker = Linker(suite, actor=actor, folder=folder, dataset_file=dataset_file)
         _apply(suite, source, parsed, linker, actor=actor, refuses=lambda problem: True)
-        after = _state(suite)
+        after = state_of(suite)
         if before not in (None, after, suite.file_state) and not overwrite:
             raise Conflict(
                 f"The suite '{suite}' was {'edited' if suite.file_state else 'created'} in the "
@@ -78,7 +89,7 @@ def follow_source(
             )
         suite.source_file, suite.file_state = storable(path.name), after
         Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
-    return suite, linker.warnings + _doubts(suite)
+    return suite, linker.warnings + _notices(suite)
 
 
 @contextmanager
@@ -97,11 +108,33 @@ def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
         return warnings
 
 
+@transaction.atomic
 def save_suite_document(
-    project: Project, document: Any, *, actor: str, existing: Suite | None = None
+    project: Project,
+    document: Any,
+    *,
+    actor: str,
+    existing: Suite | None = None,
+    partial: bool = False,
 ) -> Suite:
-    """Creates a suite, or replaces `existing`. The document may name no local file or command."""
-    return save_source(project, Source(document), actor=actor, existing=existing)[0]
+    """Creates a suite, or replaces `existing` or, with `partial`, the sections that are given.
+
+    It may name no local file or command. Unlike a file, it is an edit, so references follow what
+    it renames.
+    """
+    source = Source(document)
+    if existing:
+        lock(existing)
+        if partial:
+            source.document = merged(suite_document(existing), document)
+    parsed = _parse(source)
+    if existing and not parsed.problems:
+        _keep_references(existing, parsed.spec, weigh=partial and "score" not in document)
+    suite = existing or Suite(project=project, created_by=actor)
+    _apply(
+        suite, source, parsed, Linker(suite, actor=actor), actor=actor, refuses=_cannot_be_mended
+    )
+    return suite
 
 
 @transaction.atomic
@@ -119,13 +152,22 @@ def save_source(
     suite = existing or Suite(project=project, created_by=actor)
     linker = Linker(suite, actor=actor, dataset_file=dataset_file)
     _apply(suite, source, parsed, linker, actor=actor, refuses=_cannot_be_mended)
-    return suite, linker.warnings + _doubts(suite)
+    return suite, linker.warnings + _notices(suite)
 
 
-def _doubts(suite: Suite) -> list[str]:
-    """What is valid, but may not be what was meant."""
-    requests, names = suite.spec.requests, [field.name for field in suite.fields]
-    return lookalikes(requests, names)
+def _keep_references(suite: Suite, spec: SuiteSpec, *, weigh: bool) -> None:
+    stored = copy.copy(suite)  # with its metrics as a document has them, to compare
+    stored.spec = replace(suite.spec, metrics=written_metrics(suite, standalone=False))
+    kept = with_references_kept(stored, _definition(spec))
+    if weigh:
+        kept.score = weighing_new(suite, kept.metrics, kept.score)
+        drop_orphaned_weights(kept)
+    spec.requests = spec.requests and kept.requests
+    spec.metrics, spec.score = kept.metrics, kept.score
+
+
+def _notices(suite: Suite) -> list[str]:
+    return [each.message for each in notices(suite)]
 
 
 def _cannot_be_mended(problem: Problem) -> bool:
@@ -157,9 +199,9 @@ def _apply(
     spec, is_new = parsed.spec, suite._state.adding
     if is_new:
         _save_new(suite, parsed)
-    before, owned = _state(suite), private_parts(suite)
-    suite.spec = _definition(spec)
+    before, owned = state_of(suite), private_parts(suite)
     linker.link(spec)
+    suite.spec = _definition(spec)
     parsed.problems += linker.problems
     parsed.sound -= {each.path[0] for each in linker.problems if each.path}
     if linker.problems:
@@ -170,7 +212,7 @@ def _apply(
     if mistakes:
         raise source.refusal(mistakes)
     suite.name, suite.description = spec.name.strip(), spec.description
-    if is_new or _state(suite) != before:
+    if is_new or state_of(suite) != before:
         save_as(suite, spec.name, spec.description)
         audit.record(actor, "create" if is_new else "update", suite)
     discard(set(owned) - set(private_parts(suite)), actor=actor)
@@ -192,11 +234,12 @@ def _definition(spec: SuiteSpec) -> Definition:
     )
 
 
-def _state(suite: Suite) -> str:
+def state_of(suite: Suite) -> str:
     """A digest of everything that the suite's file decides."""
+    judges = [target for _, target in sorted(suite.own_models.items())]
     targets = [
         target and (target.definition if target.private else str(target.pk))
-        for target in (*suite.targets, suite.judge, suite.embeddings)
+        for target in (*suite.targets, suite.judge, suite.embeddings, *judges)
     ]
     dataset = suite.dataset and [
         str(suite.dataset.pk),

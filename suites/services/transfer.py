@@ -10,24 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import msgspec
-from django.db.models import Sum
-from django.db.models.functions import Length
 
-from datasets.models import Dataset
 from datasets.reading import check_file
-from datasets.services import inline_cases
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
-from evalsite.jsontext import as_text, is_one_line, to_json
+from evalsite.jsontext import as_text, is_one_line
 from suites.documents.source import MAX_FILE_BYTES, parse_source
 from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
 from suites.services.copies import copy_source
-from suites.services.exporting import suite_document
+from suites.services.exporting import cases_that_fit, suite_document
 from suites.services.saving import follow_source, save_source
-
-# So that the file, with its indentation and escapes, can be read back.
-MAX_INLINE_BYTES = MAX_FILE_BYTES // 4
 
 
 def file_stem(suite: Suite) -> str:
@@ -43,29 +36,25 @@ def whole_document(suite: Suite, *, standalone: bool = False) -> dict[str, Any]:
     document, dataset = suite_document(suite, standalone=standalone), suite.dataset
     if dataset is None or not (dataset.private or standalone):
         return document
-    if (cases := _cases_that_fit(dataset)) is None:
+    if (cases := cases_that_fit(dataset)) is None:
         return document | {"dataset": cases_file_name(suite)}
     del document["dataset"]
     return document | {"fields": msgspec.to_builtins(dataset.fields), "cases": cases}
-
-
-def _cases_that_fit(dataset: Dataset) -> list[dict[str, Any]] | None:
-    lengths = {f"{key}_size": Sum(Length(key)) for key in ("name", "data", "turns")}
-    sizes = dataset.cases_at().aggregate(**lengths)
-    if sum(size or 0 for size in sizes.values()) > MAX_INLINE_BYTES:
-        return None
-    cases = inline_cases(dataset)
-    return cases if len(to_json(cases)) <= MAX_INLINE_BYTES else None  # files count too
 
 
 def suite_file(suite: Suite, *, standalone: bool = False, as_json: bool = False) -> str:
     document = whole_document(suite, standalone=standalone)
     if as_json:
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-    if document.get("dataset") != cases_file_name(suite):
-        return write_yaml(document)
-    note = "# The cases are too many to list. Export them as a ZIP, and save it beside this file as"
-    return f"{note}\n# {cases_file_name(suite)}\n{write_yaml(document)}"
+    notes = []
+    if document.get("dataset") == cases_file_name(suite):
+        notes += [
+            "The cases are too many to list. Export them as a ZIP, and save it beside this file as",
+            cases_file_name(suite),
+        ]
+    if standalone and any(metric.provider for metric in suite.spec.metrics):
+        notes.append("Register its metrics' providers first, with `evalsite metric-provider add`.")
+    return "".join(f"# {note}\n" for note in notes) + write_yaml(document)
 
 
 def upload_suite(

@@ -104,7 +104,7 @@ def _wrong_kind(spec: Definition, target: Target) -> list[Problem]:
 def _usable_metrics(
     suite: Suite, spec: Definition, fields: list[str]
 ) -> tuple[list[FrozenMetric], list[str]]:
-    problems = check_metrics(suite.project, spec, fields, has_judge=suite.judge is not None)
+    problems = check_metrics(suite, spec, fields)
     faults = {each.path[1]: each.message for each in problems if each.path[0] == "metrics"}
     usable = [metric for index, metric in enumerate(spec.metrics) if index not in faults]
     warnings = [

@@ -1,7 +1,7 @@
 """Finds the placeholders in a text, and gives each its value."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import Any
 
@@ -120,3 +120,18 @@ def split_text(text: str, known: Container[str] = ()) -> list[str | Placeholder]
             parts.append(placeholder)
     parts.append(text[position:])
     return [part for part in parts if part]
+
+
+def rewrite_placeholders(text: str, known: Container[str], write: Callable[[str, str], str]) -> str:
+    """Puts `write(name, inside)` in the place of each. From a mistake on, the text stays."""
+    pieces, position = [], 0
+    with suppress(InvalidInput):
+        while opening := OPENING.search(text, position):
+            start = end = opening.end()
+            piece = opening[0]
+            if not opening[1]:
+                placeholder, end = read_placeholder(text, start, known)
+                piece = write(placeholder.name, text[start : end - 2])
+            pieces += [text[position : opening.start()], piece]
+            position = end
+    return "".join([*pieces, text[position:]])

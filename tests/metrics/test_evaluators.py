@@ -6,7 +6,7 @@ from evalsite.errors import Conflict
 from evalsite.targets.documents import read_target
 from evalsite.targets.services import delete_target, save_target
 from metrics.judging.ready import READY_EVALUATORS
-from suites.services import check_suite
+from suites.services import update_suite
 
 URL = "/api/v1/evaluators"
 QUALITY = {
@@ -35,12 +35,13 @@ def test_editing_or_deleting_an_evaluator_never_rewrites_history(
     after = play(suite)
     with pytest.raises(Conflict):
         delete_target(judge, actor="tests")
+    assert api.delete(f"{URL}/{created['id']}").status_code == 409
+    update_suite(suite, actor="tests", metrics=[])
     assert api.delete(f"{URL}/{created['id']}").status_code == 204
 
     assert [each["name"] for each in created["outputs"]] == ["passed", "grade"]
     assert scores_of(before)[0].outputs == {"passed": 1, "grade": 4}
     assert scores_of(after)[0].outputs == {"passed": 0, "grade": 4}
-    assert "There is no evaluator 'quality'" in str(check_suite(suite))
 
 
 @pytest.mark.parametrize(

@@ -101,8 +101,7 @@ def test_a_suite_is_invalid_once_its_metric_is_gone(api, provider, server, make_
     server.catalog = []
     api.post(f"{provider}/sync")
     assert "has no metric 'toxicity'" in str(check_suite(suite))
-    api.delete(provider)
-    assert "There is no provider 'safety'" in str(check_suite(suite))
+    assert api.delete(provider).status_code == 409
 
 
 @pytest.mark.parametrize(

@@ -254,9 +254,7 @@ def test_a_suite_that_was_edited_since_is_replaced_only_on_request(load):
 def test_another_tools_placeholder_gets_a_warning(load):
     _, warnings = load(GOOD.replace("${{country}}", "{{ country }}"))
 
-    assert warnings == [
-        "{{ country }} is sent as it stands. For the field's value, write ${{country}}."
-    ]
+    assert warnings == ["{{ country }} is sent as it stands. For its value, write ${{country}}."]
 
 
 def test_names_may_hold_joiners_and_wide_spaces_but_no_line_break(load, mistakes):
