@@ -18,6 +18,7 @@ from metrics.spec import SEPARATOR, MetricSpec, Output, Source
 from suites.checks.scoring import as_applied
 from suites.metrics_tab.services import metric_problems
 from suites.models import Suite
+from suites.spec import MODEL_SETTINGS
 
 NO_VALUE = "-"
 
@@ -33,6 +34,7 @@ class Card:
     inputs: list[tuple[str, str]] = field(default_factory=list)
     newer_version: int | None = None
     scores_last_request: bool = False
+    lacks_weight: bool = False
 
     @property
     def query(self) -> str:
@@ -46,6 +48,8 @@ class Card:
 def card_for(suite: Suite, spec: MetricSpec) -> Card:
     problems = metric_problems(suite, spec, replacing=spec.name)
     card = Card(spec, problems, outputs_of(suite.project, spec))
+    weights = suite.spec.score.weights
+    card.lacks_weight = bool(weights) and not any(key in (weights or ()) for key in card.weighable)
     try:
         definition = find_definition(suite.project, spec)
     except InvalidInput:
@@ -76,7 +80,12 @@ def _config(suite: Suite, spec: MetricSpec, definition: Definition) -> dict[str,
     if definition.metric and needs_judge(definition.metric):
         judge = (definition.evaluator and definition.evaluator.judge) or suite.judge
         config["model"] = judge.name if judge else None
-    return config | spec.config
+    own = {
+        key: target.name
+        for key in MODEL_SETTINGS
+        if key in spec.config and (target := suite.model_for(spec, key))
+    }
+    return config | spec.config | own
 
 
 def _shown(value: Any) -> str:

@@ -92,7 +92,11 @@ class Switch(Control):
 
 class Dropdown(Control):
     def make(self, options: dict[str, Any]) -> forms.Field:
-        choices = [(json.dumps(each), as_text(each)) for each in self.schema["enum"]]
+        labels = self.schema.get("x-labels", {})
+        choices = [
+            (json.dumps(each), labels.get(as_text(each), as_text(each)))
+            for each in self.schema["enum"]
+        ]
         if self.schema.get("default") is None:
             choices.insert(0, ("", self.schema.get("x-blank", "Choose…")))
         return forms.ChoiceField(choices=choices, **options)

@@ -148,6 +148,7 @@ class ControlsForm(MetricForm):
         default = (evaluator and evaluator.judge) or self.suite.judge
         return {
             "enum": names,
+            "x-labels": {key: each.name for key, each in self.suite.own_models.items()},
             "x-blank": f"The default: {default.name}" if default else "Choose a judge…",
             "description": "The judge: any chat model among the project's targets. The suite's "
             "default is set on its Properties tab.",

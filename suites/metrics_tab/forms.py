@@ -5,11 +5,12 @@ from typing import Any
 import msgspec
 from django import forms
 
-from evalsite.errors import Problem
+from evalsite.errors import InvalidInput, Problem
 from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
 from metrics.lookup import Definition
 from metrics.spec import MetricSpec
+from suites.documents.shape import convert_document
 from suites.models import Suite
 
 # What the Add step chose, and the JSON view can't change.
@@ -47,9 +48,9 @@ class MetricForm(Form):
             raise forms.ValidationError("This must be a JSON object.")
         fixed = {key: getattr(self.base, key) for key in FIXED_KEYS}
         try:
-            spec = msgspec.convert(document | fixed, MetricSpec)
-        except msgspec.ValidationError as error:
-            raise forms.ValidationError(f"{error}.") from None
+            spec = convert_document(document | fixed, MetricSpec)
+        except InvalidInput as error:
+            raise forms.ValidationError([str(each) for each in error.problems]) from None
         spec.name = str(document.get("name", "")).strip()
         return spec
 

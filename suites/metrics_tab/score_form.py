@@ -52,6 +52,8 @@ class ScoreForm(Form):
 
     def prepare(self) -> None:
         choices = [("", "Choose an output…"), *((key, key) for key in self.outputs)]
+        stored = (key for key, _ in self.initial["weights"] if key not in self.outputs)
+        choices += [(key, f"{key} (not available)") for key in stored]
         cells = {
             "Output": forms.Select(choices=choices),
             "Weight": forms.NumberInput({"step": "any"}),
@@ -63,8 +65,12 @@ class ScoreForm(Form):
             return None
         weights: dict[str, float] = {}
         for key, text in filter(any, self.cleaned_data["weights"]):
-            if key not in self.outputs:
+            if not key:
                 raise forms.ValidationError("Choose an output for each weight.")
+            if key not in self.outputs:
+                raise forms.ValidationError(
+                    f"{key} can't be weighed. Choose another, or remove it."
+                )
             if key in weights:
                 raise forms.ValidationError(f"{key} can't be added twice.")
             weights[key] = forms.FloatField(required=False).clean(text) or 0

@@ -10,6 +10,7 @@ from django.utils.html import format_html
 
 from evalsite.accounts.scope import Scope
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
+from evalsite.targets.models import Target
 from evalsite.web.pages import PageRequest, action, edit_page, page
 from evalsite.web.stale import Value
 from metrics.catalog import needs_judge
@@ -83,7 +84,8 @@ def add_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     spec.version = definition.provider.version if definition.provider else None
     has_default = suite.judge or (definition.evaluator and definition.evaluator.judge)
     if definition.metric and needs_judge(definition.metric) and not has_default:
-        judge = scope.all(possible_judges()).filter(kind="model").first()
+        models = scope.all(possible_judges()).filter(kind="model")
+        judge = next((each for each in models if not _is_under_test(suite, each)), None)
         spec.config = {"model": judge.name} if judge else {}
     return _configure(request, suite, spec, definition, replacing=None)
 
@@ -144,6 +146,12 @@ def _configure(
         "editing": replacing is not None,
     }
     return render(request, "suites/metrics_tab/configure.html", context)
+
+
+def _is_under_test(suite: Suite, judge: Target) -> bool:
+    """A model favours its own answers, under whatever name or address it is reached."""
+    tested = [*suite.targets, *Target.objects.filter(run_configs__suite=suite)]
+    return any((each.model or each.url) == (judge.model or judge.url) for each in tested)
 
 
 def _everyday_first(entries: list[Entry]) -> list[Entry]:

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from datasets.services import find_case, read_file
-from datasets.values import CaseValue, Values
+from datasets.values import CaseValue, Field, Values
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import cleaned
 from evalsite.targets.client import open_client
@@ -15,11 +16,14 @@ from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, open_endpoint
 from metrics.spec import FrozenMetric
 from suites.checks.fit import check_fit
+from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import check_metrics
 from suites.checks.syntax import check_syntax
 from suites.grading import Graded, Grader
+from suites.metric_inputs import fields_read_by
 from suites.models import Suite
 from suites.playing import Player
+from suites.services.cases import needed_fields
 from suites.services.freezing import NO_TARGET, frozen_metric, snapshot_of
 from suites.spec import Definition, RequestSpec, RunSettings
 from suites.steps import PlayedStep
@@ -48,6 +52,14 @@ def case_to_try(
     if suite.dataset and (first := suite.dataset.cases_at().first()):
         return first.value
     raise InvalidInput("The suite has no case to try. Add one, or give the values as `data`.")
+
+
+def fields_to_try(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
+    """Those that the requests read, and then those that the metrics do, such as a reference."""
+    needed, names = needed_fields(suite, requests), [field.name for field in suite.fields]
+    metrics, _ = _usable_metrics(suite, replace(suite.spec, requests=requests), names)
+    scored = {name for metric in metrics for name in fields_read_by(metric, names)}
+    return needed + [each for each in suite.fields if each.name in scored and each not in needed]
 
 
 def target_to_try(suite: Suite, name: str | None) -> Target | None:
@@ -81,6 +93,8 @@ def prepare_try_out(
     if problems := check_syntax(spec.requests, names) or _wrong_kind(spec, target):
         raise InvalidInput(*problems)
     metrics, warnings = _usable_metrics(suite, spec, names) if with_metrics else ([], [])
+    unbound = check_references(spec.requests, suite.fields) if suite.dataset else []
+    warnings += [each.message for each in unbound + lookalikes(spec, names)]
     snapshot = snapshot_of(suite, spec, [target], metrics)
     endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
     player, grader = Player(snapshot, read_file), Grader(snapshot)

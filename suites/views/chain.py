@@ -12,6 +12,7 @@ from evalsite.web.pages import PageRequest, action, edit_page
 from suites.models import Suite
 from suites.services import update_suite
 from suites.services.catalogue import lock
+from suites.services.dependents import refuse_if_request_is_used
 from suites.spec import MAX_NAME_LENGTH, RequestSpec
 from suites.starters import PROMPT, http_request
 from suites.views.method import chosen_index, method_tab
@@ -21,7 +22,7 @@ class RenameForm(Form):
     name = forms.CharField(
         required=False,
         max_length=MAX_NAME_LENGTH,
-        help_text="A metric's condition reads it as request.name.",
+        help_text="A metric's condition reads it as request.name, and follows this change.",
     )
 
 
@@ -47,6 +48,7 @@ def remove_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     index = chosen_index(request, requests)
     with request.seen.saving(suite):
         request.seen.expect("This request", requests.pop(index))
+        refuse_if_request_is_used(suite, index)
         update_suite(suite, actor=scope.actor, requests=requests)
     return method_tab(scope, suite, max(index - 1, 0))
 

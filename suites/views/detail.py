@@ -10,33 +10,42 @@ from django.shortcuts import redirect, render
 from evalsite.accounts.scope import Scope
 from evalsite.errors import Problem
 from evalsite.web.pages import PageRequest, page
+from suites.checks.references import NOTICE
 from suites.forms.properties import PropertiesForm
 from suites.models import Suite
-from suites.services import check_suite, update_suite
+from suites.services import update_suite
 from suites.services.catalogue import update_links
+from suites.services.freezing import findings
 from suites.spec import Definition
 
 
 @dataclass(frozen=True)
 class SuiteWarning:
-    """A reason why the suite is invalid, and the tab on which to mend it."""
+    """A finding about the suite, and the tab on which to mend it."""
 
     code: str
+    section: str
     place: str
     message: str
     tab: str
     remedy: str
     url: str
 
+    @property
+    def blocks(self) -> bool:
+        return self.code != NOTICE
+
 
 def suite_context(scope: Scope, suite: Suite) -> dict[str, Any]:
     """What `suites/detail.html` needs."""
     spec = suite.spec
+    warnings = [_warning(scope, suite, spec, each) for each in findings(suite)]
     return {
         "suite": suite,
         "suite_spec": spec,
         "suite_targets": suite.targets,
-        "suite_warnings": [_warning(scope, suite, spec, each) for each in check_suite(suite)],
+        "suite_warnings": warnings,
+        "suite_is_valid": not any(each.blocks for each in warnings),
     }
 
 
@@ -66,7 +75,7 @@ def _warning(scope: Scope, suite: Suite, spec: Definition, problem: Problem) -> 
     elif section == "dataset":
         message = "No dataset linked."
     return SuiteWarning(
-        problem.code, place, message, tab, remedy, scope.url(tab, suite.pk) + ending
+        problem.code, str(section), place, message, tab, remedy, scope.url(tab, suite.pk) + ending
     )
 
 

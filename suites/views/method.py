@@ -15,7 +15,7 @@ from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.web.pages import PageRequest, action, page
 from evalsite.web.stale import Seen, Stale, Value, digest, place_now
 from suites.checks.fit import check_fit
-from suites.checks.references import check_references
+from suites.checks.references import check_references, lookalikes
 from suites.checks.syntax import check_syntax
 from suites.columns import VARIABLES, Column
 from suites.documents.shape import convert_document
@@ -25,7 +25,7 @@ from suites.models import Suite
 from suites.requests import compile_chain
 from suites.services import update_suite
 from suites.services.cases import add_fields
-from suites.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, RequestSpec
+from suites.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, Definition, RequestSpec
 from suites.values import TYPES, preview
 from suites.views.detail import request_label, suite_context
 
@@ -81,7 +81,7 @@ class Editing:
             problems += check_references(self.requests, self.suite.fields)
         for target in self.suite.targets:
             problems += check_fit(self.requests, target.spec, self.dataset_fields)
-        return self.own(problems)
+        return self.own(problems + lookalikes(Definition(requests=self.requests), self.fields))
 
     def own(self, problems: list[Problem]) -> list[Problem]:
         """With paths inside this request. What it breaks in a later one is told there too."""

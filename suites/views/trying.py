@@ -23,8 +23,7 @@ from suites.forms.rows import read_value
 from suites.grading import Graded
 from suites.models import Suite
 from suites.playing import reply_of_step
-from suites.services.cases import needed_fields
-from suites.services.trying import TryOut, prepare_try_out, target_to_try
+from suites.services.trying import TryOut, fields_to_try, prepare_try_out, target_to_try
 from suites.spec import RequestSpec
 from suites.steps import PlayedStep
 from suites.views.method import Editing
@@ -34,7 +33,7 @@ OWN_VALUES = "own"
 
 
 class TryForm(Form):
-    """A stored case, or values typed for the fields that the requests read."""
+    """A stored case, or values typed for the fields that the requests and the metrics read."""
 
     draft = forms.CharField(required=False, widget=forms.HiddenInput)
     case = forms.ChoiceField(label="Test case")
@@ -44,7 +43,7 @@ class TryForm(Form):
     def __init__(
         self, request: PageRequest, suite: Suite, requests: list[RequestSpec], **kwargs: Any
     ) -> None:
-        self.suite, self.needed = suite, needed_fields(suite, requests)
+        self.suite, self.needed = suite, fields_to_try(suite, requests)
         super().__init__(request, **kwargs)
 
     def prepare(self) -> None:

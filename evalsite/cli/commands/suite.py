@@ -106,12 +106,12 @@ def try_(
         return prepare_try_out(suite, case_to_try(suite, case), target=target_to_try(suite, target))
 
     if file is None:
-        send = prepare(find_suite(project, str(name)))
+        send, warnings = prepare(find_suite(project, str(name))), list[str]()
     else:
         with suite_on_trial(project, file, actor=local_actor()) as (suite, warnings):
-            tell("Warning", warnings)
             send = prepare(suite)
     result = send()
+    result.warnings = list(dict.fromkeys(warnings + result.warnings))
     if as_json:
         print_json(msgspec.to_builtins(result))
     else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
 
 from evalsite.jsontext import cleaned, to_json
 from evalsite.targets.base_client import TargetClient
@@ -108,7 +109,7 @@ class McpClient(TargetClient):
         error = _leaf(session.error)
         if self.spec.command:
             reason = session.error_output or (
-                error.strerror if isinstance(error, OSError) else error
+                error.strerror if isinstance(error, OSError) else _in_words(error)
             )
             said = excerpt(self.endpoint.masked(str(reason)))
             message = f"The command `{shlex.join(self.spec.command)}` gave no MCP server: {said}"
@@ -117,7 +118,7 @@ class McpClient(TargetClient):
             return self._own_copy(failure)
         if session.handshake.status is None:
             return self._connection_failure(ConnectionBroke("the handshake broke off"))
-        said = excerpt(self.endpoint.masked(str(error)))
+        said = excerpt(self.endpoint.masked(_in_words(error)))
         return CallError("bad_reply", f"{self.spec.url} does not answer as an MCP server: {said}")
 
     def _call_failure(self, error: Exception, exchange: Exchange, session: Session) -> CallError:
@@ -133,7 +134,7 @@ class McpClient(TargetClient):
             if self.spec.command:
                 session.end()
             return CallError("connection", "The MCP server went away during the call.")
-        said = excerpt(self.endpoint.masked(str(error)))
+        said = excerpt(self.endpoint.masked(_in_words(error)))
         if not isinstance(error, MCPError) or error.code == types.PARSE_ERROR:
             return CallError("bad_reply", f"The reply is not a valid MCP result: {said}")
         cause = "bad_request" if error.code in _CALLERS_FAULT else "server_error"
@@ -157,6 +158,17 @@ async def _all_tools(client: Client) -> list[Any]:
         if not (cursor := page.next_cursor):
             break
     return tools
+
+
+def _in_words(error: Exception) -> str:
+    """The SDK's validator lists every shape that it tried, with its own terms and addresses."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        return f"`{place}` {'is missing' if first['type'] == 'missing' else 'has the wrong type'}."
+    if "validation error" in str(error):  # which the SDK has already turned into text
+        return "it is not a JSON-RPC message."
+    return str(error)
 
 
 def _leaf(error: Exception) -> Exception:
