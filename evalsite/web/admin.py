@@ -1,15 +1,17 @@
 """The base of every admin page: quick at a million rows, and changing only through services."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 from django import forms
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
-from django.db import IntegrityError, models, transaction
+from django.db import IntegrityError, connection, models, transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.utils.html import format_html
 from django.utils.text import capfirst
 
 from evalsite.accounts import audit
@@ -17,9 +19,13 @@ from evalsite.accounts.callers import session_caller
 from evalsite.accounts.models import ProjectOwned
 from evalsite.accounts.scope import Caller
 from evalsite.errors import Conflict, EvalsiteError, Problem
+from evalsite.web.forms import MergingForm
+from evalsite.web.once import only_once
+from evalsite.web.stale import seen_by
 
 MAX_COUNTED = 10_000
 MAX_NAMED = 20
+CONFIRMED = b'<input type="hidden" name="post" value="yes">'
 REFUSALS = (EvalsiteError, IntegrityError)
 
 
@@ -104,16 +110,26 @@ class ModelAdmin(ReadOnlyAdmin):
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
-            return super().changeform_view(request, *args, **kwargs)
+            respond = partial(super().changeform_view, request, *args, **kwargs)
+            return cast(HttpResponse, only_once(request, respond, request.get_full_path()))
         except REFUSALS as error:
+            vars(request).pop("seen", None)  # the user has been shown nothing yet
             # Once more, to show the form with what was typed, and the refusal beside its field.
             request.refusal = _in_words(error)  # type: ignore[attr-defined]
             return super().changeform_view(request, *args, **kwargs)
 
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """Locked for a POST, so that it stays as the form's stale check finds it."""
+        obj = super().get_object(request, *args, **kwargs)
+        if obj and request.method == "POST" and connection.in_atomic_block:
+            list(self.model._base_manager.select_for_update().filter(pk=obj.pk).values("pk"))
+            return super().get_object(request, *args, **kwargs)
+        return obj
+
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         form = super().get_form(request, *args, **kwargs)
         refusal = getattr(request, "refusal", None)
-        return type(form.__name__, (_ServiceForm, form), {"refusal": refusal})
+        return type(form.__name__, (_ServiceForm, form), {"refusal": refusal, "request": request})
 
     def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
         if not change:
@@ -149,36 +165,48 @@ class ModelAdmin(ReadOnlyAdmin):
         base: Any = super()
         view = base.delete_view if request.method == "POST" else base._delete_view
         try:
-            return view(request, object_id, extra_context)
+            return _dated(request, view(request, object_id, extra_context))
         except REFUSALS as error:
             return self._refused(request, error)
 
     def response_action(self, request: HttpRequest, queryset: Any) -> Any:
         if request.POST.get("action") != "delete_selected" or not request.POST.get("post"):
-            return super().response_action(request, queryset)
+            return _dated(request, super().response_action(request, queryset))
         with transaction.atomic():  # all or none
             return super().response_action(request, queryset)
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
-        self.remove(obj, caller_of(request))
+        self.delete_queryset(request, self.model._default_manager.filter(pk=obj.pk))
 
     def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
         caller = caller_of(request)
-        for obj in queryset:
-            self.remove(obj, caller)
+        with seen_by(request).unchanged(*queryset, *_dependants(queryset)):
+            for obj in queryset:
+                self.remove(obj, caller)
 
 
-class _ServiceForm(forms.ModelForm):
+def _dated(request: HttpRequest, response: Any) -> Any:
+    """Tells Django's two delete confirmations when they were opened. They have no block for it."""
+
+    def add_token(page: HttpResponse) -> None:
+        token = format_html('<input type="hidden" name="seen" value="{}">', seen_by(request).token)
+        page.content = page.content.replace(CONFIRMED, CONFIRMED + token.encode())
+
+    if isinstance(response, TemplateResponse):
+        response.add_post_render_callback(add_token)
+    return response
+
+
+class _ServiceForm(MergingForm, forms.ModelForm):
+    request: HttpRequest
     refusal: EvalsiteError | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # The service checks these. Django would answer with the name of a constraint.
         self.instance.validate_constraints = lambda exclude=None: None
-        # The page carries what it showed, so that an old tab changes only what was edited in it.
-        if not self.is_bound or any(name.startswith("initial-") for name in self.data):
-            for field in self.fields.values():
-                field.show_hidden_initial = not (field.disabled or self.instance._state.adding)
+        if not self.instance._state.adding:
+            self.watch(seen_by(self.request))
 
     def clean(self) -> Any:
         if self.refusal:

@@ -26,7 +26,7 @@ class _MergedField(forms.BoundField):
     @property
     def data(self) -> Any:
         if self.name in self.form.changed_by_others:
-            return self.field.prepare_value(self.initial)
+            return _shown(self)
         return super().data
 
 
@@ -64,6 +64,12 @@ class MergingForm(forms.BaseForm):
         return [field.get_bound_field(self, name) for name, field in fields]
 
 
+def _shown(bound: forms.BoundField) -> Any:
+    """The stored value as its widget holds it."""
+    value, widget = bound.field.prepare_value(bound.initial), bound.field.widget
+    return widget.decompress(value) if isinstance(widget, forms.MultiWidget) else value
+
+
 def _as_sent(value: Any) -> Any:
     """One spelling for an initial value and for what a browser sends back for it."""
     if isinstance(value, list | tuple):
@@ -77,10 +83,7 @@ def _as_sent(value: Any) -> Any:
 
 def _stored(bound: forms.BoundField) -> Value:
     field, text = bound.field, None
-    shown = field.prepare_value(bound.initial)
-    if isinstance(field.widget, forms.MultiWidget):
-        shown = field.widget.decompress(shown)
-    content = _as_sent(shown)
+    content = _as_sent(_shown(bound))
     if isinstance(field.widget, forms.PasswordInput):
         text = "was changed"
     elif isinstance(field, forms.BooleanField):
