@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
 
@@ -17,7 +18,7 @@ from tests.routes.rule import ANYONE, EDITOR, OWNER, SIGNED_IN, VIEWER
 AREAS = [
     each.name
     for each in pkgutil.iter_modules(routes.__path__)
-    if each.name not in ("rule", "test_walk")
+    if each.name != "rule" and not each.name.startswith("test_")
 ]
 REFUSALS = (401, 403, 404)
 
@@ -39,24 +40,30 @@ def rules_of(area, project):
     return [(name, rule) for rule in found for name in rule.names]
 
 
+@contextmanager
+def noting_writes():
+    writes = []
+
+    def note(execute, sql, *rest):
+        changes = re.match(r"\s*(INSERT|UPDATE|DELETE)", sql) and "last_used_at" not in sql
+        writes.extend([sql] if changes and "django_session" not in sql else [])
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
+        yield writes
+
+
 class Visitor:
     def __init__(self, label, level, client):
         self.label, self.level, self.client = label, level, client
 
     def call(self, method, url):
         """The reply, and whether anything was written. All changes are then undone."""
-        writes = []
-
-        def note(execute, sql, *rest):
-            changes = re.match(r"\s*(INSERT|UPDATE|DELETE)", sql) and "last_used_at" not in sql
-            writes.extend([sql] if changes and "django_session" not in sql else [])
-            return execute(sql, *rest)
-
         cookies = deepcopy(self.client.cookies)
         is_api = url.startswith("/api/")
         kind = "application/json" if is_api else "application/x-www-form-urlencoded"
         body = "" if method == "GET" else "{}" if is_api else "walk=1"
-        with transaction.atomic(), connection.execute_wrapper(note):
+        with transaction.atomic(), noting_writes() as writes:
             reply = self.client.generic(method, url, body, kind)
             reply.shown = reply.getvalue().decode(errors="replace")
             transaction.set_rollback(True)

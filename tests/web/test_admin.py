@@ -256,10 +256,10 @@ def test_a_renamed_evaluator_is_still_found_by_its_suites(operator, project):
 def test_an_old_tab_changes_only_what_was_edited_in_it(operator, member):
     user = member("editor")
     shown = operator.get(admin_url(user, "change", user.pk)).text
-    carried = dict(re.findall(r'name="(initial-\w+)" value="([^"]*)"', shown))
+    seen = unescape(re.search('name="seen" value="([^"]*)"', shown)[1])
     members.update_user(user, is_active=False, actor="another operator")
 
-    edit(operator, user, **carried, username="editor", is_active="on", first_name="Kim")
+    edit(operator, user, seen=seen, username="editor", is_active="on", first_name="Kim")
 
     user.refresh_from_db()
     assert (user.first_name, user.is_active) == ("Kim", False)
