@@ -73,7 +73,9 @@ markdown_option = click.option(
     "--markdown", type=_OutputFile(), help="Also write a summary for a pull request."
 )
 overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Replace a suite that was edited in the pages."
+    "--overwrite",
+    is_flag=True,
+    help="Replace a suite that was edited in the pages, or that is on the --server.",
 )
 
 
@@ -106,15 +108,22 @@ def names_a_file(reference: str) -> bool:
 
 
 def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
-    from suites.services import load_suite_file
+    """The file's suite, stored and pinned: another file of its name may be stored right after."""
+    from django.db import transaction
 
-    suite, warnings = load_suite_file(project, path, actor=local_actor(), overwrite=overwrite)
+    from suites.services import load_suite_file
+    from suites.services.freezing import pin
+
+    with transaction.atomic():
+        suite, warnings = load_suite_file(project, path, actor=local_actor(), overwrite=overwrite)
+        pin(suite)
     tell("Warning", warnings)
     return suite
 
 
 def play(run: "Run") -> "Run":
     """Play the run in this process, with a progress bar if someone is watching."""
+    from runs.engine.database import DatabaseAway
     from runs.engine.local import play_here
 
     if not run.is_active:
@@ -126,7 +135,14 @@ def play(run: "Run") -> "Run":
         def advance(progress: "Progress") -> None:
             bar.update(max(0, progress.finished - run.trials_finished - bar.pos), progress)
 
-        return play_here(run, advance)
+        try:
+            return play_here(run, advance)
+        except DatabaseAway as error:
+            click.echo(f"Error: {error}", err=True)
+            click.echo(
+                f"What was stored is kept: `evalsite resume {run.short_id}` goes on.", err=True
+            )
+            sys.exit(COULD_NOT_TELL)
 
 
 def progress_bar(length: int, **options: Any) -> Any:
@@ -143,13 +159,14 @@ def report(
     runs: list["Run"], *, as_json: bool, junit: Path | None, markdown: Path | None
 ) -> NoReturn:
     """Print the summaries, write the files that were asked for, and exit by the verdicts."""
+    from runs.engine.database import patiently
     from runs.results.summaries import summary_of
 
-    summaries = [summary_of(run) for run in runs]
+    summaries = patiently(lambda: [summary_of(run) for run in runs])
     if junit:
         from runs.results.exports.junit import stream
 
-        write_output(junit, stream(*runs))
+        patiently(lambda: write_output(junit, stream(*runs)))
     if markdown:
         from runs.results.exports.markdown import markdown_summary
 
@@ -172,9 +189,10 @@ def conclude(summaries: list[Any], *, as_json: bool) -> NoReturn:
 
 
 def print_readable(run: "Run", summary: dict[str, Any]) -> None:
+    from runs.engine.database import patiently
     from runs.results.terminal import print_summary
 
-    print_summary(summary, _corrected_scores(run))
+    print_summary(summary, patiently(lambda: _corrected_scores(run)))
     click.echo()
 
 

@@ -68,7 +68,7 @@ class Reply(Struct, kw_only=True):
     cut_off: bool = False
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
-    latency_ms: float = 0.0
+    latency_ms: float | None = 0.0  # None for a reply that was reused
     first_token_ms: float | None = None
     attempts: int = 1
 

@@ -131,7 +131,7 @@ async def _probe_model(client: TargetClient) -> ConnectionTest:
         reply = await client.send(Call(json={**body, "max_completion_tokens": TEST_TOKENS}))
     message = f"It answered: {excerpt(reply.text)}" if reply.text.strip() else "It answered."
     return ConnectionTest(
-        ok=True, message=message, status=reply.status, latency_ms=round(reply.latency_ms, 1)
+        ok=True, message=message, status=reply.status, latency_ms=round(reply.latency_ms or 0, 1)
     )
 
 
@@ -162,5 +162,5 @@ async def _probe_service(client: TargetClient) -> ConnectionTest:
         ok=True,
         message=f"It answered a GET with HTTP {reply.status}.",
         status=reply.status,
-        latency_ms=round(reply.latency_ms, 1),
+        latency_ms=round(reply.latency_ms or 0, 1),
     )

@@ -1,6 +1,7 @@
 """Reuses a target's earlier replies, for runs that ask for it."""
 
 import hashlib
+import re
 
 import msgspec
 
@@ -10,9 +11,25 @@ from evalsite.targets.client import TargetClient
 from runs.engine.database import Database
 from runs.engine.writer import Writer
 from runs.models import CachedReply, Run
+from suites.snapshot import Snapshot
 
 # What a target is called or costs has no bearing on what it answers.
 NOT_IN_THE_KEY = ("name", "description", "price", "limits")
+# An expression can reach a column in many ways, so its text is searched: for the column's name,
+# or for a way to read all columns at once. A needless call is safe, and a stale time is not.
+_TIMING = re.compile(r"latency_ms|first_token_ms")
+_ALL_COLUMNS = re.compile(r"\bresponse\b(?!\s*\.\s*[\w`])|\*\*|(?:^|[(,])\s*(?:\*|\$\$?(?![\w.$]))")
+
+
+def reads_timing(snapshot: Snapshot) -> bool:
+    """Whether a metric or its condition reads how long a call took."""
+    return any(
+        _TIMING.search(to_json([metric.inputs, metric.config, metric.condition]))
+        or _ALL_COLUMNS.search(metric.condition or "")
+        for metric in snapshot.metrics
+    )
+
+
 # A reply is kept as it was read. Raise this when the same body is read differently.
 READING = 2
 
@@ -21,13 +38,23 @@ class CachingClient:
     """Stands in for a target's client during one trial.
 
     A key covers the trial's earlier calls and its repeat, so that asking twice stays two calls.
+    A reused reply has no cost and no timing, since no call was made.
     """
 
     def __init__(
-        self, client: TargetClient, run: Run, repeat: int, database: Database, writer: Writer
+        self,
+        client: TargetClient,
+        run: Run,
+        repeat: int,
+        database: Database,
+        writer: Writer,
+        *,
+        reuses: bool,
     ) -> None:
         self.endpoint = client.endpoint
+        self.saved = 0.0
         self._client = client
+        self._reuses = reuses
         self._project_id = run.project_id
         self._database = database
         self._writer = writer
@@ -38,9 +65,12 @@ class CachingClient:
     async def send(self, call: Call) -> Reply:
         self._history.update(to_json(call).encode())
         key = self._history.hexdigest()
-        if kept := await self._database.call(_find, key):
+        if self._reuses and (kept := await self._database.call(_find, key)):
             reply = msgspec.convert(kept.reply, Reply)
-            return msgspec.structs.replace(reply, attempts=0, cost=0.0)
+            self.saved += reply.cost or 0
+            return msgspec.structs.replace(
+                reply, attempts=0, cost=0.0, latency_ms=None, first_token_ms=None
+            )
         reply = await self._client.send(call)
         self._writer.add_reply(CachedReply(project_id=self._project_id, key=key, reply=reply))
         return reply

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalsite.errors import EvalsiteError
 from runs.engine import jobs, leases, lifecycle
-from runs.engine.database import Database
+from runs.engine.database import Database, DatabaseAway
 from runs.engine.lanes import Lanes
 from runs.engine.limits import Host, Limits
 from runs.engine.store import Batch, Progress, store_batch
@@ -69,12 +69,15 @@ class Engine:
         """Leave the rest of the run to others."""
         self._playing.stop(abandon=abandon)
         self._scoring.stop(abandon=abandon)
+        self._trials.start_no_more()
 
     async def work(self) -> None:
         worker_id = self._host.id if self._host else None
         await self._database.call(leases.take_lease, self._lease_id, self.run.id, worker_id)
         try:
             await self._work_under_lease()
+        except* DatabaseAway:
+            self.leave(abandon=True)  # if it is still away, the next call says so
         except* EvalsiteError as refusals:
             self.stop(Run.StopReason.TARGET, str(_first(refusals)))
         except* Exception as faults:
@@ -83,7 +86,7 @@ class Engine:
         await self._announce_stop()
         await self._database.call(leases.release_lease, self._lease_id)
         # Summing up a large run takes long, and the shared thread keeps other runs' leases alive.
-        with Database() as own:
+        with Database(self._database.patience) as own:
             await own.call(lifecycle.settle, self.run.id)
 
     async def _work_under_lease(self) -> None:
@@ -102,21 +105,26 @@ class Engine:
                 helper.cancel()
 
     def _prepare(self) -> None:
-        lifecycle.mark_running(self.run.id)
+        lifecycle.mark_running(self.run.id, self._lease_id)
         self._trials.prepare()
-        if self.run.until_decided:
+        if self.run.until_decided and not self.run.standing_stop:
             from runs.sequential.watcher import Watcher
 
             self._watcher = Watcher(self.run)
 
     async def _both_stages(self) -> None:
+        if self.run.budget is not None:  # replies that are paid for come before new ones
+            self._scoring.expect_no_more()
+            await self._scoring.run()
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._scoring.run())
+            if self.run.budget is None:
+                group.create_task(self._scoring.run())
             self._playing.expect_no_more()
             await self._playing.run()
             self._trials.finish_playing()
             await self._writer.flush()
             self._scoring.expect_no_more()
+        self._trials.finish_scoring()
 
     async def _claim_to_play(self, trials: int) -> list[jobs.PlayJob] | None:
         later, most = self._trials.scores_later, self._slices_for(trials)
@@ -151,7 +159,6 @@ class Engine:
             self._lose_lease()
             return
         self._on_commit(batch, progress)
-        self._mind_budget(progress.spent)
         if self._watcher is not None and await self._database.call(self._watcher.look):
             self.leave(abandon=False)
 
@@ -170,17 +177,11 @@ class Engine:
             return True
         if news.stop_reason:
             self.leave(abandon=news.stop_reason not in GENTLE_STOPS)
-        self._mind_budget(news.spent)
         return news.settled
 
     async def _announce_stop(self) -> None:
         if self._stop_request:
             await self._database.call(lifecycle.request_stop, self.run.id, *self._stop_request)
-
-    def _mind_budget(self, spent: float) -> None:
-        budget = self.run.budget
-        if budget is not None and spent >= budget:
-            self.stop(Run.StopReason.BUDGET, f"The budget of ${budget:g} is spent.")
 
     def _lose_lease(self) -> None:
         # Our lanes are someone else's now, so going on would break the limits.

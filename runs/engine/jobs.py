@@ -34,6 +34,7 @@ class PlayJob(NamedTuple):
     number: int
     case: CaseValue
     place: Place
+    is_played: bool = False  # its replies are stored, and it only needs its scores
 
 
 class ScoreJob(NamedTuple):
@@ -60,12 +61,18 @@ def claim_to_play(
     claims, jobs = [], []
     for each in slices:
         claim = _claim(each, Slice.Stage.SCORE if scored_later else Slice.Stage.DONE)
+        only = None if each.only is None else set(each.only)
         claims.append(claim)
         for position, case in zip(range(each.first, _end(each)), cases, strict=False):
             for place in places_of(run, position, case):
+                if only is not None and place.number not in only:
+                    continue
                 if place.number not in stored:
                     claim.left += 1
                     jobs.append(PlayJob(claim, place.number, case, place))
+                elif stored[place.number] == Trial.Status.PLAYED and run.budget is not None:
+                    claim.left += 1
+                    jobs.append(PlayJob(claim, place.number, case, place, is_played=True))
                 elif stored[place.number] == Trial.Status.PLAYED:
                     claim.next_stage = Slice.Stage.SCORE
     return claims, jobs
@@ -78,14 +85,26 @@ def claim_to_score(run: Run, lease_id: UUID, most: int) -> tuple[list[Claim], li
         claims.append(claim)
         unscored = _trials(run, each.first, _end(each)).filter(status=Trial.Status.PLAYED)
         trials = list(unscored.order_by("number").values_list("id", "number", "position"))
+        if each.only is not None:
+            only = set(each.only)
+            trials = [(pk, number, position) for pk, number, position in trials if number in only]
         claim.left = len(trials)
-        steps, kept = _stored_results([trial_id for trial_id, _, _ in trials])
+        steps, kept = stored_results([trial_id for trial_id, _, _ in trials])
         cases = load_cases(each.case_ids)
         jobs += [
             ScoreJob(claim, number, cases[position - each.first], pk, steps[pk], kept[pk])
             for pk, number, position in trials
         ]
     return claims, jobs
+
+
+def load_to_score(run: Run, job: PlayJob) -> ScoreJob | None:
+    """None if the trial is not waiting for scores."""
+    waiting = Trial.objects.filter(run_id=run.id, number=job.number, status=Trial.Status.PLAYED)
+    if (pk := waiting.values_list("id", flat=True).first()) is None:
+        return None
+    steps, kept = stored_results([pk])
+    return ScoreJob(job.claim, job.number, job.case, pk, steps[pk], kept[pk])
 
 
 def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
@@ -98,7 +117,7 @@ def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
     ]
 
 
-def _stored_results(
+def stored_results(
     trial_ids: list[int],
 ) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
     steps, grades = defaultdict(list), defaultdict(list)

@@ -5,14 +5,22 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Case, F, QuerySet, When
+from django.utils import timezone
 
-from runs.engine.database import clock
-from runs.models import Lease, Slice
+from runs.engine.database import clock, lock
+from runs.models import Lease, Run, Slice
 
 LEASE_S = 15
 
 
+@transaction.atomic
 def take_lease(lease_id: UUID, run_id: UUID, worker_id: UUID | None) -> None:
+    """A run with a budget has one holder, who knows all that is under way. Others get no lease,
+    which they find out as they would if it had been revoked."""
+    if Run.objects.filter(id=run_id, budget__isnull=False).exists():
+        lock(f"budget:{run_id}")
+        if Lease.objects.filter(run_id=run_id).exists():
+            return
     held = {"run_id": run_id, "worker_id": worker_id, "pid": os.getpid()}
     Lease.objects.get_or_create(id=lease_id, defaults={**held, "expires": clock() + LEASE_S})
 
@@ -40,6 +48,7 @@ def pass_slices_on(lease_id: UUID, slice_ids: list[int], stage: Slice.Stage) -> 
 
 @transaction.atomic
 def release_lease(lease_id: UUID) -> None:
+    Run.objects.filter(leases=lease_id).update(worked_until=timezone.now())
     Lease.objects.filter(id=lease_id).delete()
     Slice.objects.filter(lease_id=lease_id).update(lease_id=None, suspect=None)
 

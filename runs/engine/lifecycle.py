@@ -1,11 +1,12 @@
 """How a run begins and ends. Processes race here, so the database makes each decision."""
 
 import logging
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import F
-from django.db.models.functions import Coalesce, Now
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from evalsite.jsontext import storable
@@ -14,6 +15,8 @@ from runs.results.summaries import store_summary
 
 logger = logging.getLogger(__name__)
 
+# From a holder's leaving to its ending the run.
+HANDING_OVER = timedelta(seconds=1)
 STATUS_AFTER: dict[str, Run.Status] = {
     Run.StopReason.CANCELLED: Run.Status.CANCELLED,
     Run.StopReason.INTERRUPTED: Run.Status.CANCELLED,
@@ -24,13 +27,28 @@ STATUS_AFTER: dict[str, Run.Status] = {
 }
 
 
-def mark_running(run_id: UUID) -> None:
-    Run.objects.filter(id=run_id, status=Run.Status.PENDING).update(
+@transaction.atomic
+def mark_running(run_id: UUID, lease_id: UUID) -> None:
+    active = Run.objects.filter(id=run_id, status__in=Run.ACTIVE)
+    run = active.only("worked_until", "started_at").select_for_update(no_key=True).first()
+    if run is None:
+        return
+    now = timezone.now()
+    if not Lease.objects.filter(run_id=run_id).exclude(id=lease_id).exists():
+        active.update(stood_still=F("stood_still") + _unattended(run, now), worked_until=now)
+    active.filter(status=Run.Status.PENDING).update(
         status=Run.Status.RUNNING,
-        started_at=Coalesce("started_at", Now()),
-        going_since=Now(),
+        started_at=Coalesce("started_at", now),
+        going_since=now,
         trials_before=F("trials_finished"),
     )
+
+
+def _unattended(run: Run, now: datetime) -> timedelta:
+    """For a run that nobody holds: the time since anybody did."""
+    if run.started_at is None or run.worked_until is None:
+        return timedelta()
+    return max(timedelta(), now - run.worked_until)
 
 
 def request_stop(run_id: UUID, reason: Run.StopReason, message: str, **fields: object) -> None:
@@ -48,14 +66,19 @@ def settle(run_id: UUID) -> None:
     if run is None or Lease.objects.filter(run_id=run_id).exists():
         return
     if not Slice.objects.filter(run_id=run_id, stage__lt=Slice.Stage.DONE).exists():
-        run.status = Run.Status.COMPLETED
         run.stop_reason, run.stop_message, run.early_stop = "", "", None
-    elif run.stop_reason:
-        run.status = STATUS_AFTER[run.stop_reason]
-    else:
+        if run.standing_stop and run.trials_finished < run.trials_total:
+            run.stop_reason = run.standing_stop["reason"]
+            run.stop_message = run.standing_stop["message"]
+    elif not run.stop_reason:
         return
+    run.status = STATUS_AFTER.get(run.stop_reason, Run.Status.COMPLETED)
     run.finished_at = timezone.now()
-    run.save(update_fields=["status", "stop_reason", "stop_message", "early_stop", "finished_at"])
+    if (unattended := _unattended(run, run.finished_at)) > HANDING_OVER:
+        run.stood_still += unattended
+    run.worked_until = run.finished_at
+    ending = ["status", "stop_reason", "stop_message", "early_stop", "finished_at"]
+    run.save(update_fields=[*ending, "stood_still", "worked_until"])
     _sum_up(run)
 
 

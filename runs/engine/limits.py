@@ -13,6 +13,7 @@ from runs.engine.lanes import Lanes
 from runs.engine.leases import renew_lease
 from runs.engine.shares import Ask, negotiate
 from runs.models import Run
+from suites.grading import judges_of
 
 
 class Host(NamedTuple):
@@ -24,7 +25,6 @@ class Host(NamedTuple):
 
 class News(NamedTuple):
     stop_reason: str
-    spent: float
     grants: dict[str, int]
     settled: bool  # false while lanes are changing hands
 
@@ -37,13 +37,11 @@ class Limits:
         self._database = database
         self._pacers: dict[str, TargetPacer] = {}
         self._played = {target.id for target in run.frozen.targets}
+        self._judges = {judge.id for judge in judges_of(run.frozen)}
 
     def pacer_for(self, target: FrozenTarget) -> TargetPacer:
         if target.id not in self._pacers:
-            key, limits = f"target:{target.id}", target.spec.limits
-            rate = limits.requests_per_minute
-            metronome = Metronome(key, rate, self._database) if rate else None
-            self._pacers[target.id] = TargetPacer(key, limits.concurrency, metronome)
+            self._pacers[target.id] = _pacer(target, self._database)
         return self._pacers[target.id]
 
     async def renew(self, playing: Lanes[Any], scoring: Lanes[Any]) -> News | None:
@@ -55,9 +53,10 @@ class Limits:
         # Sorted, so that all processes lock the keys in one order.
         for target_id, pacer in sorted(self._pacers.items()):
             if pacer.limit:
+                judges = target_id in self._judges  # a lane that plays may score its own trial
                 wanted = playing.wanted if target_id in self._played else 0
                 # One evaluation may call its judge several times at once.
-                wanted += pacer.limit if scoring.wanted else 0
+                wanted += pacer.limit if scoring.wanted or (judges and playing.wanted) else 0
                 asks.append(Ask(pacer.key, pacer.limit, wanted, pacer.in_use))
                 takers[pacer.key] = pacer.grant
         news = await self._database.call(self._negotiate, asks)
@@ -76,6 +75,26 @@ class Limits:
             available, settled = negotiate(self._lease_id, own, now)
             asks = [play._replace(wanted=available), *rest]
         answers = {ask.key: negotiate(self._lease_id, ask, now) for ask in asks}
-        stop_reason, spent = Run.objects.values_list("stop_reason", "spent").get(id=self._run.id)
+        stop_reason = Run.objects.values_list("stop_reason", flat=True).get(id=self._run.id)
         grants = {key: granted for key, (granted, _) in answers.items()}
-        return News(stop_reason, spent, grants, settled and all(ok for _, ok in answers.values()))
+        return News(stop_reason, grants, settled and all(ok for _, ok in answers.values()))
+
+
+def pacers_of_a_few_calls(database: Database) -> Callable[[FrozenTarget], TargetPacer]:
+    """For work with no lease. It books its calls with all runs, but has lanes of its own."""
+    pacers: dict[str, TargetPacer] = {}
+
+    def pacer_for(target: FrozenTarget) -> TargetPacer:
+        if target.id not in pacers:
+            pacers[target.id] = pacer = _pacer(target, database)
+            if pacer.limit:
+                pacer.grant(pacer.limit)
+        return pacers[target.id]
+
+    return pacer_for
+
+
+def _pacer(target: FrozenTarget, database: Database) -> TargetPacer:
+    key, limits = f"target:{target.id}", target.spec.limits
+    rate = limits.requests_per_minute
+    return TargetPacer(key, limits.concurrency, Metronome(key, rate, database) if rate else None)

@@ -5,10 +5,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from evalsite.errors import Conflict
-from runs.engine.database import Database
+from runs.engine.database import Database, Patience, patiently
 from runs.engine.engine import Engine
 from runs.engine.store import Progress
 from runs.models import Run
@@ -21,9 +22,10 @@ def play_here(run: Run, on_progress: Callable[[Progress], None] = lambda progres
     with Database() as database:
         while run.is_active and run.local:
             engine = Engine(run, database, on_commit=lambda _, progress: on_progress(progress))
-            run_loop(_until_interrupted(engine))
-            run = _reloaded(run)
-            if engine.lost_lease or run.leases.exists():
+            run_loop(_until_interrupted(engine, database.patience))
+            # This thread's connection was idle meanwhile, and may not have outlived a restart.
+            run = patiently(partial(_reloaded, run), database.patience)
+            if engine.lost_lease or patiently(run.leases.exists, database.patience):
                 break
     return run
 
@@ -45,7 +47,7 @@ def run_loop(main: Coroutine[Any, Any, None]) -> None:
         uvloop.run(main)
 
 
-async def _until_interrupted(engine: Engine) -> None:
+async def _until_interrupted(engine: Engine, patience: Patience) -> None:
     if threading.current_thread() is not threading.main_thread():
         await engine.work()
         return
@@ -53,6 +55,7 @@ async def _until_interrupted(engine: Engine) -> None:
 
     def interrupt(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        patience.run_out()
         loop.call_soon_threadsafe(engine.stop, Run.StopReason.INTERRUPTED, INTERRUPTED)
 
     before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}

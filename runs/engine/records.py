@@ -107,6 +107,30 @@ def scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> Scored
     return ScoredTrial(trial_id, standing_of(grades), list(map(_score_row, grades)), new_cost)
 
 
+def partly_scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
+    """Keeps the grades that were given, and leaves the trial waiting for the rest."""
+    given = [_score_row(grade) for grade in kept + new if not grade.outcome.error]
+    paid = fsum(grade.outcome.cost or 0 for grade in new)
+    return ScoredTrial(trial_id, Standing(Trial.Status.PLAYED), given, paid)
+
+
+class JudgeFailure(NamedTuple):
+    metric: str
+    error: StepError
+
+
+def judge_failure(grades: list[Graded]) -> JudgeFailure | None:
+    """The gravest failed call to a judge. A verdict that can't be read is no such failure."""
+    failed = [grade for grade in grades if grade.outcome.cause or grade.outcome.fatal]
+    if not failed:
+        return None
+    worst = max(failed, key=lambda grade: grade.outcome.fatal)
+    outcome = worst.outcome
+    return JudgeFailure(
+        worst.metric, StepError(outcome.cause or "", outcome.error or "", outcome.fatal)
+    )
+
+
 def standing_of(grades: list[Graded]) -> Standing:
     samples = defaultdict(list)
     failed = None

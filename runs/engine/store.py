@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection, transaction
+from django.utils import timezone
 
 from evalsite.storage import insert_rows
 from runs.engine.leases import pass_slices_on
@@ -22,7 +23,7 @@ from runs.models import CachedReply, Run, Score, Slice, Step, Trial
 _COUNT = f"""
     UPDATE {Run._meta.db_table}
     SET trials_played = trials_played + %s, trials_finished = trials_finished + %s,
-        trials_errored = trials_errored + %s, spent = spent + %s
+        trials_errored = trials_errored + %s, spent = spent + %s, worked_until = %s
     WHERE id = %s AND status IN (%s, %s, %s)
     RETURNING trials_played, trials_finished, trials_errored, spent
 """
@@ -106,7 +107,8 @@ def _update_scored(trials: list[ScoredTrial]) -> list[ScoredTrial]:
 def _count(run_key: Any, played: int, statuses: list[str], spent: float) -> Progress | None:
     finished = len(statuses) - statuses.count(Trial.Status.PLAYED)
     errored = finished - statuses.count(Trial.Status.SCORED)
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
     with connection.cursor() as cursor:
-        cursor.execute(_COUNT, [played, finished, errored, spent, run_key, *Run.ACTIVE])
+        cursor.execute(_COUNT, [played, finished, errored, spent, now, run_key, *Run.ACTIVE])
         rows = cursor.fetchall()
     return Progress(*rows[0]) if rows else None

@@ -4,7 +4,7 @@ import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 
@@ -13,14 +13,23 @@ from evalsite.targets.client import open_client
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.services import open_endpoint
 from metrics.spec import Outcome
-from runs.engine.breaker import Breaker
+from runs.engine.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
+from runs.engine.budget import NO_USAGE, Budget, Cost
+from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
-from runs.engine.jobs import Claim, PlayJob, ScoreJob
+from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
 from runs.engine.limits import Limits
-from runs.engine.records import Place, PlayedTrial, played_trial, scored_trial
+from runs.engine.records import (
+    Place,
+    PlayedTrial,
+    judge_failure,
+    partly_scored_trial,
+    played_trial,
+    scored_trial,
+)
 from runs.engine.writer import Writer
-from runs.models import Run, Slice, Trial
+from runs.models import Run, Score, Slice, Trial
 from suites.grading import Graded, Grader
 from suites.playing import Player
 from suites.steps import PlayedStep, StepError
@@ -29,14 +38,22 @@ Job = TypeVar("Job", PlayJob, ScoreJob)
 
 MOST_STRIKES = 2
 KILLER = "The process died each time that it took this trial alone."
-NO_USAGE = "A reply did not report its usage, so the budget can't be kept."
 
 # One suspect at a time in a whole process, whichever runs it works on.
 _suspect_locks: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
 _suspect_locks = weakref.WeakKeyDictionary()
 
 
+class _Verdicts(NamedTuple):
+    job: ScoreJob
+    kept: list[Graded]
+    new: list[Graded]
+
+
 class TrialWork:
+    """Scoring usually follows behind, in lanes of its own. But a lane scores the trial that it has
+    played where playing must not outrun that: under a budget, and while a judge is in doubt."""
+
     def __init__(
         self,
         run: Run,
@@ -54,22 +71,40 @@ class TrialWork:
         self._clients: list[Any] = []
         self._in_span: Callable[[Place], AbstractContextManager[object]] = nullcontext
         self._breakers: list[Breaker[tuple[Claim, PlayedTrial]]] = []
+        self._judges: dict[str, Breaker[_Verdicts]] = {}
+        self._budget: Budget | None = None
+        self._reuses = run.use_cache and not reads_timing(run.frozen)
+        self._unscored = run.trials_played - run.trials_finished
+        self._scored_in_doubt = 0
         # A lane that waits for its commit knows, before its next call, whether the run must stop.
-        self._in_step = run.budget is not None or run.until_decided
+        self._in_step = run.until_decided
 
     @property
     def scores_later(self) -> bool:
-        return self._grader.has_slow
+        return self._grader.has_slow and self._budget is None
 
     def prepare(self) -> None:
         """Reads the database."""
         snapshot = self._run.frozen
         self._grader = Grader(snapshot, self._limits.pacer_for)
+        if self._run.budget is not None:
+            spent = Run.objects.values_list("spent", flat=True).get(id=self._run.id)
+            self._budget = Budget(self._run.budget, spent)
+        given = Score.objects.filter(trial__run=self._run, error="")
+        self._judges = {
+            each.name: Breaker(
+                has_answered=given.filter(metric=each.name).exists(), also=JUDGE_IS_AWAY
+            )
+            for each in snapshot.metrics
+            if each.judged
+        }
         # Scoring stored replies needs no target, nor its key.
         if not self._run.slices.filter(stage=Slice.Stage.PLAY).exists():
             return
         self._player = Player(snapshot, read_file)
-        self._endpoints = [open_endpoint(target) for target in snapshot.targets]
+        self._endpoints = [
+            open_endpoint(target, local=self._run.local) for target in snapshot.targets
+        ]
         answered = self._run.trials.exclude(status=Trial.Status.TARGET_ERROR)
         self._breakers = [
             Breaker(has_answered=answered.filter(target=index).exists())
@@ -98,53 +133,116 @@ class TrialWork:
             self._clients, self._in_span = list(map(tracing.traced, self._clients)), tracing.trial
 
     async def play(self, job: PlayJob) -> None:
-        await self._do(job, self._play, self._give_up_playing)
+        if job.is_played:
+            if waiting := await self._database.call(load_to_score, self._run, job):
+                await self.score(waiting)
+            else:
+                self._count_down(job.claim)
+        elif self._budget:
+            turns = len(job.case.turn_data())
+            await self._within_budget(
+                self._budget,
+                job.place.target,
+                turns,
+                lambda: self._do(job, self._play, self._give_up_playing),
+            )
+        else:
+            await self._do(job, self._play, self._give_up_playing)
 
     async def score(self, job: ScoreJob) -> None:
-        await self._do(job, self._score, self._give_up_scoring)
+        if self._budget and self._judges:
+            await self._within_budget(
+                self._budget,
+                "scoring",
+                len(job.steps),
+                lambda: self._do(job, self._score, self._give_up_scoring),
+            )
+        else:
+            await self._do(job, self._score, self._give_up_scoring)
+
+    def start_no_more(self) -> None:
+        if self._budget:
+            self._budget.close()
 
     def finish_playing(self) -> None:
         for target, breaker in enumerate(self._breakers):
             self._keep_played(target, breaker.close())
 
-    async def _do(
-        self, job: Job, attempt: Callable[[Job], Awaitable[None]], give_up: Callable[[Job], None]
+    def finish_scoring(self) -> None:
+        for metric, breaker in self._judges.items():
+            self._keep_scored(metric, breaker.close())
+
+    async def _within_budget(
+        self, budget: Budget, kind: int | str, turns: int, work: Callable[[], Awaitable[Cost]]
     ) -> None:
+        if reservation := await budget.reserve(kind, turns):
+            cost = Cost()
+            try:
+                cost = await work()
+            finally:
+                budget.settle(reservation, cost)
+        elif budget.is_spent:
+            self._stop(Run.StopReason.BUDGET, budget.message)
+
+    async def _do(
+        self, job: Job, attempt: Callable[[Job], Awaitable[Cost]], give_up: Callable[[Job], Cost]
+    ) -> Cost:
         if not job.claim.suspicious:
-            await attempt(job)
+            cost = await attempt(job)
             if self._in_step or self._writer.is_full:
                 await self._writer.flush()
-            return
+            return cost
         async with _suspect_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             strikes = await self._database.call(mark_suspect, job.claim.slice_id, job.number)
-            if strikes < MOST_STRIKES:
-                await attempt(job)
-            else:
-                give_up(job)
+            cost = await attempt(job) if strikes < MOST_STRIKES else give_up(job)
             await self._writer.flush()
+            return cost
 
-    async def _play(self, job: PlayJob) -> None:
+    async def _play(self, job: PlayJob) -> Cost:
+        client = self._client_for(job)
         with self._in_span(job.place):
-            steps = await self._player.play(job.case, self._client_for(job))
-        graded_now = not (steps[-1].error or self._grader.has_slow)
-        grades = self._grader.grade_instant(job.case, steps) if graded_now else None
-        self._played(job, steps, grades)
+            steps = await self._player.play(job.case, client)
+        is_answered = not steps[-1].error
+        saved = client.saved if self._run.use_cache else 0.0
+        if not (is_answered and self._grader.has_slow):
+            grades = self._grader.grade_instant(job.case, steps) if is_answered else None
+            return Cost(self._played(job, steps, grades), saved, is_answered)
+        self._unscored += 1
+        if not (self._budget or self._judge_is_in_doubt):
+            return Cost(self._played(job, steps, None))
+        job.claim.left += 1  # the slice stays ours until this trial is scored too
+        paid = self._played(job, steps, None)
+        await self._writer.flush()
+        if not (waiting := await self._database.call(load_to_score, self._run, job)):
+            self._count_down(job.claim)
+            return Cost(paid)
+        scoring = await self._score(waiting)
+        return Cost(paid + scoring.paid, saved, scoring.is_typical)
 
-    def _give_up_playing(self, job: PlayJob) -> None:
-        self._played(job, [PlayedStep(error=StepError("crash", KILLER))], None)
+    @property
+    def _judge_is_in_doubt(self) -> bool:
+        if any(breaker.is_holding for breaker in self._judges.values()):
+            return True
+        is_untried = bool(self._judges) and self._scored_in_doubt < HEAD_START
+        return is_untried and self._unscored > HEAD_START
+
+    def _give_up_playing(self, job: PlayJob) -> Cost:
+        return Cost(self._played(job, [PlayedStep(error=StepError("crash", KILLER))], None))
 
     def _client_for(self, job: PlayJob) -> Any:
         client = self._clients[job.place.target]
         if not self._run.use_cache:
             return client
-        from runs.engine.cache import CachingClient
+        repeat = job.place.repeat
+        return CachingClient(
+            client, self._run, repeat, self._database, self._writer, reuses=self._reuses
+        )
 
-        return CachingClient(client, self._run, job.place.repeat, self._database, self._writer)
-
-    def _played(self, job: PlayJob, steps: list[PlayedStep], grades: list[Graded] | None) -> None:
+    def _played(self, job: PlayJob, steps: list[PlayedStep], grades: list[Graded] | None) -> float:
+        """Returns what was paid."""
         trial, target = played_trial(job.place, steps, grades), job.place.target
         self._keep_played(target, self._breakers[target].admit((job.claim, trial), steps[-1].error))
-        self._mind_cost(trial.totals.cost)
+        return self._known(trial.totals.cost)
 
     def _keep_played(self, target: int, results: list[tuple[Claim, PlayedTrial]]) -> None:
         for claim, trial in results:
@@ -154,39 +252,65 @@ class TrialWork:
             name = self._run.frozen.targets[target].name
             self._stop(Run.StopReason.TARGET, f"Target '{name}': {error.message}")
 
-    async def _score(self, job: ScoreJob) -> None:
+    async def _score(self, job: ScoreJob) -> Cost:
         # What a judge has said already is not paid for again.
-        settled = {grade.metric for grade in job.kept} & self._judged
+        settled = {grade.metric for grade in job.kept} & self._judges.keys()
         settled -= {grade.metric for grade in job.kept if grade.outcome.error}
         rest = {metric.name for metric in self._run.frozen.metrics} - settled
         new = self._grader.grade_instant(job.case, job.steps)
         if self._grader.has_slow:
             new += await self._grader.grade_slow(job.case, job.steps, rest)
-        if fatal := next((grade for grade in new if grade.outcome.fatal), None):
-            self._stop(Run.StopReason.TARGET, f"Metric '{fatal.metric}': {fatal.outcome.error}")
-        else:
-            self._scored(job, [grade for grade in job.kept if grade.metric in settled], new)
+        kept = [grade for grade in job.kept if grade.metric in settled]
+        answered = self._admit(_Verdicts(job, kept, new))
+        paid = sum(self._known(grade.outcome.cost) for grade in new)
+        return Cost(paid, is_typical=answered == self._judges.keys())
 
-    def _give_up_scoring(self, job: ScoreJob) -> None:
+    def _admit(self, verdicts: _Verdicts) -> set[str]:
+        """Stores the trial's scores, unless a failed judge's breaker holds them back.
+
+        Returns the metrics whose judges answered.
+        """
+        judged = [grade for grade in verdicts.new if grade.metric in self._judges]
+        answered = {grade.metric for grade in judged if not grade.outcome.error}
+        for metric in answered:
+            self._keep_scored(metric, self._judges[metric].answered())
+        if failed := judge_failure(judged):
+            breaker = self._judges[failed.metric]
+            self._keep_scored(failed.metric, breaker.admit(verdicts, failed.error))
+        else:
+            self._scored_in_doubt += HEAD_START if answered else 1
+            self._scored(verdicts)
+        return answered
+
+    def _keep_scored(self, metric: str, results: list[_Verdicts]) -> None:
+        breaker = self._judges[metric]
+        for verdicts in results:
+            self._scored(verdicts)
+        while breaker.dropped:
+            job, kept, new = breaker.dropped.pop()
+            self._writer.add_scored(partly_scored_trial(job.trial_id, kept, new))
+        if error := breaker.tripped_by:
+            self._stop(Run.StopReason.TARGET, f"Metric '{metric}': {error.message}")
+
+    def _give_up_scoring(self, job: ScoreJob) -> Cost:
         last, outcome = len(job.steps) - 1, Outcome(error=KILLER)
         names = (metric.name for metric in self._run.frozen.metrics)
-        self._scored(job, [], [Graded(step=last, metric=name, outcome=outcome) for name in names])
+        grades = [Graded(step=last, metric=name, outcome=outcome) for name in names]
+        self._scored(_Verdicts(job, [], grades))
+        return Cost()
 
-    def _scored(self, job: ScoreJob, kept: list[Graded], new: list[Graded]) -> None:
-        trial = scored_trial(job.trial_id, kept, new)
-        self._writer.add_scored(trial)
+    def _scored(self, verdicts: _Verdicts) -> None:
+        job, kept, new = verdicts
+        self._writer.add_scored(scored_trial(job.trial_id, kept, new))
         self._count_down(job.claim)
-        self._mind_cost(trial.new_cost)
-
-    @property
-    def _judged(self) -> set[str]:
-        return {metric.name for metric in self._run.frozen.metrics if metric.judged}
+        self._unscored -= 1
 
     def _count_down(self, claim: Claim) -> None:
         claim.left -= 1
         if not claim.left:
             self._writer.pass_on(claim.slice_id, claim.next_stage)
 
-    def _mind_cost(self, cost: float | None) -> None:
-        if cost is None and self._run.budget is not None:
+    def _known(self, cost: float | None) -> float:
+        if cost is None and self._budget:
             self._stop(Run.StopReason.BUDGET, NO_USAGE)
+        return cost or 0.0

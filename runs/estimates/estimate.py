@@ -8,6 +8,7 @@ from evalsite.targets.calls import Usage
 from evalsite.targets.prices import cost_of, has_price
 from evalsite.targets.spec import FrozenTarget
 from metrics.spec import FrozenMetric
+from runs.engine.cache import reads_timing
 from runs.estimates.calls import evaluations_a_trial, spread_cases, steps_a_trial
 from runs.estimates.history import past_rates
 from runs.estimates.rates import Rate, Rates
@@ -97,7 +98,7 @@ def estimate_run(
         seconds=_seconds(snapshot, trials_each, targets, judges, rates),
         targets=targets,
         judges=judges,
-        notes=rates.notes + _notes(options, cost),
+        notes=rates.notes + _notes(snapshot, options, cost),
     )
 
 
@@ -173,9 +174,11 @@ def _time_under_limits(target: FrozenTarget, calls: int, busy_seconds: float) ->
     )
 
 
-def _notes(options: RunOptions, cost: float | None) -> list[str]:
+def _notes(snapshot: Snapshot, options: RunOptions, cost: float | None) -> list[str]:
     notes = []
-    if options.use_cache:
+    if options.use_cache and reads_timing(snapshot):
+        notes.append("A metric reads the time that calls take, so no cached reply is reused.")
+    elif options.use_cache:
         notes.append("Replies that the cache holds take no call, so the run may need less.")
     if options.until_decided:
         notes.append("The run stops once the comparison is decided, so it may need less.")

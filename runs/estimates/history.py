@@ -1,6 +1,8 @@
-"""Rates from the stored trials of a suite's latest runs."""
+"""Rates from stored trials: of a suite's latest runs, or of a run that is to go on."""
 
 import math
+
+from django.db.models import Avg, Count, Q
 
 from evalsite.targets.spec import FrozenTarget
 from metrics.spec import FrozenMetric
@@ -31,6 +33,36 @@ def past_rates(suite: Suite, snapshot: Snapshot) -> Rates:
     if judged and (timed := next(filter(_ran_unbroken, judged_alike), None)):
         rates.judging_seconds = _judging_seconds(timed)
     return rates
+
+
+def cost_to_go_on(run: Run, *, retrying: bool = False) -> float | None:
+    """What a resume or a retry would add, by the run's own means. None if one is unknown.
+
+    Replies and scores are counted apart, since a stopped run may have many more of the first.
+    """
+    unanswered = Q(status=Trial.Status.TARGET_ERROR)
+    unscored = Q(status=Trial.Status.METRIC_ERROR if retrying else Trial.Status.PLAYED)
+    figures = {
+        "stored": Count("id"),
+        "unanswered": Count("id", filter=unanswered),
+        "unscored": Count("id", filter=unscored),
+        "reply": Avg("cost", filter=~unanswered),
+        "scoring": Avg("judge_cost", filter=Q(status=Trial.Status.SCORED)),
+    }
+    targets, is_judged = len(run.frozen.targets), any(each.judged for each in run.frozen.metrics)
+    overall, total = run.trials.aggregate(**figures), 0.0
+    for target in range(targets):
+        own = run.trials.filter(target=target).aggregate(**figures) if targets > 1 else overall
+        to_play = own["unanswered"] if retrying else run.trials_total // targets - own["stored"]
+        if run.origin != Run.Origin.PLAYED:
+            to_play = 0
+        to_score = to_play + own["unscored"] if is_judged else 0
+        for count, part in ((to_play, "reply"), (to_score, "scoring")):
+            mean = overall[part] if own[part] is None else own[part]
+            if count and mean is None:
+                return None
+            total += count * (mean or 0)
+    return total
 
 
 def _same_model(one: FrozenTarget | None, other: FrozenTarget | None) -> bool:

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from datasets.services import read_file
 from datasets.values import CaseValue
 from evalsite.errors import InvalidInput, Problem
+from evalsite.targets.calls import Pacer
 from evalsite.targets.client import open_client
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.services import open_endpoint
+from runs.engine.database import Database
+from runs.engine.limits import pacers_of_a_few_calls
 from runs.estimates.calls import spread_cases
 from runs.estimates.rates import Rate, Rates, known_mean
 from runs.services.creating import RunOptions, freeze_for, select_for
@@ -44,11 +47,15 @@ def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
 
 def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
     endpoints = [open_endpoint(target) for target in snapshot.targets]
-    work = _try_all(snapshot, Player(snapshot, read_file), Grader(snapshot), endpoints, cases)
-    try:
-        by_target = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
-    except TimeoutError:
-        raise InvalidInput(f"The sample was stopped after {LONGEST_TRY_S} s.") from None
+    with Database() as database:
+        pacer_for = pacers_of_a_few_calls(database)
+        grader, player = Grader(snapshot, pacer_for), Player(snapshot, read_file)
+        pacers = [pacer_for(target) for target in snapshot.targets]
+        work = _try_all(snapshot, player, grader, list(zip(endpoints, pacers, strict=True)), cases)
+        try:
+            by_target = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
+        except TimeoutError:
+            raise InvalidInput(f"The sample was stopped after {LONGEST_TRY_S} s.") from None
     for target, trials in zip(snapshot.targets, by_target, strict=True):
         _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
     if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:
@@ -83,13 +90,14 @@ async def _try_all(
     snapshot: Snapshot,
     player: Player,
     grader: Grader,
-    endpoints: list[Endpoint],
+    targets: list[tuple[Endpoint, Pacer]],
     cases: list[CaseValue],
 ) -> list[list[_Tried]]:
-    async def try_target(endpoint: Endpoint) -> list[_Tried]:
+    async def try_target(endpoint: Endpoint, pacer: Pacer) -> list[_Tried]:
         # One trial at a time, so that no target's limit is passed and none is timed in a queue.
         trials = []
-        async with open_client(endpoint, timeout=snapshot.run.timeout, retries=0) as client:
+        timeout = snapshot.run.timeout
+        async with open_client(endpoint, timeout=timeout, retries=0, pacer=pacer) as client:
             for case in cases:
                 steps = await player.play(case, client)
                 began = time.monotonic()
@@ -98,4 +106,4 @@ async def _try_all(
         return trials
 
     async with grader:
-        return await asyncio.gather(*map(try_target, endpoints))
+        return await asyncio.gather(*(try_target(*each) for each in targets))

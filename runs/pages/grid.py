@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 import django_filters
-from django.db.models import DurationField, ExpressionWrapper, F, Q, QuerySet
+from django.db.models import Case, DurationField, ExpressionWrapper, F, Q, QuerySet, When
 from django.db.models.functions import Coalesce, Now
 from django.template.loader import render_to_string
 from django.utils.html import format_html
@@ -75,7 +75,9 @@ class RunGrid(Grid):
     opens_in = "_self"
 
     def __init__(self, request: PageRequest, runs: QuerySet[Run]) -> None:
-        elapsed = Coalesce("finished_at", Now()) - F("started_at")
+        waits_since = Case(When(status=Run.Status.PENDING, then="worked_until"))
+        end = Coalesce("finished_at", waits_since, Now())
+        elapsed = ExpressionWrapper(end - F("started_at"), DurationField()) - F("stood_still")
         runs = listed_runs(runs).annotate(elapsed=ExpressionWrapper(elapsed, DurationField()))
         attributes = {"data-run": lambda record: record.pk}
         super().__init__(request, runs.order_by("-created_at", "pk"), row_attrs=attributes)

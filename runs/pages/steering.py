@@ -12,6 +12,8 @@ from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, action, back, edit_page
 from metrics.models import Evaluator
 from runs import services
+from runs.engine.budget import is_spent
+from runs.estimates.history import cost_to_go_on
 from runs.models import Run
 from runs.pages.fields import BudgetField, evaluators_field
 from runs.services.options import evaluators_of
@@ -50,9 +52,10 @@ def retry(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 
 
 def _go_on(request: PageRequest, run: Run, service: Callable[..., Run], verb: str) -> HttpResponse:
-    whole = run.spent * run.trials_total / run.trials_finished if run.trials_finished else None
+    rest = cost_to_go_on(run, retrying=service is services.retry_run)
+    whole = run.spent + rest if rest else None
     budget = run.budget
-    if budget is not None and run.spent >= budget:
+    if budget is not None and is_spent(run.spent, budget):
         budget = math.ceil(max(whole or 0, run.spent) * HEADROOM * 100) / 100
     form = BudgetForm(request, initial={"budget": budget})
     if run.budget is not None:

@@ -1,5 +1,6 @@
 """Cancelling, resuming, retrying and deleting runs."""
 
+from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
@@ -8,11 +9,14 @@ from django.utils import timezone
 
 from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, Problem
+from runs.engine.budget import is_spent
 from runs.engine.leases import revoke_expired_leases, revoke_leases
 from runs.engine.lifecycle import request_stop, settle
 from runs.models import Run, Score, Slice, Step, Trial
 from runs.plans import cases_per_slice
 from runs.services.creating import check_budget
+
+ONLY_RETRIED = "Its errors were retried. Resume the run for the trials that it never got to."
 
 
 def cancel_run(run: Run, *, actor: str) -> Run:
@@ -37,13 +41,21 @@ def resume_run(run: Run, *, actor: str, budget: float | None = None, local: bool
         run = _locked(run)
         if run.is_active and not local and not run.local:
             raise Conflict(f"Run {run.short_id} is {run.status} already.")
+        first_stage = Slice.Stage.PLAY if run.origin == Run.Origin.PLAYED else Slice.Stage.SCORE
+        if run.trials_finished < run.trials_total:  # a retry may have set these aside
+            run.slices.filter(only__isnull=False).update(only=None, stage=first_stage)
+        if run.origin == Run.Origin.PLAYED:
+            run.standing_stop = None
         if run.is_active or _unfinished(run).exists():
             _reopen(run, actor, "resume", budget, local)
     return run
 
 
 def retry_run(run: Run, *, actor: str, budget: float | None = None, local: bool = False) -> Run:
-    """Call the target again where it failed, and score again where a metric did."""
+    """Call the target again where it failed, and score again where a metric did.
+
+    Trials that the run never got to are left for a resume.
+    """
     with transaction.atomic():
         run = _locked(run)
         if run.is_active:
@@ -53,6 +65,8 @@ def retry_run(run: Run, *, actor: str, budget: float | None = None, local: bool 
         if run.origin != Run.Origin.PLAYED:  # its replies were never ours to ask for
             unplayed = unplayed.none()
         if unscored.exists() or unplayed.exists():
+            if run.trials_finished < run.trials_total and not run.early_stop:
+                _set_the_rest_aside(run, unscored | unplayed)
             _send_back(run, unscored, Slice.Stage.SCORE)
             _send_back(run, unplayed, Slice.Stage.PLAY)
             unscored.update(status=Trial.Status.PLAYED, outputs={}, error="", error_cause="")
@@ -96,6 +110,20 @@ def _send_back(run: Run, trials: QuerySet[Trial], stage: Slice.Stage) -> None:
     run.slices.filter(holds_one, stage__gt=stage).update(stage=stage)
 
 
+def _set_the_rest_aside(run: Run, errors: QuerySet[Trial]) -> None:
+    """Leave only these trials to be done, and those that an earlier retry did not get to."""
+    if run.stop_reason:
+        run.standing_stop = {"reason": Run.StopReason.CANCELLED, "message": ONLY_RETRIED}
+    _unfinished(run).filter(only__isnull=True).update(only=[], stage=Slice.Stage.DONE)
+    size, numbers = cases_per_slice(run), defaultdict(list)
+    for position, number in errors.values_list("position", "number").iterator():
+        numbers[position - position % size].append(number)
+    for each in run.slices.filter(only__isnull=False).only("run", "first", "only").iterator():
+        if each.first in numbers:
+            only = sorted({*each.only, *numbers[each.first]})
+            Slice.objects.filter(id=each.id).update(only=only)
+
+
 def _forget(trials: QuerySet[Trial]) -> None:
     Score.objects.filter(trial__in=trials).delete()
     Step.objects.filter(trial__in=trials).delete()
@@ -104,16 +132,17 @@ def _forget(trials: QuerySet[Trial]) -> None:
 
 def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool) -> None:
     if budget is not None:
-        check_budget(run.frozen, budget)
         run.budget = budget
-    if run.budget is not None and run.spent >= run.budget:
-        message = f"The run has spent ${run.spent:.4g} of ${run.budget:g}: give a larger budget."
-        raise InvalidInput(Problem(message, ("budget",)))
+    if run.budget is not None:
+        plays = run.slices.filter(stage=Slice.Stage.PLAY).exists()
+        check_budget(run.frozen, run.budget, plays=plays)
+        _check_money_left(run, run.budget, plays=plays)
     if run.early_stop:  # a retry asks the question again; a resume wants all the cases
         run.until_decided, run.early_stop = action == "retry", None
     revoke_leases(run.leases.all())
     _recount(run)
     run.status, run.local = Run.Status.PENDING, local
+    run.worked_until = run.worked_until or run.finished_at
     run.stop_reason, run.stop_message, run.finished_at = "", "", None
     run.summary, run.score, run.verdict = None, None, ""
     run.save()
@@ -122,6 +151,14 @@ def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool
         from runs.tasks import call_a_worker
 
         transaction.on_commit(call_a_worker, robust=True)
+
+
+def _check_money_left(run: Run, budget: float, *, plays: bool) -> None:
+    """Rule-based metrics cost nothing, so they need none."""
+    pays = plays or any(metric.judged for metric in run.frozen.metrics)
+    if pays and is_spent(run.spent, budget):
+        message = f"The run has spent ${run.spent:.4g} of ${budget:g}: give a larger budget."
+        raise InvalidInput(Problem(message, ("budget",)))
 
 
 def _recount(run: Run) -> None:

@@ -23,6 +23,7 @@ from runs.plans import store_plan
 from suites.grading import judges_of
 from suites.models import Suite
 from suites.services import freeze
+from suites.services.freezing import pinned
 from suites.snapshot import Snapshot
 from suites.spec import RunSettings
 
@@ -61,11 +62,11 @@ def create_run(
     suite: Suite, options: RunOptions | None = None, *, actor: str, local: bool = True
 ) -> Run:
     """Create a run. A `local` one is left to its creator, who plays it with `play_here`."""
-    options = options or RunOptions()
+    suite, options = pinned(suite), options or RunOptions()
     snapshot = freeze_for(suite, options)
     if local:  # a key that is missing here is a mistake to report, not a run that failed
         for target in (*snapshot.targets, *judges_of(snapshot)):
-            open_endpoint(target)
+            open_endpoint(target, local=True)
     selection = select_for(suite, snapshot)
     run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
     case_ids = selection.ids
@@ -77,7 +78,7 @@ def create_run(
     return run
 
 
-def freeze_for(suite: Suite, options: RunOptions) -> Snapshot:
+def freeze_for(suite: Suite, options: RunOptions, *, plays: bool = True) -> Snapshot:
     """The suite as this run would see it."""
     _check_options(options)
     snapshot = freeze(
@@ -87,7 +88,7 @@ def freeze_for(suite: Suite, options: RunOptions) -> Snapshot:
     )
     snapshot.run = _overridden(snapshot.run, options)
     if options.budget is not None:
-        check_budget(snapshot, options.budget)
+        check_budget(snapshot, options.budget, plays=plays)
     return snapshot
 
 
@@ -148,10 +149,11 @@ def save_planned(run: Run, case_ids: Sequence[int], stage: Slice.Stage) -> None:
     audit.record(run.created_by, "start", run)
 
 
-def check_budget(snapshot: Snapshot, budget: float) -> None:
+def check_budget(snapshot: Snapshot, budget: float, *, plays: bool = True) -> None:
+    """Work that `plays` nothing pays only judges."""
     if not 0 < budget < math.inf:
         raise InvalidInput(Problem("A budget is a number of US dollars above 0.", ("budget",)))
-    paid = (*snapshot.targets, *judges_of(snapshot))
+    paid = [*snapshot.targets, *judges_of(snapshot)] if plays else judges_of(snapshot)
     if unpriced := [target.name for target in paid if not has_price(target.spec)]:
         message = (
             f"A budget can't be kept, because the price of '{unpriced[0]}' is unknown. "

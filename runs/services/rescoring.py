@@ -19,6 +19,7 @@ from runs.services.creating import RunOptions, freeze_for, new_run, save_planned
 from runs.uploads.answers.given import with_given_columns
 from suites.models import Suite
 from suites.playing import Player
+from suites.services.freezing import pinned
 from suites.snapshot import Snapshot
 from suites.steps import PlayedStep
 
@@ -41,9 +42,9 @@ def rescore_run(
     """
     if source.is_active:
         raise Conflict(f"Run {source.short_id} is {source.status}: let it end first.")
-    suite = suite or source.suite
+    suite = pinned(suite or source.suite)
     options = replace(options or RunOptions(), source=source, repeats=source.repeats)
-    snapshot = _answered_as_before(freeze_for(suite, options), source.frozen)
+    snapshot = _answered_as_before(freeze_for(suite, options, plays=False), source.frozen)
     selection = select_for(suite, snapshot)
     pairs = _pair_cases(source, selection.ids)
     if not pairs:
@@ -125,8 +126,10 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
             for place in places_of(run, position, case):
                 steps = stored[source.trial_number(pairs[case.id], place.target, place.repeat)]
                 steps = player.reread(steps, run.frozen.targets[place.target].spec.protocol)
-                batch.played.append(played_trial(place, with_given_columns(steps), None))
-        store_batch(run.id, batch, paid=False)
+                trial = played_trial(place, with_given_columns(steps), None)
+                # The source paid for the replies. Their steps still tell what each call cost.
+                batch.played.append(trial._replace(totals=trial.totals._replace(cost=0.0)))
+        store_batch(run.id, batch)
 
 
 def _stored_steps(source: Run, positions: list[int]) -> dict[int, list[PlayedStep]]:
@@ -137,5 +140,7 @@ def _stored_steps(source: Run, positions: list[int]) -> dict[int, list[PlayedSte
     number_of = dict(source.trials.filter(number__in=numbers).values_list("id", "number"))
     steps = defaultdict(list)
     for step in Step.objects.filter(trial_id__in=number_of):
+        if source.use_cache and not step.attempts:  # 1.0 gave it the first call's timing
+            step.latency_ms = step.first_token_ms = None
         steps[number_of[step.trial_id]].append(stored_step(step))
     return steps

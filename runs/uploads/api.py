@@ -17,7 +17,9 @@ from runs.services import RunOptions
 from runs.uploads import serializers as shapes
 from runs.uploads import services
 from runs.uploads.answers.importing import AnswerOptions, ListedAnswers, import_answers
+from runs.uploads.sampling import score_a_sample
 from suites.models import Suite
+from suites.services.freezing import pinned
 
 
 @extend_schema(tags=["uploads"])
@@ -40,6 +42,24 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
     serializer_class = shapes.OpenedUploadSerializer
     filter_backends = []
 
+    @extend_schema(
+        request=shapes.NewFileUploadSerializer, responses={201: shapes.OpenedUploadSerializer}
+    )
+    @action(["POST"], detail=False, url_path="file", url_name="file", parser_classes=[UploadParser])
+    def open_file(self, request: Request) -> Response:
+        """Starts a run of a suite file, which the caller plays. The run keeps its own copy.
+
+        It joins the history of the suite of the file's name, which is created if there is none.
+        """
+        given = self.validated(shapes.NewFileUploadSerializer)
+        file = given.pop("file")
+        keys = ("cases", "overwrite", "baseline", "target", "target_url")
+        choices = {key: given.pop(key) for key in keys if key in given}
+        project, actor = self.scope.project, self.scope.actor
+        return self.created(
+            services.open_file_upload(project, file, RunOptions(**given), **choices, actor=actor)
+        )
+
     def destroy(self, request: Request, pk: str) -> Response:
         """Deletes an upload that is still open, and its run."""
         services.discard_upload(self.get_object(), actor=self.scope.actor)
@@ -57,6 +77,16 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
     def trials(self, request: Request, pk: str) -> Response:
         """Stores played trials, all or none. One that was sent before is kept as it was."""
         return self._state(services.add_trials(self.get_object(), self.document))
+
+    @extend_schema(
+        request=shapes.UploadSampleRequestSerializer, responses=shapes.UploadSampleSerializer
+    )
+    @action(["POST"], detail=True)
+    def sample(self, request: Request, pk: str) -> Response:
+        """Scores one uploaded trial now, to tell whether the judges answer and what they cost."""
+        given = self.validated(shapes.UploadSampleRequestSerializer)
+        sample = score_a_sample(self.get_object(), **given)
+        return Response(shapes.UploadSampleSerializer(sample).data)
 
     @extend_schema(request=shapes.UploadEndSerializer, responses=shapes.UploadSerializer)
     @action(["POST"], detail=True)
@@ -95,6 +125,6 @@ class Answers(ScopedViewSet):
 
     def _imported(self, source: RowSource, given: dict[str, Any]) -> Response:
         options = AnswerOptions(**given)
-        run, notes = import_answers(self.parent, source, options, actor=self.scope.actor)
+        run, notes = import_answers(pinned(self.parent), source, options, actor=self.scope.actor)
         context = {**self.get_serializer_context(), "notes": notes}
         return Response(shapes.ImportedAnswersSerializer(run, context=context).data, 201)

@@ -6,6 +6,7 @@ from rest_framework import serializers as s
 from evalsite import __version__
 from evalsite.web.api.serializers import Serializer
 from runs.models import Run
+from runs.services.creating import MOST_TRIALS
 from runs.uploads.services import STOP_REASONS
 from runs.uploads.trials import MOST_TRIALS_AT_ONCE
 
@@ -39,6 +40,12 @@ class NewUploadSerializer(GateSerializer):
     )
 
 
+class NewFileUploadSerializer(NewUploadSerializer):
+    file = s.FileField(help_text="A suite file: YAML or JSON.")
+    cases = s.FileField(required=False, help_text="The file that `dataset` names.")
+    overwrite = s.BooleanField(default=False, help_text="Also make the stored suite follow it.")
+
+
 class UploadSerializer(Serializer):
     id = s.UUIDField(help_text="The run's id.")
     status = s.ChoiceField(Run.Status.choices)
@@ -54,6 +61,10 @@ class UploadSerializer(Serializer):
 class OpenedUploadSerializer(UploadSerializer):
     version = s.SerializerMethodField(help_text="The server's version of evalsite.")
     suite = s.SerializerMethodField(help_text="What to play. It holds no key and no metric.")
+    judged = s.SerializerMethodField(help_text="Whether scoring calls a judge or a service.")
+
+    def get_judged(self, run: Run) -> bool:
+        return any(metric.judged for metric in run.frozen.metrics)
 
     def get_version(self, run: Run) -> str:
         return __version__
@@ -108,6 +119,23 @@ class UploadedTrialSerializer(Serializer):
 
 class UploadedTrialsSerializer(Serializer):
     trials = s.ListField(child=UploadedTrialSerializer(), max_length=MOST_TRIALS_AT_ONCE)
+
+
+class UploadSampleRequestSerializer(Serializer):
+    position = s.IntegerField(min_value=0, max_value=MOST_TRIALS, help_text="Of an uploaded trial.")
+    target = s.IntegerField(min_value=0, max_value=MOST_TRIALS, default=0)
+    repeat = s.IntegerField(min_value=0, max_value=MOST_TRIALS, default=0)
+
+
+class JudgeErrorSerializer(UploadedStepErrorSerializer):
+    fatal = s.BooleanField(help_text="No other trial can be scored either.")
+
+
+class UploadSampleSerializer(Serializer):
+    cost = s.FloatField(allow_null=True, help_text="What its judges cost, if that is known.")
+    all_judged = s.BooleanField(help_text="Every judged metric gave a score.")
+    metric = s.CharField(help_text="The metric whose judge failed, if one did.")
+    error = JudgeErrorSerializer(allow_null=True)
 
 
 class UploadEndSerializer(Serializer):

@@ -4,7 +4,7 @@ While it is open, its run is pending and `local`, which keeps the workers away.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 from django.db import transaction
@@ -12,7 +12,9 @@ from django.utils import timezone
 
 from datasets.services import load_cases
 from datasets.values import CaseValue
+from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
+from evalsite.jsontext import storable
 from evalsite.targets.models import Target
 from evalsite.targets.spec import FrozenTarget
 from runs.engine.jobs import places_of
@@ -27,6 +29,8 @@ from runs.services.options import with_baseline
 from runs.services.rescoring import hand_to_workers
 from runs.uploads.trials import check_steps, parse_trials
 from suites.models import Suite
+from suites.services.freezing import pin, pinned
+from suites.services.transfer import upload_suite
 
 STOP_REASONS = (Run.StopReason.INTERRUPTED, Run.StopReason.BUDGET, Run.StopReason.TARGET)
 UNSCORED = "Resume the run to score the replies that arrived."
@@ -42,6 +46,7 @@ def open_upload(
     actor: str,
 ) -> Run:
     """Freeze the suite and pin its cases. `target_url` is recorded here, and never called."""
+    suite = pinned(suite)
     if target:
         options = replace(options, targets=[_named(suite, target)])
     snapshot = freeze_for(suite, options)
@@ -53,6 +58,27 @@ def open_upload(
     run.origin, run.local, run.started_at = Run.Origin.IMPORTED, True, timezone.now()
     save_planned(run, selection.ids, Slice.Stage.SCORE)
     return run
+
+
+@transaction.atomic
+def open_file_upload(
+    project: Project,
+    file: IO[bytes],
+    options: RunOptions,
+    *,
+    cases: IO[bytes] | None = None,
+    overwrite: bool = False,
+    actor: str,
+    **choices: str | None,
+) -> Run:
+    """An upload of a suite file, in the history of the stored suite of its name.
+
+    That suite stays as it is, unless `overwrite` makes it follow the file.
+    """
+    suite, _ = upload_suite(
+        project, file, cases=cases, overwrite=True, follow=True, as_copy=not overwrite, actor=actor
+    )
+    return open_upload(pin(suite), options, **choices, actor=actor)
 
 
 def _named(suite: Suite, name: str) -> Target:
@@ -111,7 +137,7 @@ def add_trials(run: Run, document: Any) -> Run:
         place = places[trial.target * run.repeats + trial.repeat]
         batch.played.append(played_trial(place, trial.steps, None))
     with transaction.atomic():
-        _hold_open(run)
+        hold_open(run)
         store_batch(run.id, batch)
     run.refresh_from_db()
     return run
@@ -127,6 +153,10 @@ def finish_upload(run: Run, *, stop_reason: str = "", stop_message: str = "") ->
         return hand_to_workers(run)
     if not stop_reason:
         raise Conflict(f"{missing:,} trial(s) are missing. Send them, or give a `stop_reason`.")
+    if stop_reason == Run.StopReason.BUDGET:  # the pipeline has left money for the scores
+        standing = {"reason": stop_reason, "message": storable(stop_message)}
+        Run.objects.filter(id=run.id).update(standing_stop=standing)
+        return hand_to_workers(run)
     advice = UNSCORED if run.trials_played > run.trials_finished else ""
     request_stop(run.id, Run.StopReason(stop_reason), f"{stop_message} {advice}".strip())
     settle(run.id)
@@ -136,7 +166,7 @@ def finish_upload(run: Run, *, stop_reason: str = "", stop_message: str = "") ->
 
 @transaction.atomic
 def discard_upload(run: Run, *, actor: str) -> None:
-    _hold_open(run)
+    hold_open(run)
     delete_run(run, actor=actor)
 
 
@@ -148,7 +178,9 @@ def _touch(run: Run) -> bool:
     return bool(touched)
 
 
-def _hold_open(run: Run) -> None:
+def hold_open(run: Run) -> None:
     if not _touch(run):
-        state = "being scored" if run.status in Run.ACTIVE[:2] else run.status
+        state = (
+            "being scored" if run.status in (Run.Status.PENDING, Run.Status.RUNNING) else run.status
+        )
         raise Conflict(f"The upload is closed: run {run.short_id} is {state}.")

@@ -22,7 +22,7 @@ def runs_wanting_help() -> list[Run]:
 
 
 def _wants_help(run: Run, holders: int) -> bool:
-    if holders >= run.frozen.run.concurrency:
+    if holders >= (run.frozen.run.concurrency if run.budget is None else 1):
         return False
     needed = SLICES_WORTH_JOINING if holders else 1
     free = Slice.objects.filter(run_id=run.id, stage__lt=Slice.Stage.DONE, lease_id=None)

@@ -23,25 +23,30 @@ class Seats:
     host: Host
 
     @contextmanager
-    def take(self) -> Iterator[bool]:
+    def take(self) -> Iterator[Path | None]:
+        """The seat's file, which its holder keeps touching for as long as it is not stuck."""
         for seat in self._files():
             with seat.open("a") as file:
                 if _try_lock(file.fileno()):
                     file.truncate(0)
                     print(os.getpid(), file=file, flush=True)
-                    yield True
+                    yield seat
                     return
-        yield False
+        yield None
 
     def occupants(self) -> list[int]:
         """The ids of the processes that are seated. Not to be called by one of them."""
-        pids = []
+        return list(self.last_signs())
+
+    def last_signs(self) -> dict[int, int]:
+        """For each seated process, a number that changes whenever it touches its seat."""
+        signs = {}
         for seat in self._files():
             with seat.open("a+") as file:
                 if not _try_lock(file.fileno()):
                     file.seek(0)
-                    pids.append(int(file.read() or 0))
-        return pids
+                    signs[int(file.read() or 0)] = os.fstat(file.fileno()).st_mtime_ns
+        return signs
 
     def retire(self) -> None:
         """Ask the shifts to finish the calls under way and leave."""

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import os
 import time
 from functools import partial
+from pathlib import Path
 from uuid import UUID
 
 from runs.engine.database import Database
@@ -16,6 +18,7 @@ from runs.workers.seats import Seats
 logger = logging.getLogger(__name__)
 
 LOOK_FOR_RUNS_S = 0.5
+SIGN_OF_LIFE_S = 1
 # Then a fresh task takes over, so no task lives long enough for django-q2 to end it.
 LONGEST_SHIFT_S = 3600
 
@@ -26,10 +29,24 @@ seats: Seats | None = None
 def work_a_shift() -> None:
     if seats is None:
         raise RuntimeError("Runs are worked on by `evalsite worker`, not by a bare `qcluster`.")
-    with seats.take() as seated:
-        if seated and not seats.is_retired:
+    with seats.take() as seat:
+        if seat and not seats.is_retired:
             with Database() as database:
-                run_loop(_work(seats, database))
+                run_loop(_work_at(seat, seats, database))
+
+
+async def _work_at(seat: Path, seats: Seats, database: Database) -> None:
+    async def show_life() -> None:
+        """From the event loop, since a thread would go on while the loop is stuck."""
+        while True:
+            os.utime(seat)
+            await asyncio.sleep(SIGN_OF_LIFE_S)
+
+    showing = asyncio.create_task(show_life())
+    try:
+        await _work(seats, database)
+    finally:
+        showing.cancel()
 
 
 async def _work(seats: Seats, database: Database) -> None:

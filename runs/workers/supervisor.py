@@ -6,6 +6,8 @@ import signal
 import socket
 import time
 import uuid
+from contextlib import suppress
+from typing import NamedTuple
 
 from django.db import InterfaceError, OperationalError, connection
 
@@ -23,6 +25,42 @@ logger = logging.getLogger(__name__)
 
 TICK_S = 0.25
 TIDY_EVERY_S = 2
+# A process whose event loop has not turned for this long is reported, and later ended.
+STUCK_AFTER_S = 10
+END_AFTER_S = 30
+REPORTED_FOR_S = 300
+
+
+class _Sign(NamedTuple):
+    value: int
+    seen_at: float
+
+
+class Watchdog:
+    """Ends processes that are stuck. Times are our own, so a machine's sleep harms nobody."""
+
+    def __init__(self) -> None:
+        self._signs: dict[int, _Sign] = {}
+        self._ended: dict[int, float] = {}
+
+    def look(self, signs: dict[int, int], now: float) -> None:
+        before, self._signs = self._signs, {}
+        for pid, value in signs.items():
+            is_same = pid in before and before[pid].value == value
+            self._signs[pid] = before[pid] if is_same else _Sign(value, now)
+        self._ended = {pid: at for pid, at in self._ended.items() if now - at < REPORTED_FOR_S}
+        for pid in self._silent(now, END_AFTER_S) - self._ended.keys():
+            logger.warning("Worker process %s is stuck; ending it.", pid)
+            self._ended[pid] = now
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def stuck(self, now: float) -> int:
+        return len(self._silent(now, STUCK_AFTER_S) | self._ended.keys())
+
+    def _silent(self, now: float, seconds: float) -> set[int]:
+        # 0 is a process that has yet to write its id, and to `kill` it would mean our whole group.
+        return {pid for pid, sign in self._signs.items() if pid and now - sign.seen_at >= seconds}
 
 
 class Supervisor:
@@ -35,6 +73,7 @@ class Supervisor:
         self._retired: list[Cluster] = []
         self._leave_by: float | None = None
         self._tidy_at = 0.0
+        self._watchdog = Watchdog()
 
     def run(self) -> None:
         """Until SIGTERM or Ctrl-C; then calls under way get the grace time, or a second signal."""
@@ -43,13 +82,15 @@ class Supervisor:
         logger.info("Worker ready: %s process(es), %s lanes.", self._processes, self._host.lanes)
         try:
             while self._mind_clusters():
+                self._end_the_stuck()
                 self._with_database()
                 time.sleep(TICK_S)
         finally:
             for cluster in self._clusters:
                 cluster.end()
-        revoke_leases(Lease.objects.filter(worker_id=self._host.id))
-        Worker.objects.filter(id=self._host.id).delete()
+        with suppress(OperationalError, InterfaceError):  # both run out by themselves
+            revoke_leases(Lease.objects.filter(worker_id=self._host.id))
+            Worker.objects.filter(id=self._host.id).delete()
 
     def _leave(self, *_: object) -> None:
         self._leave_by = time.monotonic() + (self._grace_s if self._leave_by is None else 0)
@@ -74,6 +115,12 @@ class Supervisor:
         self._current = self._current or Cluster(self._host, self._processes, self._lifeline)
         return True
 
+    def _end_the_stuck(self) -> None:
+        signs: dict[int, int] = {}
+        for cluster in self._clusters:
+            signs |= cluster.seats.last_signs()
+        self._watchdog.look(signs, time.monotonic())
+
     def _with_database(self) -> None:
         try:
             if time.monotonic() >= self._tidy_at:
@@ -89,6 +136,7 @@ class Supervisor:
     def _tidy(self) -> None:
         now = clock()
         facts = {"host": socket.gethostname(), "lanes": self._host.lanes, "expires": now + LEASE_S}
+        facts["stuck"] = self._watchdog.stuck(time.monotonic())
         Worker.objects.update_or_create(id=self._host.id, defaults=facts)
         Worker.objects.filter(expires__lt=now).delete()
         end_abandoned_runs()

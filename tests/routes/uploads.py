@@ -14,4 +14,6 @@ def rules(project):
         Rule("suite-answers-blank", pk=suite.pk),
         Rule("api:suite-uploads-list api:answers-list api:answers-import", suite_id=suite.pk),
         Rule("api:upload-detail api:upload-cases api:upload-trials api:upload-finish", pk=run.pk),
+        Rule("api:upload-sample", pk=run.pk),
+        Rule("api:upload-file"),
     ]

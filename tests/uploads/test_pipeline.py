@@ -183,6 +183,27 @@ def test_a_run_that_stops_short_could_not_tell(client, pipeline, run, model_serv
     assert (process.returncode, summary["stop_reason"]) == (3, "cancelled")
 
 
+def test_a_pipeline_does_not_outrun_the_servers_judge(client, pipeline, run, model_server):
+    a_cent = {"input": 10_000, "output": 0}
+    judged = {"name": "polite", "type": "llm_judge", "config": {"prompt": "Is it polite?"}}
+    model_server.respond = lambda request: Answer(usage=(1, 0))
+    with ModelServer() as judge:
+        judge.respond = lambda request: Answer('{"reason": "", "passed": true}', usage=(1, 0))
+        scoring = {"judge": judge.target(price=a_cent), "metrics": [judged]}
+        client.create_suite(
+            echo_suite(model_server.target(price=a_cent), 200, name="paid", **scoring)
+        )
+
+        summary = pipeline.json(*run("paid", "--budget", 0.4), exit_code=3)
+        assert (summary["stop_reason"], summary["trials"]["scored"]) == ("budget", 20)
+        assert (len(model_server.requests), len(judge.requests)) == (20, 20)
+
+        judge.key, model_server.requests = "another", []
+        summary = pipeline.json(*run("paid"), exit_code=3)
+    assert (summary["status"], len(model_server.requests) < 40) == ("failed", True)
+    assert summary["stop_message"].startswith("Metric 'polite'")
+
+
 def test_answers_are_scored_on_the_server(served, client, pipeline):
     client.create_dataset("shared", echo_cases(1))
     client.add_cases("shared", echo_cases(3)[1:])
@@ -208,9 +229,7 @@ def test_answers_are_scored_on_the_server(served, client, pipeline):
     assert "key" in wrong_key.stderr and "Traceback" not in wrong_key.stderr
 
 
-def test_the_servers_suite_follows_a_file_until_someone_edits_it(
-    client, pipeline, served, model_server
-):
+def test_the_servers_suite_follows_a_file_only_when_told_to(client, pipeline, served, model_server):
     suite = echo_suite(
         model_server.target(), None, name="filed", dataset="cases.csv", prompt="${{a}}"
     )
@@ -224,9 +243,11 @@ def test_the_servers_suite_follows_a_file_until_someone_edits_it(
     assert pipeline.json(*run)["trials"]["scored"] == 2
 
     client.request("PATCH", f"suites/{client.suite('filed')['id']}", {"description": "Mine"})
-    assert "--overwrite" in pipeline(*run, exit_code=2).stderr
+    pipeline(*run)
+    assert client.suite("filed")["description"] == "Mine"
     pipeline(*run, "--overwrite")
-    assert len(list(client.runs("filed"))) == 3
+    assert "description" not in client.suite("filed")
+    assert len(list(client.runs("filed"))) == 4
 
     pipeline.write("evals/cases.csv", "b\nx\n")
     assert "suite.json, line 1" in pipeline(*run, exit_code=2).stderr

@@ -51,14 +51,16 @@ def command(
     from runs.services.configs import find_config
     from runs.services.options import options_of
     from suites.services import find_suite
+    from suites.services.freezing import pinned
 
     suite = playing.load_suite(project, file, overwrite=overwrite) if file else None
     suite = find_suite(project, suite_name) if suite_name else suite
     usual = RunOptions()
     if config_name:
         config = find_config(project, config_name, suite=suite)
-        suite, usual = config.suite, options_of(config)
+        suite, usual = suite or config.suite, options_of(config)
     assert suite
+    suite = pinned(suite)
     asked = {name: value for name, value in given.items() if value is not None}
     options = replace(usual, **asked)
     estimate = estimate_run(suite, options, take_sample(suite, options, sample))

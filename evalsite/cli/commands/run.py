@@ -57,28 +57,29 @@ def command(
         baseline = baseline or "pinned"
     with playing.quick_start():
         project = open_project(project_name, create=bool(files))
+        from django.db import transaction
+
         from runs.engine import local  # noqa: F401  (imported here, while that is cheap)
         from runs.services import RunOptions
         from suites.services import find_suite
+        from suites.services.freezing import pinned
 
-    suites = [playing.load_suite(project, file, overwrite=overwrite) for file in files]
-    suites += [find_suite(project, name) for name in names]
-    runs = _play_all(_create_all(suites, RunOptions(**options), baseline))
-    playing.report(runs, as_json=as_json, junit=junit, markdown=markdown)
+    # All or none, so that a mistake in the last suite costs no call. And no other command can
+    # take a suite's cases away before its run has pinned them.
+    with transaction.atomic():
+        suites = [playing.load_suite(project, file, overwrite=overwrite) for file in files]
+        suites += [pinned(find_suite(project, name)) for name in names]
+        planned = _create_all(suites, RunOptions(**options), baseline)
+    playing.report(_play_all(planned), as_json=as_json, junit=junit, markdown=markdown)
 
 
 def _create_all(suites: list["Suite"], options: "RunOptions", reference: str | None) -> list["Run"]:
-    """All or none, so that a mistake in the last suite costs no call."""
-    from django.db import transaction
-
     if len({suite.pk for suite in suites}) < len(suites):
         raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
-    baselines = [_baseline(suite, reference, options) if reference else None for suite in suites]
-    with transaction.atomic():
-        return [
-            _create(suite, options, baseline)
-            for suite, baseline in zip(suites, baselines, strict=True)
-        ]
+    return [
+        _create(suite, options, _baseline(suite, reference, options) if reference else None)
+        for suite in suites
+    ]
 
 
 def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baseline":

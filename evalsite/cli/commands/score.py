@@ -51,11 +51,12 @@ def command(
         from datasets.reading import ReadOptions, open_rows
         from runs.uploads.answers.importing import AnswerOptions, import_answers
         from suites.services import find_suite
+        from suites.services.freezing import pinned
 
     if is_file:
         suite = playing.load_suite(project, Path(suite_reference), overwrite=overwrite)
     else:
-        suite = find_suite(project, suite_reference)
+        suite = pinned(find_suite(project, suite_reference))
     how = ReadOptions(**{name: options.pop(name) for name in ReadOptions.__struct_fields__})
     with open_rows(answers, how) as source:
         wanted = AnswerOptions(**options)

@@ -11,10 +11,10 @@ from evalsite.cli.remote.upload import Trial, Upload
 from evalsite.client.connection import PAGE_SIZE
 from evalsite.targets.client import TargetClient, open_client
 from evalsite.targets.endpoint import Endpoint
-from runs.engine.breaker import Breaker
+from runs.engine.breaker import FAILURES_AFTER_A_SUCCESS, HEAD_START, JUDGE_IS_AWAY, Breaker
+from runs.engine.budget import NO_USAGE, Budget, Cost
 from suites.playing import Player
 from suites.snapshot import Snapshot
-from suites.steps import PlayedStep
 
 SEND_EVERY_S = 0.5
 TRIALS_A_REQUEST = 200
@@ -35,8 +35,8 @@ class Lanes:
         self.snapshot = snapshot
         self.stopped_by: tuple[str, str] | None = None
         self._endpoints = endpoints
-        self._budget = budget
-        self._spent = 0.0
+        self._budget = None if budget is None else Budget(budget)
+        self._judges = _Judges(upload, self.stop, has_budget=budget is not None)
         self._player = Player(snapshot, upload.read_file)
         self._breakers: list[Breaker[Trial]] = [Breaker(has_answered=False) for _ in endpoints]
         self._jobs: asyncio.Queue[Job | None] = asyncio.Queue(PAGE_SIZE)
@@ -46,6 +46,8 @@ class Lanes:
 
     def stop(self, reason: str, message: str, *, abandon: bool = True) -> None:
         self.stopped_by = self.stopped_by or (reason, message)
+        if self._budget:
+            self._budget.close()
         for task in self._tasks if abandon else ():
             task.cancel()
 
@@ -95,12 +97,29 @@ class Lanes:
                 await self._has_room.wait()
             if self.stopped_by:
                 continue
-            position, case, target, repeat = job
-            steps = await self._player.play(case, clients[target])
-            trial = {"position": position, "target": target, "repeat": repeat, "steps": steps}
-            self._keep(target, self._breakers[target].admit(trial, steps[-1].error))
-            self._mind_budget(steps)
+            _, case, target, _ = job
+            if (budget := self._budget) is None:
+                await self._play(job, clients[target])
+            elif reservation := await budget.reserve(target, len(case.turn_data())):
+                budget.settle(reservation, await self._play(job, clients[target]))
+            elif budget.is_spent:
+                self.stop("budget", budget.message, abandon=False)
         self._send_now.set()
+
+    async def _play(self, job: Job, client: TargetClient) -> Cost:
+        """The cost includes what the server's judges are expected to take later."""
+        position, case, target, repeat = job
+        steps = await self._player.play(case, client)
+        trial = {"position": position, "target": target, "repeat": repeat, "steps": steps}
+        self._keep(target, self._breakers[target].admit(trial, steps[-1].error))
+        if self._budget and any(step.cost is None and not step.error for step in steps):
+            self.stop("budget", NO_USAGE, abandon=False)
+        paid = sum(step.cost or 0 for step in steps)
+        if steps[-1].error:
+            return Cost(paid)
+        await self._judges.try_out(trial)
+        scoring = self._judges.cost_a_step * len(steps)
+        return Cost(paid + scoring, is_typical=not self._judges.samples_left)
 
     def _keep(self, target: int, trials: list[Trial]) -> None:
         self._unsent += trials
@@ -108,18 +127,9 @@ class Lanes:
             self._send_now.set()
         if error := self._breakers[target].tripped_by:
             name = self.snapshot.targets[target].name
-            hint = NO_KEY * (error.cause == "auth" and not self._endpoints[target].credential)
+            lacks_key = error.cause == "auth" and not self._endpoints[target].credential
+            hint = NO_KEY if lacks_key else ""
             self.stop("target", f"Target '{name}': {error.message}{hint}")
-
-    def _mind_budget(self, steps: list[PlayedStep]) -> None:
-        if self._budget is None:
-            return
-        self._spent += sum(step.cost or 0 for step in steps)
-        if any(step.cost is None and not step.error for step in steps):
-            message = "A reply did not report its usage, so the budget can't be kept."
-            self.stop("budget", message, abandon=False)
-        elif self._spent >= self._budget:
-            self.stop("budget", f"The budget of ${self._budget:g} is spent.", abandon=False)
 
     async def _send(self, on_sent: Callable[[int], None]) -> None:
         self._send_now.clear()
@@ -130,6 +140,42 @@ class Lanes:
             on_sent(len(trials))
             if len(trials) < TRIALS_A_REQUEST and self._is_playing:
                 break  # the few that have ended meanwhile can wait for more
+
+
+class _Judges:
+    """Has the server score the first trials at once, while the lanes wait, until it is known that
+    its judges answer and what they cost."""
+
+    def __init__(
+        self, upload: Upload, stop: Callable[[str, str], None], *, has_budget: bool
+    ) -> None:
+        is_needed = upload.is_judged and (has_budget or upload.trials_total > HEAD_START)
+        self.samples_left = FAILURES_AFTER_A_SUCCESS if is_needed else 0
+        self._upload = upload
+        self._stop = stop
+        self._breaker: Breaker[None] = Breaker(has_answered=False, also=JUDGE_IS_AWAY)
+        self._one_at_a_time = asyncio.Lock()
+        self._cost, self._steps = 0.0, 0
+
+    @property
+    def cost_a_step(self) -> float:
+        return self._cost / self._steps if self._steps else 0.0
+
+    async def try_out(self, trial: Trial) -> None:
+        async with self._one_at_a_time:
+            if not self.samples_left:
+                return
+            sample = await asyncio.to_thread(self._upload.sample, trial)
+            self.samples_left -= 1
+            if sample.error:
+                self._breaker.admit(None, sample.error)
+                if error := self._breaker.tripped_by:
+                    self._stop("target", f"Metric '{sample.metric}': {error.message}")
+                return
+            self._cost += sample.cost or 0
+            self._steps += len(trial["steps"])
+            if sample.all_judged or sample.cost is None:
+                self.samples_left = 0
 
 
 class _EvenPace:

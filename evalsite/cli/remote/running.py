@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -40,34 +41,40 @@ def run_on_server(
     options |= {"target": server.target, "target_url": server.target_url}
     overwrite = options.pop("overwrite")
     with connected(server) as client:
-        suites = [_send_suite(client, file, overwrite) for file in files]
-        suites += [client.suite(name)["id"] for name in names]
-        plans = _open_all(client, suites, options, grants)
+        plans = _plan_all(_open_each(client, files, names, options, overwrite), options, grants)
         asyncio.run(_play_all(plans))
         gate(client, [each.upload.id for each in plans], server.wait, **reports)
 
 
-def _send_suite(client: Client, file: Path, overwrite: bool) -> str:
-    """Makes the server's suite follow this file and its dataset file, and gives its id."""
-    document = read_source(file).document
-    dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
-    cases = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
-    fields = {"follow": True, "overwrite": overwrite}
-    return client.send_file("suites/upload", file, fields, **cases)["id"]
+def _open_each(
+    client: Client,
+    files: tuple[Path, ...],
+    names: tuple[str, ...],
+    options: dict[str, Any],
+    overwrite: bool,
+) -> Iterator[Upload]:
+    """A file is sent and frozen in one request, so no other pipeline's can come in between."""
+    for file in files:
+        document = read_source(file).document
+        dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
+        cases = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
+        fields = options | {"overwrite": overwrite}
+        yield Upload(client, client.send_file("uploads/file", file, fields, **cases))
+    for name in names:
+        path = f"suites/{client.suite(name)['id']}/uploads"
+        yield Upload(client, client.request("POST", path, options))
 
 
-def _open_all(
-    client: Client, suites: list[str], options: dict[str, Any], grants: Grants
-) -> list[Lanes]:
+def _plan_all(opening: Iterator[Upload], options: dict[str, Any], grants: Grants) -> list[Lanes]:
     """All or none, so that a mistake in the last suite costs no call and leaves no run."""
-    if len(set(suites)) < len(suites):
-        raise InvalidInput("A suite is named twice.")
     uploads: list[Upload] = []
-    plans = []
+    plans: list[Lanes] = []
     try:
-        for suite in suites:
-            uploads.append(upload := Upload(client, suite, options))
+        for upload in opening:
+            uploads.append(upload)
             snapshot = upload.snapshot()
+            if any(each.snapshot.name == snapshot.name for each in plans):
+                raise InvalidInput("A suite is named twice.")
             endpoints = grants.endpoints(snapshot.targets)
             plans.append(Lanes(upload, snapshot, endpoints, options["budget"]))
     except BaseException:

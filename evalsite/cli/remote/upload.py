@@ -21,13 +21,21 @@ UNFIT = (400, 413)
 FILES_KEPT = 8
 
 
+class Sample(msgspec.Struct):
+    cost: float | None
+    all_judged: bool
+    metric: str
+    error: StepError | None
+
+
 class Upload:
-    def __init__(self, client: Client, suite: str, options: dict[str, Any]) -> None:
+    def __init__(self, client: Client, opened: dict[str, Any]) -> None:
         self._client = client
-        self._opened = client.request("POST", f"suites/{suite}/uploads", options)
+        self._opened = opened
         self.id: str = self._opened["id"]
         self.url: str = self._opened["url"]
         self.trials_total: int = self._opened["trials_total"]
+        self.is_judged: bool = self._opened.get("judged", False)
         self.is_open = True
         self.read_file = lru_cache(FILES_KEPT)(self._fetch_file)
 
@@ -65,6 +73,13 @@ class Upload:
             cost = sum(step.cost or 0 for step in trials[0]["steps"])
             steps = [PlayedStep(error=failure, cost=cost)]
             self._post("trials", {"trials": [trials[0] | {"steps": steps}]})
+
+    def sample(self, trial: Trial) -> Sample:
+        """Has the server score this trial now."""
+        self.send([trial])
+        place = {key: trial[key] for key in ("position", "target", "repeat")}
+        path = f"uploads/{self.id}/sample"
+        return msgspec.convert(self._client.request("POST", path, place, repeatable=True), Sample)
 
     def finish(self, reason: str = "", message: str = "") -> None:
         self.is_open = False
