@@ -58,14 +58,15 @@ INSTALLED_APPS = [
 DEPENDENTS = "suites.services.dependents"
 
 MEDIA_ROOT = os.environ.get("EVALSITE_FILES_DIR") or HOME / "files"
+STORAGES: dict[str, Any] = {
+    "default": {"BACKEND": "evalsite.storage.WholeFileStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
 if _bucket := os.environ.get("EVALSITE_S3_BUCKET"):
     # The address, the region and the credentials come from AWS's usual variables.
-    STORAGES = {
-        "default": {
-            "BACKEND": "storages.backends.s3.S3Storage",
-            "OPTIONS": {"bucket_name": _bucket},
-        },
-        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    STORAGES["default"] = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {"bucket_name": _bucket},
     }
 TRACING = os.environ.get("EVALSITE_TRACING", "").lower() in ("1", "true", "yes", "on")
 USE_I18N = False

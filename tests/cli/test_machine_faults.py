@@ -1,17 +1,21 @@
 """What every command does when a file can't be written, or the home has lost its key."""
 
 import errno
+import io
 import os
 import resource
 import sqlite3
 import stat
 import threading
 from pathlib import Path
+from uuid import uuid4
 
 import psycopg
 import pytest
+from django.core.files.base import ContentFile
 from django.db import OperationalError
 
+from datasets.files import FileStore
 from evalsite.cli.common import write_output
 from evalsite.errors import InvalidInput
 from tests.cli.in_process import evalsite
@@ -78,6 +82,22 @@ def test_each_command_keeps_the_earlier_file_on_a_full_disk(
         assert file.read_text() == "good"
     evalsite("init", "new", exit_code=3)
     assert not list((tmp_path / "new").iterdir())
+
+
+def test_an_attachment_that_a_full_disk_cut_short_is_not_taken_for_stored(monkeypatch):
+    def half_way(self):
+        yield b"half"
+        raise NO_SPACE
+
+    dataset_id = uuid4()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(ContentFile, "chunks", half_way)
+        FileStore(dataset_id).add("a.txt", io.BytesIO(b"half and half"))
+
+    reference = FileStore(dataset_id).add("a.txt", io.BytesIO(b"half and half"))
+
+    with FileStore(dataset_id).open(reference) as stored:
+        assert stored.read() == b"half and half"
 
 
 def sqlite_full():

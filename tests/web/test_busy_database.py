@@ -36,6 +36,16 @@ def another_writer():
             yield waited
 
 
+@pytest.mark.postgres
+def test_a_key_whose_row_is_locked_still_reads(transactional_db, api):
+    with closing(connection.copy()) as other, other.cursor() as cursor:
+        cursor.execute("BEGIN; SELECT 1 FROM accounts_apikey FOR UPDATE")
+
+        assert api.get("/api/v1/me").status_code == 200
+
+    assert ApiKey.objects.get().last_used_at is None
+
+
 def test_pages_routes_and_commands_read_on_while_another_writes(
     make_echo_suite, play, api, web_as, monkeypatch
 ):
