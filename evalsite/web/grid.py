@@ -43,6 +43,8 @@ class Grid(tables.Table):
     empty = Empty("Nothing here yet")
     # A template for further controls in the toolbar. It can read `grid`.
     toolbar_template = ""
+    # The ids of those of its parts that are loaded again with the rows.
+    follows_rows: Sequence[str] = ()
 
     def __init__(
         self,

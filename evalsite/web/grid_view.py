@@ -26,11 +26,12 @@ class GridView:
     def swap(self) -> SafeString:
         """The attributes with which a control reloads the rows, but not the search box."""
         identifier = self.grid.html_id
+        others = (f"{identifier}-columns", f"{identifier}-filtered", *self.grid.follows_rows)
         return flatatt(
             {
                 "hx-target": f"#{identifier}-body",
                 "hx-select": f"#{identifier}-body",
-                "hx-select-oob": f"#{identifier}-columns,#{identifier}-filtered",
+                "hx-select-oob": ",".join(f"#{each}" for each in others),
                 "hx-swap": "outerHTML",
                 "hx-sync": f"#{identifier}:replace",
                 "data-grid-control": True,

@@ -1,5 +1,6 @@
 """Baselines: the pinned one of a suite, references to runs, and the gate that uses them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from django.utils import timezone
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, NotFound
+from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.comparisons import (
     Comparison,
@@ -85,7 +87,8 @@ def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple
 
 def targets_left_out(run: Run, comparisons: list[Comparison], target: str | None) -> list[str]:
     """Those that were to be compared, and have no partner."""
-    compared = {each["candidate"]["target"] for each in comparisons}
+    sides = (each[role] for each in comparisons for role in ("base", "candidate"))
+    compared = {side["target"] for side in sides if side["run"] == str(run.id)}
     return [] if target else [each.name for each in run.frozen.targets if each.name not in compared]
 
 
@@ -107,8 +110,11 @@ def baseline_of(run: Run) -> Baseline | None:
     return None
 
 
-def attach_comparisons(run: Run) -> Summary:
-    """Add a `comparison` to each target of the summary that has a partner, and keep it."""
+def attach_comparisons(run: Run, *, refreshing: bool = False) -> Summary:
+    """Add a `comparison` to each target of the summary that has a partner, and keep it.
+
+    A reader that is `refreshing` it does not wait for the database.
+    """
     summary, baseline = own_summary(run), baseline_of(run)
     summary["compared_at"] = timezone.now().isoformat()
     try:
@@ -125,7 +131,9 @@ def attach_comparisons(run: Run) -> Summary:
     run.summary = summary
     # Not while the baseline is still changing, nor over a retry that has begun meanwhile.
     if not (run.baseline and run.baseline.is_active):
-        Run.objects.filter(pk=run.pk, finished_at=run.finished_at).update(summary=summary)
+        unchanged = Run.objects.filter(pk=run.pk, finished_at=run.finished_at)
+        with unless_busy() if refreshing else nullcontext():
+            unchanged.update(summary=summary)
     return summary
 
 

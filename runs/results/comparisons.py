@@ -32,7 +32,9 @@ def pair_sides(
     bases: list[Side], candidates: list[Side], *, picked: bool
 ) -> list[tuple[Side, Side]]:
     names = pair_names([s.target for s in bases], [s.target for s in candidates], picked=picked)
-    return [(b, c) for c in candidates for b in bases if (b.target, c.target) in names]
+    pairs = [(b, c) for c in candidates for b in bases if (b.target, c.target) in names]
+    # One target of a run against all of them means against the others.
+    return [(b, c) for b, c in pairs if (b.run, b.target) != (c.run, c.target)] or pairs
 
 
 def pair_names(bases: list[str], candidates: list[str], *, picked: bool) -> list[tuple[str, str]]:

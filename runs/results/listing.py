@@ -1,29 +1,30 @@
 """A run's cases as a list that can be filtered, sorted and paged without being loaded."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from heapq import nlargest, nsmallest
-from itertools import groupby, islice
-from operator import attrgetter
+from itertools import islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from django.db.models import Q
-
 from evalsite.errors import InvalidInput, NotFound, suggest
-from evalsite.jsontext import storable
+from evalsite.jsontext import as_text
 from runs.models import Run, Trial
 from runs.results.breakdowns import positions_with
-from runs.results.cases import KINDS, case_results
+from runs.results.cases import KINDS, case_results, with_data
 from runs.results.rules import Rules
 from runs.results.summaries import summary_of
 from runs.results.tally import tidy
-from runs.results.trials import CaseResult, worst_answer
+from runs.results.trials import CaseResult
+from runs.results.turns import Shown, shown_answers, worst_repeat
 from runs.statistics.repeats import pass_all, pass_at
 
 # The k of pass@k and pass^k for one case, where it has that many repeats.
 TRIES_SHOWN = 3
 _MOST_WORDS = 10
+_TRIALS_AT_A_TIME = 2000
 
 
 def target_index(run: Run, name: str | None) -> int:
@@ -39,7 +40,7 @@ class CaseListing:
     run: Run
     target: int = 0
     kind: str = "all"
-    search: str = ""  # in names and in the start of answers
+    search: str = ""  # in names, in what was asked and in the start of answers
     group: tuple[str, str] | None = None  # a field, and one of its values
     order: str = ""  # `name`, `score`, `passes` or an output's key, with `-` for descending
 
@@ -62,6 +63,19 @@ class CaseListing:
     def but(self, **changes: Any) -> "CaseListing":
         return replace(self, **changes)
 
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.kind != "all" or self.search or self.group)
+
+    def positions(self) -> list[int]:
+        """Of all its cases, in its order."""
+        if not self.order:
+            return [case.position for case in self._cases()]
+        key = self._sort_key()
+        keyed = [(key(case), case.position) for case in self._cases()]
+        keyed.sort(key=itemgetter(0), reverse=self.order.startswith("-"))
+        return [position for _, position in keyed]
+
     @cached_property
     def _length(self) -> int:
         if self._positions is not None:
@@ -76,11 +90,25 @@ class CaseListing:
     def _positions(self) -> set[int] | None:
         wanted = [positions_with(self.run, self.target, *self.group)] if self.group else []
         if self.search:
-            trials = Trial.objects.filter(run=self.run, target=self.target)
-            for word in storable(self.search).split()[:_MOST_WORDS]:
-                trials = trials.filter(Q(case_name__icontains=word) | Q(preview__icontains=word))
-            wanted.append(set(trials.values_list("position", flat=True)))
+            wanted.append(set(self._found()))
         return set.intersection(*wanted) if wanted else None
+
+    def _found(self) -> Iterator[int]:
+        """The cases in which every word stands somewhere."""
+        words, fields = (
+            set(self.search.casefold().split()[:_MOST_WORDS]),
+            self.run.frozen.request_fields,
+        )
+        answered: dict[int, set[str]] = defaultdict(set)
+        previews = Trial.objects.filter(run=self.run, target=self.target)
+        for position, preview in previews.values_list("position", "preview").iterator():
+            if seen := _words_in(preview, words):
+                answered[position] |= seen
+        for result, case in with_data(case_results(self.run, self.target, self.kind)):
+            asked = (turn[name] for turn in case.turn_data() for name in fields if name in turn)
+            seen = _words_in("\n".join([result.name, *map(as_text, asked)]), words)
+            if seen.union(answered.get(result.position, ())) == words:
+                yield result.position
 
     def _cases(self, skip: int = 0) -> Iterator[CaseResult]:
         if (positions := self._positions) is None:
@@ -103,10 +131,20 @@ class CaseListing:
         return value
 
     def _described(self, cases: list[CaseResult]) -> list[dict[str, Any]]:
-        trials = _trials_by_position(self.run, self.target, [case.position for case in cases])
-        return [self._describe(case, trials[case.position]) for case in cases]
+        run, rules, rows = self.run, self._rules, []
+        size = max(1, _TRIALS_AT_A_TIME // run.repeats)
+        for batch in (cases[start : start + size] for start in range(0, len(cases), size)):
+            trials = _trials_by_position(run, self.target, [case.position for case in batch])
+            worst = {at: worst_repeat(repeats, rules) for at, repeats in trials.items()}
+            shown = shown_answers(run, list(worst.values()), rules)
+            rows += [
+                self._describe(case, trials[case.position], shown[worst[case.position].id])
+                for case in batch
+                if case.position in trials  # a retry may have taken it since
+            ]
+        return rows
 
-    def _describe(self, case: CaseResult, trials: list[Any]) -> dict[str, Any]:
+    def _describe(self, case: CaseResult, trials: list[Any], shown: Shown) -> dict[str, Any]:
         k = min(TRIES_SHOWN, self.run.repeats)
         latencies = [trial.latency_ms for trial in trials if trial.latency_ms is not None]
         return {
@@ -123,10 +161,19 @@ class CaseListing:
             "k": k,
             "pass_at_k": pass_at(k, case.passes, case.tries) if case.tries >= k else None,
             "pass_all_k": pass_all(k, case.passes, case.tries) if case.tries >= k else None,
-            "preview": worst_answer(trials, self._rules),
+            "turn": shown.turn,
+            "preview": shown.preview,
             "error": next((trial.error[:200] for trial in trials if trial.error), None),
             "latency_ms": sum(latencies) / len(latencies) if latencies else None,
         }
+
+
+def chosen_cases(listing: CaseListing, target: str | None) -> list[CaseListing]:
+    """The listing's filter on that target, or on each. Empty if that is the whole run."""
+    if target:
+        return [listing.but(target=target_index(listing.run, target))]
+    targets = range(len(listing.run.frozen.targets)) if listing.is_narrowed else ()
+    return [listing.but(target=index) for index in targets]
 
 
 def result_of(case: CaseResult) -> str:
@@ -137,12 +184,16 @@ def result_of(case: CaseResult) -> str:
     return "passed" if case.passed else "failed"
 
 
+def _words_in(text: str, words: set[str]) -> set[str]:
+    folded = text.casefold()
+    return {word for word in words if word in folded}
+
+
 def _trials_by_position(run: Run, target: int, positions: list[int]) -> dict[int, list[Any]]:
-    repeats = range(min(run.repeats, 10))  # enough for a preview and a typical latency
-    numbers = [run.trial_number(at, target, repeat) for at in positions for repeat in repeats]
+    numbers = [run.trial_number(at, target, n) for at in positions for n in range(run.repeats)]
     trials = Trial.objects.filter(run=run, number__in=numbers).order_by("number")
-    rows = trials.values_list(
-        "position", "preview", "error", "latency_ms", "status", "outputs", named=True
-    )
-    found = {position: list(its) for position, its in groupby(rows, attrgetter("position"))}
-    return {position: found.get(position, []) for position in positions}
+    columns = ("id", "position", "preview", "error", "latency_ms", "status", "outputs")
+    found = defaultdict(list)
+    for row in trials.values_list(*columns, named=True):
+        found[row.position].append(row)
+    return found

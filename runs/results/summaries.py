@@ -14,7 +14,8 @@ from runs.results.cases import is_stored, pack
 from runs.results.models import Analysis, CaseBlock
 from runs.results.rules import Rules
 from runs.results.tally import TargetTally, known_sum, tidy
-from runs.results.trials import CaseFolder, CaseResult, stretches, worst_answer
+from runs.results.trials import CaseFolder, CaseResult, stretches
+from runs.results.turns import shown_answers, worst_repeat
 from runs.sequential.savings import savings
 
 Summary = dict[str, Any]
@@ -63,7 +64,7 @@ def summary_of(run: Run) -> Summary:
     if is_stored(run) and _baseline_has_changed(run):
         from runs.results.baselines import attach_comparisons
 
-        return attach_comparisons(run)
+        return attach_comparisons(run, refreshing=True)
     return own_summary(run)
 
 
@@ -146,7 +147,8 @@ def _summarise(run: Run, keep: Callable[[int, int, list[CaseResult]], None]) -> 
         for case in figures["worst_cases"]:
             first = run.trial_number(case["position"], index, 0)
             repeats = run.trials.filter(number__range=(first, first + run.repeats - 1))
-            case["preview"] = worst_answer(repeats.order_by("number"), rules)
+            trial = worst_repeat(repeats.order_by("number"), rules)
+            case["preview"] = shown_answers(run, [trial], rules)[trial.id].preview
     return _with_state(run, _whole(run, targets))
 
 

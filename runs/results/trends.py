@@ -1,5 +1,6 @@
 """How a suite's results have moved from run to run."""
 
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
@@ -21,8 +22,22 @@ def completed_runs(suite: Suite) -> QuerySet[Run]:
 
 
 def recent_runs(suite: Suite, window: int = USUAL_WINDOW) -> list[Run]:
-    """The latest completed runs, oldest first."""
-    return list(completed_runs(suite)[:window])[::-1]
+    """The latest completed runs, oldest first. A rescore stands beside the run that it scored."""
+    runs = list(completed_runs(suite)[:window])
+    if all(run.origin != Run.Origin.RESCORED for run in runs):
+        return runs[::-1]
+    history = {
+        each.id: each
+        for each in suite.runs.values_list("id", "origin", "source", "created_at", named=True)
+    }
+
+    def answered_at(run: Run) -> tuple[datetime, datetime]:
+        first = history[run.id]
+        while first.origin == Run.Origin.RESCORED and first.source in history:
+            first = history[first.source]
+        return first.created_at, run.created_at
+
+    return sorted(runs, key=answered_at)
 
 
 def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
@@ -31,7 +46,8 @@ def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
     changes = [[], *(_changes(*pair) for pair in pairwise(runs))]
     points = [_point(run, changed) for run, changed in zip(runs, changes, strict=False)]
     whole = [run for run in runs if not run.early_stop]
-    seconds = [run.duration.total_seconds() for run in whole if run.duration is not None]
+    played = (run for run in whole if run.origin != Run.Origin.RESCORED)
+    seconds = [run.duration.total_seconds() for run in played if run.duration is not None]
     scores = [each["score"] for run in whole for each in _targets(run) if each["score"] is not None]
     passed = None if threshold is None else sum(_meets(run, threshold) for run in whole)
     return {
@@ -72,6 +88,7 @@ def _point(run: Run, changes: list[str]) -> dict[str, Any]:
         "created_at": run.created_at.isoformat(),
         "verdict": run.verdict or None,
         "partial": bool(run.early_stop),
+        "rescored": run.origin == Run.Origin.RESCORED,
         "changes": changes,
         "targets": [
             {

@@ -1,9 +1,8 @@
 """Reads a run's trials a stretch at a time, and folds their repeats into cases."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
-from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -96,17 +95,6 @@ def standing(trial: Trial, rules: Rules) -> tuple[float | None, str]:
     failed = trial.status == TARGET_ERROR
     values = rules.after_target_error if failed else rules.values(trial.outputs)
     return rules.score(values), rules.result(values) if trial.status == SCORED else "error"
-
-
-def worst_answer(repeats: Iterable[Trial], rules: Rules) -> str:
-    """The preview of the repeat that did worst: the one that explains a failing case."""
-
-    def rank(trial: Trial) -> tuple[bool, float]:
-        score, result = standing(trial, rules)
-        return result != "failed", inf if score is None else score
-
-    worst = min((trial for trial in repeats if trial.preview), key=rank, default=None)
-    return worst.preview if worst else ""
 
 
 class _Share(NamedTuple):

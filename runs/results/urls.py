@@ -5,6 +5,7 @@ from runs.results.pages import case, compare, run, trends
 urlpatterns = [
     path("runs/<uuid:pk>/", run.run_detail, name="run-detail"),
     path("runs/<uuid:pk>/fields/", run.run_fields, name="run-fields"),
+    path("runs/<uuid:pk>/ended/", run.run_ended, name="run-ended"),
     path("runs/<uuid:pk>/setup/", run.run_setup, name="run-setup"),
     path("runs/<uuid:pk>/export/", run.run_export, name="run-export"),
     path("runs/<uuid:pk>/pin/", run.run_pin, name="run-pin"),

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from django.db.models import QuerySet
 
-from datasets.values import CaseValue
+from datasets.values import CaseValue, Values
 from evalsite.errors import Conflict, NotFound, suggest
 from evalsite.jsontext import as_text, cleaned, storable
+from metrics.spec import SEPARATOR
 from runs.engine.records import fingerprint
 from runs.models import Run, Step, Trial
 from runs.results.exports.steps import StepRecord, records_of
+from suites.spec import BODY_KINDS
 
 Item = TypeVar("Item")
 
@@ -43,8 +45,7 @@ class Answer:
         """The same for the same reply to the same question, however either is scored."""
         fields = self.run.frozen.request_fields
         asked = fingerprint(self.case, fields) if fields else self.case.name
-        content = cleaned([asked, [_said(record.step) for record in self.records]])
-        return blake2b(msgspec.json.encode(content, order="sorted"), digest_size=16).hexdigest()
+        return _digest([asked, [_said(record.step) for record in self.records]])
 
     @property
     def question(self) -> str:
@@ -59,6 +60,27 @@ class Answer:
     @property
     def text(self) -> str:
         return "\n".join(as_text(part) for each in self.records for part in _said(each.step))
+
+
+def subject_of(
+    answer_id: str, turns: list[Values], snapshot: dict[str, Any], output: str, instructions: str
+) -> str:
+    """A hash of all that a reviewer is shown and asked: the answer and its question, the prompts
+    around that, the references that the metric reads, and the queue's own question."""
+    metric = next(m for m in snapshot["metrics"] if m["name"] == output.rpartition(SEPARATOR)[0])
+    bound = {each["source"].get("data") for each in metric.get("inputs", {}).values()}
+    fields = bound - set(snapshot.get("request_fields", ()))
+    references = [{name: turn[name] for name in fields if name in turn} for turn in turns]
+    prompts = [
+        {part: request[part] for part in ("system", *BODY_KINDS) if part in request}
+        for request in snapshot["requests"]
+    ]
+    return _digest([answer_id, prompts, references, instructions.split()])
+
+
+def _digest(content: Any) -> str:
+    encoded = msgspec.json.encode(cleaned(content), order="sorted")
+    return blake2b(encoded, digest_size=16).hexdigest()
 
 
 def _said(step: Step) -> list[Any]:

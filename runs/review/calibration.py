@@ -29,7 +29,7 @@ def calibrate(queue: ReviewQueue, *, reveal: bool = False) -> dict[str, Any]:
         hearing = _Hearing(evidence, judge)
         versions.append({"number": number, **hearing.report(before, reveal)})
         before = hearing
-    opinions = [evidence.opinions[item.answer_id] for item in evidence.labelled]
+    opinions = [evidence.opinions[item.subject] for item in evidence.labelled]
     return {
         "queue": str(queue.id),
         "target": queue.target_name,
@@ -59,7 +59,7 @@ class _Evidence:
         self.queue = queue
         self.items = list(queue.items.all())
         self.opinions = opinions_of(queue)
-        self.labelled = [item for item in self.items if self.opinions[item.answer_id].labels]
+        self.labelled = [item for item in self.items if self.opinions[item.subject].labels]
 
     def between_reviewers(self) -> Iterator[dict[str, Any]]:
         """The pairs that share the most answers."""
@@ -85,7 +85,7 @@ class _Hearing:
         self.verdicts: dict[ReviewItem, tuple[bool, bool]] = {}
         for item in evidence.labelled:
             passes, answer = (
-                evidence.opinions[item.answer_id].passes,
+                evidence.opinions[item.subject].passes,
                 self._answers.get(item.number),
             )
             score = judge.score(answer.trial) if answer else None
@@ -150,6 +150,6 @@ class _Hearing:
             "judge_reason": self._judge.reason(answer)[:LONGEST_TEXT],
             "labels": [
                 {name: getattr(each, name) for name in ("reviewer", "verdict", "comment", "source")}
-                for each in self._evidence.opinions[item.answer_id].labels
+                for each in self._evidence.opinions[item.subject].labels
             ],
         }

@@ -27,7 +27,7 @@ def corrected_scores(run: Run) -> list[dict[str, Any]]:
         if (queue.target, queue.output) not in found and (judge := Judge.of(run, queue.output)):
             opinions = opinions_of(queue)
             items = list(queue.items.all())
-            labelled = [item for item in items if opinions[item.answer_id].labels]
+            labelled = [item for item in items if opinions[item.subject].labels]
             answers = answers_in(run, queue, labelled)
             found[queue.target, queue.output] = corrected(queue, judge, items, opinions, answers)
     return list(found.values())
@@ -44,12 +44,12 @@ def corrected(
     used = _labelled_start(items, opinions)
     # A judge that was tuned on some labels agrees with those better than with the rest.
     tuned_on = (
-        label for item in used if not item.held_out for label in opinions[item.answer_id].labels
+        label for item in used if not item.held_out for label in opinions[item.subject].labels
     )
     held_out_only = any(label.judge_version != judge.metric.version for label in tuned_on)
     sample, model_labelled = [], 0
     for item in used:
-        opinion, answer = opinions[item.answer_id], answers.get(item.number)
+        opinion, answer = opinions[item.subject], answers.get(item.number)
         score = judge.score(answer.trial) if answer else None
         if (item.held_out or not held_out_only) and opinion.share is not None and score is not None:
             sample.append((opinion.share, score))
@@ -93,7 +93,7 @@ def _labelled_start(items: Sequence[ReviewItem], opinions: dict[str, Opinion]) -
     labelled: list[ReviewItem] = []
     usable = 0
     for length, item in enumerate(drawn, start=1):
-        if opinions[item.answer_id].labels:
+        if opinions[item.subject].labels:
             labelled.append(item)
             if length - len(labelled) <= MOST_GAPS * length:
                 usable = len(labelled)

@@ -40,7 +40,7 @@ def _rows(queue: ReviewQueue, blank: bool) -> Iterator[dict[str, Any]]:
         for item in items:
             answer = answers[item.trial_number]
             asked = (item.case_name, answer.trial.repeat, answer.question, answer.text)
-            labels = [] if blank else opinions[item.answer_id].labels
+            labels = [] if blank else opinions[item.subject].labels
             given = [[getattr(label, name) for name in LABEL_COLUMNS] for label in labels]
             for label in given or [[""] * len(LABEL_COLUMNS)]:
                 yield dict(zip(COLUMNS, (*asked, *label, item.answer_id), strict=True))

@@ -142,7 +142,7 @@ class _Reading:
             label = new_label(item, verdict, actor=actor, source=source, **details)
         except InvalidInput as error:
             return self._refuse(line, str(error))
-        if self.labels.setdefault((label.answer_id, label.reviewer), label).verdict != verdict:
+        if self.labels.setdefault((label.subject, label.reviewer), label).verdict != verdict:
             self._refuse(
                 line, f"An earlier row has another verdict by {label.reviewer} on this answer."
             )

@@ -45,10 +45,10 @@ class Opinion:
 
 
 def opinions_of(queue: ReviewQueue) -> dict[str, Opinion]:
-    """By the answer's id. One with no labels has an empty opinion."""
+    """By subject. One with no labels has an empty opinion."""
     opinions: dict[str, Opinion] = defaultdict(Opinion)
     for label in queue.labels.order_by("reviewer"):
-        opinions[label.answer_id].labels.append(label)
+        opinions[label.subject].labels.append(label)
     return opinions
 
 
@@ -59,15 +59,15 @@ def find_item(queue: ReviewQueue, number: int) -> ReviewItem:
 
 
 def waiting_for(queue: ReviewQueue, reviewer: str) -> QuerySet[ReviewItem]:
-    done = queue.labels.filter(reviewer=reviewer).values("answer_id")
-    return queue.items.exclude(answer_id__in=done)
+    done = queue.labels.filter(reviewer=reviewer).values("subject")
+    return queue.items.exclude(subject__in=done)
 
 
 def progress(queue: ReviewQueue) -> dict[str, Any]:
     labels = queue.labels
     return {
         "answers": queue.items.count(),
-        "labelled": queue.items.filter(answer_id__in=labels.values("answer_id")).count(),
+        "labelled": queue.items.filter(subject__in=labels.values("subject")).count(),
         "reviewers": sorted(labels.values_list("reviewer", flat=True).distinct()),
         "model_labels": labels.filter(source=Label.Source.MODEL).count(),
     }
@@ -95,6 +95,8 @@ def new_label(
     return Label(
         project_id=queue.project_id,
         created_by=actor,
+        subject=item.subject,
+        queue=queue,
         answer_id=item.answer_id,
         output=queue.output,
         reviewer=storable(reviewer.strip() or actor),
@@ -112,8 +114,8 @@ def store_labels(labels: Iterable[Label]) -> None:
         labels,
         batch_size=500,
         update_conflicts=True,
-        unique_fields=["project", "answer_id", "output", "reviewer"],
-        update_fields=["verdict", "comment", "source", "created_by", "updated_at"],
+        unique_fields=["project", "subject", "output", "reviewer"],
+        update_fields=["verdict", "comment", "source", "queue", "created_by", "updated_at"],
     )
 
 
@@ -129,6 +131,4 @@ def withdraw_label(item: ReviewItem, reviewer: str) -> None:
 
 def labels_of(item: ReviewItem) -> QuerySet[Label]:
     queue = item.queue
-    return Label.objects.filter(
-        project=queue.project_id, output=queue.output, answer_id=item.answer_id
-    )
+    return Label.objects.filter(project=queue.project_id, output=queue.output, subject=item.subject)

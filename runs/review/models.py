@@ -36,8 +36,8 @@ class ReviewQueue(ProjectOwned):
     @property
     def labels(self) -> models.QuerySet["Label"]:
         """Of its answers, wherever they were given."""
-        keys = self.items.values("answer_id")
-        return Label.objects.filter(project=self.project_id, output=self.output, answer_id__in=keys)
+        keys = self.items.values("subject")
+        return Label.objects.filter(project=self.project_id, output=self.output, subject__in=keys)
 
 
 class ReviewItem(models.Model):
@@ -51,6 +51,9 @@ class ReviewItem(models.Model):
     trial_number = models.PositiveIntegerField()
     case_name = models.TextField()
     answer_id = models.CharField(max_length=32, help_text="A hash of the question and the answer.")
+    subject = models.CharField(
+        max_length=32, help_text="A hash of all that a reviewer is shown and asked."
+    )
     held_out = models.BooleanField(help_text="Kept from tuning, to test the judge's versions on.")
 
     class Meta:
@@ -62,7 +65,7 @@ class ReviewItem(models.Model):
 
 
 class Label(ProjectOwned):
-    """One reviewer's verdict. It belongs to the answer, and so outlives any run and queue."""
+    """One reviewer's verdict. It belongs to what was shown and asked, and so outlives any queue."""
 
     class Verdict(models.TextChoices):
         PASS = "pass"
@@ -73,6 +76,15 @@ class Label(ProjectOwned):
         HUMAN = "human"
         MODEL = "model", "Model-labelled"
 
+    subject = models.CharField(max_length=32)
+    queue = models.ForeignKey(
+        ReviewQueue,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="Where it was given.",
+    )
     answer_id = models.CharField(max_length=32)
     output = models.TextField()
     reviewer = models.CharField(max_length=255)
@@ -87,7 +99,7 @@ class Label(ProjectOwned):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                "project", "answer_id", "output", "reviewer", name="one_label_a_reviewer"
+                "project", "subject", "output", "reviewer", name="one_label_a_reviewer"
             )
         ]
 

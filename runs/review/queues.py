@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from hashlib import blake2b
 from heapq import nsmallest
 from typing import Any
+from uuid import uuid4
 
 from django.db import IntegrityError, transaction
+from django.db.models import F, Q
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
@@ -16,9 +19,9 @@ from runs.models import Run, Trial
 from runs.results.cases import case_results
 from runs.results.listing import target_index
 from runs.results.rules import Rules
-from runs.review.answers import Answer, answers_of, batches
+from runs.review.answers import Answer, answers_by_number, answers_of, batches, subject_of
 from runs.review.judges import Judge, choose_judge, judge_of, same_replies
-from runs.review.models import ReviewItem, ReviewQueue
+from runs.review.models import Label, ReviewItem, ReviewQueue
 
 DEFAULT_SIZE = 100
 MOST_ANSWERS = 5000
@@ -70,13 +73,15 @@ def create_queue(
 def update_queue(queue: ReviewQueue, *, actor: str, **changes: Any) -> ReviewQueue:
     """Takes `instructions`, `pass_mark` and `size`. A larger size goes on with the same draw."""
     queue = locked(queue)
-    drawn = queue.size
+    drawn, question = queue.size, queue.instructions
     for name, value in changes.items():
         setattr(queue, name, storable(value) if isinstance(value, str) else value)
     _check(queue)
     if queue.size < drawn:
         message = f"{drawn:,} answers are drawn already. Nobody has to label them all."
         raise InvalidInput(Problem(message, ("size",)))
+    if queue.instructions != question:
+        _reword(queue)
     if queue.size > drawn:
         _enter(queue, _draw(queue, judge_of(queue)))
     queue.save()
@@ -86,7 +91,7 @@ def update_queue(queue: ReviewQueue, *, actor: str, **changes: Any) -> ReviewQue
 
 @transaction.atomic
 def delete_queue(queue: ReviewQueue, *, actor: str) -> None:
-    """Its labels stay, since they belong to the answers."""
+    """Its labels stay, for any queue that shows and asks the same."""
     audit.record(actor, "delete", queue)
     queue.delete()
 
@@ -129,13 +134,52 @@ def add_answers(queue: ReviewQueue, answers: Iterable[Answer]) -> dict[int, Revi
                 trial_number=trial.number,
                 case_name=trial.case_name,
                 answer_id=answer.id,
+                subject=_subject(queue, answer),
                 # Not seeded: a case that was once tuned on must never be held out later.
                 held_out=_lot("held out", trial.case_name) % 2 == 1,
             )
     if len(items) > MOST_ANSWERS:
         raise TooLarge(f"A queue holds at most {MOST_ANSWERS:,} answers.")
-    ReviewItem.objects.bulk_create(list(items.values())[known:])
+    added = ReviewItem.objects.bulk_create(list(items.values())[known:])
+    # Version 1.0 kept only the answer of a label, so one whose queue is gone has no other subject.
+    orphans = Label.objects.filter(
+        project=queue.project_id,
+        output=queue.output,
+        subject=F("answer_id"),
+        judge_version=judge_of(queue).metric.version,
+    )
+    _copy_labels(queue, orphans, [(item.answer_id, item.subject) for item in added])
     return items
+
+
+def _subject(queue: ReviewQueue, answer: Answer) -> str:
+    turns = answer.case.turn_data()
+    return subject_of(answer.id, turns, queue.run.snapshot, queue.output, queue.instructions)
+
+
+def _reword(queue: ReviewQueue) -> None:
+    """The labels that were given here go with the new wording. Other queues' stay with the old."""
+    own = list(queue.labels.filter(Q(queue=queue) | Q(queue=None)))
+    items, moves = list(queue.items.all()), []
+    answers = answers_by_number(queue.run, [item.trial_number for item in items])
+    for item in (each for each in items if each.trial_number in answers):
+        moves.append((item.subject, _subject(queue, answers[item.trial_number])))
+        item.subject = moves[-1][1]
+    ReviewItem.objects.bulk_update(items, ["subject"], batch_size=200)
+    _copy_labels(queue, own, moves)
+
+
+def _copy_labels(queue: ReviewQueue, labels: Iterable[Label], moves: list[tuple[str, str]]) -> None:
+    """Each move is from one subject to another."""
+    by_subject = defaultdict(list)
+    for label in labels:
+        by_subject[label.subject].append(label)
+    copies = []
+    for old, new in moves:
+        for label in map(copy, by_subject[old]):
+            label.pk, label.subject, label.queue = uuid4(), new, queue
+            copies.append(label)
+    Label.objects.bulk_create(copies, batch_size=500, ignore_conflicts=True)
 
 
 def _check(queue: ReviewQueue) -> None:

@@ -9,7 +9,7 @@ def rules(project):
     return [
         Rule(
             "run-detail run-fields run-setup run-export run-pin run-case run-step run-compare "
-            "run-against-baseline",
+            "run-against-baseline run-ended",
             pk=run.pk,
             position=1,
             number=1,

@@ -23,6 +23,12 @@ from evalsite.startup import start
     metavar="NAME",
     help="For csv and xlsx: a column to write. Give it once for each.",
 )
+@click.option(
+    "--cases",
+    "kind",
+    type=click.Choice(["failing", "flaky", "errored"]),
+    help="For jsonl, csv and xlsx: only these cases.",
+)
 @click.option("--list-columns", is_flag=True, help="Print the names that --column takes.")
 @project_option
 def command(
@@ -30,15 +36,21 @@ def command(
     format_name: str | None,
     output: Path | None,
     columns: tuple[str, ...],
+    kind: str | None,
     list_columns: bool,
     project_name: str,
 ) -> None:
-    """Write a run's results. RUN is an id or its start, `latest` or `pinned`."""
+    """Write a run's results. RUN is an id or its start, `latest` or `pinned`.
+
+    RUN:TARGET writes one target's.
+    """
     suffix = output.suffix.lower() if output else ""
     start(server=format_name == "html" or suffix == ".html")  # the report is made of pages' parts
+    reference, _, target = reference.partition(":")
     run = open_run(project_name, reference)
     from runs.results.exports import FORMATS, export_run
     from runs.results.exports.spreadsheets import available_columns
+    from runs.results.listing import CaseListing, chosen_cases
 
     if list_columns:
         click.echo("\n".join(available_columns(run)))
@@ -47,4 +59,5 @@ def command(
     format_name = format_name or by_extension.get(suffix, "jsonl")
     if output is None and format_name == "xlsx" and sys.stdout.isatty():
         raise click.UsageError("A workbook can't be shown in a terminal: add --output FILE.")
-    write_output(output, export_run(run, format_name, columns))
+    only = chosen_cases(CaseListing(run, kind=kind or "all"), target)
+    write_output(output, export_run(run, format_name, columns, only))

@@ -98,6 +98,7 @@ def tab(context: Context, label: str, to: str, *args: Any, **options: Any) -> st
     """Current when its address is the page's, unless `current` says otherwise."""
     url = _address(context, to, args)
     current = options.get("current", url == context["request"].path)
+    url += options.get("query", "")
     return _component("tab", label=label, url=url, current=current, count=options.get("count"))
 
 

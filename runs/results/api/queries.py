@@ -29,11 +29,14 @@ class TrialQuery(serializers.Serializer):
     repeat = serializers.IntegerField(required=False, min_value=0, max_value=2**15 - 1)
 
 
-class CaseQuery(TargetQuery):
+class CaseFilter(TargetQuery):
     kind = serializers.ChoiceField(KINDS, default="all")
-    search = serializers.CharField(default="", help_text="In names and the start of answers.")
+    search = serializers.CharField(default="", help_text="In names, inputs and answers' starts.")
     field = serializers.CharField(default=None, help_text="With `value`: one group of a breakdown.")
     value = serializers.CharField(default="", allow_blank=True)
+
+
+class CaseQuery(CaseFilter):
     ordering = serializers.CharField(
         default="", help_text="`name`, `score`, `passes` or an output; `-` first for descending."
     )
@@ -51,7 +54,8 @@ class CompareQuery(serializers.Serializer):
     margin = serializers.FloatField(default=None, help_text="0.02 is two points.")
 
 
-class ExportQuery(serializers.Serializer):
+class ExportQuery(CaseFilter):
+    target = serializers.CharField(default=None, help_text="A name. Default: every target.")
     format = serializers.ChoiceField(list(FORMATS), default="jsonl")
     column = serializers.ListField(
         child=serializers.CharField(trim_whitespace=False),

@@ -21,13 +21,23 @@ from runs.results.baselines import paired_sides, resolve_baseline, targets_left_
 from runs.results.breakdowns import breakdown
 from runs.results.comparisons import compare_sides, snapshot_changes
 from runs.results.downloads import download
-from runs.results.listing import CaseListing, target_index
+from runs.results.listing import CaseListing, chosen_cases, target_index
 from runs.results.summaries import comparison_exit_code, summary_of
 
 
 class _OfRun(ScopedViewSet):
     parent_model, parent_field = Run, "run"
     filter_backends = ()
+
+
+def _listing(run: Run, query: dict[str, Any]) -> CaseListing:
+    return CaseListing(
+        run,
+        target_index(run, query["target"]),
+        kind=query["kind"],
+        search=query["search"],
+        group=(query["field"], query["value"]) if query["field"] else None,
+    )
 
 
 class RunResults(_OfRun):
@@ -65,7 +75,8 @@ class RunResults(_OfRun):
     def export(self, request: Request, run_id: str) -> StreamingHttpResponse:
         """The results as a file, streamed."""
         query = asked(request, queries.ExportQuery)
-        return download(self.parent, query["format"], query["column"])
+        only = chosen_cases(_listing(self.parent, query), query["target"])
+        return download(self.parent, query["format"], query["column"], only)
 
 
 class RunCases(_OfRun):
@@ -75,14 +86,7 @@ class RunCases(_OfRun):
     def list(self, request: Request, run_id: str) -> Response:
         """A row for each finished case on one target, with its repeats grouped."""
         query = asked(request, queries.CaseQuery)
-        listing: Any = CaseListing(
-            self.parent,
-            target_index(self.parent, query["target"]),
-            kind=query["kind"],
-            search=query["search"],
-            group=(query["field"], query["value"]) if query["field"] else None,
-            order=query["ordering"],
-        )
+        listing: Any = _listing(self.parent, query).but(order=query["ordering"])
         rows = self.get_serializer(self.paginate_queryset(listing), many=True)
         return self.get_paginated_response(rows.data)
 

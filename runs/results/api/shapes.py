@@ -155,7 +155,8 @@ class CaseResultSerializer(Serializer):
     k = IntegerField()
     pass_at_k = _number()
     pass_all_k = _number()
-    preview = CharField()
+    turn = IntegerField(help_text="The turn that went wrong, or else the last. From 0.")
+    preview = CharField(help_text="The start of its answer, in the repeat that did worst.")
     error = CharField(allow_null=True)
     latency_ms = _number()
 

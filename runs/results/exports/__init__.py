@@ -9,6 +9,7 @@ from django.utils.text import slugify
 from datasets.writing.spreadsheets import CSV_TYPE, XLSX_TYPE
 from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
+from runs.results.listing import CaseListing
 
 _CHUNK_BYTES = 64 * 1024
 
@@ -21,12 +22,27 @@ class Format:
     extension: str
     content_type: str
     has_columns: bool = False
+    has_rows: bool = False  # and so can hold some of the cases
 
 
 FORMATS = {
-    "csv": Format("CSV", "A row for each step", "spreadsheets", "csv", CSV_TYPE, has_columns=True),
+    "csv": Format(
+        "CSV",
+        "A row for each step",
+        "spreadsheets",
+        "csv",
+        CSV_TYPE,
+        has_columns=True,
+        has_rows=True,
+    ),
     "xlsx": Format(
-        "Excel", "The same, as a workbook", "spreadsheets", "xlsx", XLSX_TYPE, has_columns=True
+        "Excel",
+        "The same, as a workbook",
+        "spreadsheets",
+        "xlsx",
+        XLSX_TYPE,
+        has_columns=True,
+        has_rows=True,
     ),
     "jsonl": Format(
         "JSON Lines",
@@ -34,6 +50,7 @@ FORMATS = {
         "json_lines",
         "jsonl",
         "application/x-ndjson",
+        has_rows=True,
     ),
     "junit": Format("JUnit XML", "For a pipeline's test view", "junit", "xml", "application/xml"),
     "html": Format(
@@ -45,7 +62,9 @@ FORMATS = {
 }
 
 
-def export_run(run: Run, format_name: str, columns: Sequence[str] = ()) -> Iterator[bytes]:
+def export_run(
+    run: Run, format_name: str, columns: Sequence[str] = (), only: Sequence[CaseListing] = ()
+) -> Iterator[bytes]:
     """Checks its arguments at once, and reads the run as the result is consumed."""
     if (chosen := FORMATS.get(format_name)) is None:
         raise InvalidInput(
@@ -53,11 +72,13 @@ def export_run(run: Run, format_name: str, columns: Sequence[str] = ()) -> Itera
             f"The formats are {', '.join(FORMATS)}."
         )
     module = import_module(f"{__name__}.{chosen.module}")
+    if only and not chosen.has_rows:
+        raise InvalidInput(f"Cases can be chosen for csv, xlsx and jsonl, not for {format_name}.")
     if chosen.has_columns:
-        return module.spreadsheet(run, format_name, columns)
+        return module.spreadsheet(run, format_name, columns, only)
     if columns:
         raise InvalidInput(f"Columns can be chosen for csv and xlsx, not for {format_name}.")
-    return _in_chunks(module.stream(run))
+    return _in_chunks(module.stream(run, only) if chosen.has_rows else module.stream(run))
 
 
 def file_name(run: Run, format_name: str) -> str:

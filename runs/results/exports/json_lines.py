@@ -1,13 +1,14 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalsite.jsontext import to_json
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, step_records
+from runs.results.exports.steps import StepRecord, exported_records
+from runs.results.listing import CaseListing
 
 
-def stream(run: Run) -> Iterator[str]:
-    return (f"{to_json(line_for(record))}\n" for record in step_records(run))
+def stream(run: Run, only: Sequence[CaseListing] = ()) -> Iterator[str]:
+    return (f"{to_json(line_for(record))}\n" for record in exported_records(run, only))
 
 
 def line_for(record: StepRecord) -> dict[str, Any]:
@@ -23,6 +24,8 @@ def line_for(record: StepRecord) -> dict[str, Any]:
         "data": record.data,
         "columns": step.columns,
         "scores": record.values,
+        "case_score": record.score,
+        "case_result": record.result,
         "details": {name: each.details for name, each in record.scores.items() if each.details},
         "warnings": step.warnings,
         "refused": step.refused,

@@ -8,7 +8,9 @@ from typing import Any
 from datasets.writing.spreadsheets import csv_chunks, xlsx_chunks
 from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, step_records
+from runs.results.exports.steps import StepRecord, exported_records
+from runs.results.listing import CaseListing
+from runs.results.rules import Rules
 from suites.spec import column_origins
 
 Columns = dict[str, Callable[[StepRecord], Any]]
@@ -23,6 +25,8 @@ _LEADING = {
     "turnIndex": "step.turn",
     "executionStatus": "status",
     "error": "error",
+    "caseResult": "result",
+    "caseScore": "score",
 }
 _TRAILING = {
     "execDurationMs": "step.latency_ms",
@@ -36,14 +40,16 @@ _TRAILING = {
 
 
 def available_columns(run: Run) -> Columns:
-    snapshot = run.frozen
+    snapshot, rules = run.frozen, Rules(run.frozen)
+    after_error = rules.shown(rules.after_target_error)
     columns: Columns = {name: attrgetter(path) for name, path in _LEADING.items()}
     columns |= {f"data::{f.name}": partial(_field, f.name) for f in snapshot.fields}
     columns |= {f"response::{n}": partial(_column, n) for n in column_origins(snapshot.requests)}
     for metric in snapshot.metrics:
         for output in metric.outputs:
-            columns[f"metric::{metric.key(output.name)}"] = partial(
-                _value, metric.name, output.name
+            key = metric.key(output.name)
+            columns[f"metric::{key}"] = partial(
+                _value, metric.name, output.name, after_error.get(key)
             )
         columns[f"metricInfo::{metric.name}"] = partial(_of_score, metric.name, "details")
         columns[f"metricError::{metric.name}"] = partial(_of_score, metric.name, "error")
@@ -59,9 +65,11 @@ def _choose_columns(run: Run, names: Sequence[str]) -> Columns:
     return {name: available[name] for name in names or available if names or name not in PAYLOADS}
 
 
-def spreadsheet(run: Run, format_name: str, names: Sequence[str]) -> Iterator[bytes]:
+def spreadsheet(
+    run: Run, format_name: str, names: Sequence[str], only: Sequence[CaseListing]
+) -> Iterator[bytes]:
     columns = _choose_columns(run, names)
-    records = step_records(run, payloads=not PAYLOADS.keys().isdisjoint(columns))
+    records = exported_records(run, only, payloads=not PAYLOADS.keys().isdisjoint(columns))
     rows = ([read(record) for read in columns.values()] for record in records)
     if format_name == "csv":
         return csv_chunks(list(columns), rows, bom=True)
@@ -76,7 +84,9 @@ def _column(name: str, record: StepRecord) -> Any:
     return record.step.columns.get(name)
 
 
-def _value(metric: str, output: str, record: StepRecord) -> float | None:
+def _value(metric: str, output: str, after_error: float | None, record: StepRecord) -> float | None:
+    if record.step.error_cause:
+        return after_error
     return (_of_score(metric, "outputs", record) or {}).get(output)
 
 

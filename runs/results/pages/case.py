@@ -1,5 +1,6 @@
 """One case of a run: its conversation, scores and reasons, and each whole request and reply."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,12 +11,12 @@ from evalsite.accounts.scope import Scope
 from evalsite.errors import NotFound
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Score, Step, Trial
-from runs.results.cases import KINDS, case_results
 from runs.results.exports.steps import StepRecord, records_of
-from runs.results.listing import target_index
+from runs.results.listing import CaseListing, target_index
 from runs.results.pages.conversation import exchanges, shortened
 from runs.results.rules import Rules
 from runs.results.trials import standing
+from runs.results.turns import worst_repeat
 
 _WAYS = (("Previous case", "chevron-up"), ("Next case", "chevron-down"))
 
@@ -34,16 +35,17 @@ def repeats_of(run: Run, position: int, target: int) -> list[dict[str, Any]]:
 @page
 def run_case(request: PageRequest, scope: Scope, pk: Any, position: int) -> HttpResponse:
     run = scope.get(Run, pk)
-    target = target_index(run, request.GET.get("target"))
+    listing = listing_for(run, request.GET).but(order=request.GET.get("order", ""))
+    target = listing.target
     if not (repeats := repeats_of(run, position, target)):
         raise NotFound("This case has no result in this run yet.")
     asked = [each for each in repeats if str(each["trial"].repeat) == request.GET.get("repeat")]
     # People open a case to see what went wrong.
-    shown = (asked or [each for each in repeats if each["result"] != "passed"] or repeats)[0]
-    records = list(records_of(run, [shown["trial"]], payloads=True))
     rules = Rules(run.frozen)
-    kind = next((each for each in KINDS if each == request.GET.get("kind")), "all")
-    query = case_query(run, target, kind)
+    worst = worst_repeat((each["trial"] for each in repeats), rules)
+    shown = (asked or [each for each in repeats if each["trial"] == worst])[0]
+    records = list(records_of(run, [shown["trial"]], payloads=True))
+    query = case_query(listing)
     context = {
         **shown,
         "run": run,
@@ -57,34 +59,55 @@ def run_case(request: PageRequest, scope: Scope, pk: Any, position: int) -> Http
         "query": query,
         "neighbours": [
             {"label": label, "icon": icon, "url": f"{scope.url('run-case', run.pk, at)}?{query}"}
-            for (label, icon), at in zip(
-                _WAYS, _neighbours(run, position, target, kind), strict=True
-            )
+            for (label, icon), at in zip(_WAYS, _neighbours(listing, position), strict=True)
             if at is not None
         ],
     }
     return render(request, "results/case.html", context)
 
 
-def case_query(run: Run, target: int, kind: str) -> str:
-    narrowed = {} if kind == "all" else {"kind": kind}
-    return urlencode({"target": run.frozen.targets[target].name, **narrowed})
+def listing_for(run: Run, asked: Mapping[str, Any]) -> CaseListing:
+    """The cases that the run page's grid shows at an address."""
+    return CaseListing(
+        run,
+        target_index(run, asked.get("target")),
+        kind=asked.get("kind") or "all",
+        search=asked.get("q", "").strip(),
+        group=(asked["field"], asked.get("value", "")) if asked.get("field") else None,
+    )
 
 
-def _neighbours(run: Run, position: int, target: int, kind: str) -> list[int | None]:
-    """The cases before and after, of the kind that the grid was showing."""
-    if kind == "all":
+def case_parameters(listing: CaseListing) -> dict[str, str]:
+    """What `listing_for` reads, and the order."""
+    field, value = listing.group or ("", "")
+    parameters = {
+        "target": listing.run.frozen.targets[listing.target].name,
+        "kind": "" if listing.kind == "all" else listing.kind,
+        "q": listing.search,
+        "field": field,
+        "value": value,
+        "order": listing.order,
+    }
+    return {name: text for name, text in parameters.items() if text}
+
+
+def case_query(listing: CaseListing) -> str:
+    return urlencode(case_parameters(listing))
+
+
+def _neighbours(listing: CaseListing, position: int) -> list[int | None]:
+    """The cases before and after, as the grid was showing them."""
+    run, target = listing.run, listing.target
+    if not (listing.is_narrowed or listing.order):
         return [
             at if run.trials.filter(number=run.trial_number(at, target, 0)).exists() else None
             for at in (position - 1, position + 1)
         ]
-    before = None
-    for case in case_results(run, target, kind):
-        if case.position > position:
-            return [before, case.position]
-        if case.position < position:
-            before = case.position
-    return [before, None]
+    positions = [None, *listing.positions(), None]
+    if position not in positions:
+        return [None, None]
+    place = positions.index(position)
+    return [positions[place - 1], positions[place + 1]]
 
 
 def _score(score: Score, run: Run, rules: Rules, record: StepRecord) -> dict[str, Any]:

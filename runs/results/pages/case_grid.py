@@ -20,13 +20,15 @@ from runs.results.wording import figure, milliseconds
 OUTPUTS_SHOWN = 4
 
 
-def case_input(run: Run, case: CaseValue) -> str:
-    """The start of what the case asks: the longest text among the fields that its requests read."""
-    data = case.turn_data()[0]
+def case_input(run: Run, case: CaseValue, turn: int) -> str:
+    """The start of what a turn asks: the longest text among the fields that the requests read."""
+    turns = case.turn_data()
+    data = turns[min(turn, len(turns) - 1)]
     values = (data[name] for name in run.frozen.request_fields if data.get(name) is not None)
     texts = [message_text(value) or as_text(value) for value in values]
     asked = next((text for text in texts if text.rstrip().endswith("?")), None)
-    return (asked or max(texts, key=len, default=""))[: columns.PREVIEW_LENGTH + 1]
+    label = f"Turn {turn + 1}: " if len(turns) > 1 else ""
+    return (label + (asked or max(texts, key=len, default="")))[: columns.PREVIEW_LENGTH + 1]
 
 
 class _Listed(TableData):
@@ -72,6 +74,7 @@ class CaseGrid(Grid):
     label = "Cases"
     page_size = 25
     toolbar_template = "results/_case_kinds.html"
+    follows_rows = ("case-kinds",)
 
     def __init__(self, request: PageRequest, listing: CaseListing, counts: dict[str, int]) -> None:
         self.listing, self.counts, self.run = listing, counts, listing.run
@@ -105,13 +108,13 @@ class CaseGrid(Grid):
     def prepare_page(self, records: list[Any]) -> None:
         cases = load_cases([record["case_id"] for record in records])
         for record, case in zip(records, cases, strict=True):
-            record["input"] = case_input(self.run, case)
+            record["input"] = case_input(self.run, case, record["turn"])
 
     def kinds(self) -> list[dict[str, Any]]:
         return [
             {
                 "label": kind.capitalize(),
-                "count": None if self.listing.group else count,
+                "count": None if self.listing.group or self.query else count,
                 "url": self.url_with(kind=None if kind == "all" else kind, page=None),
                 "current": kind == self.listing.kind,
             }
@@ -123,7 +126,7 @@ class CaseGrid(Grid):
         return self.url_with(field=None, value=None, page=None)
 
     def render_name(self, value: str, record: Any) -> str:
-        query = case_query(self.run, self.listing.target, self.listing.kind)
+        query = case_query(self.data.data)
         url = f"{self.project_url('run-case', self.run.pk, record['position'])}?{query}"
         return format_html(
             '<a class="row-link" href="{0}" hx-get="{0}" hx-target="#panel">{1}</a>', url, value

@@ -13,7 +13,7 @@ from datasets.services import load_cases
 from evalsite.accounts.scope import Scope
 from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
-from runs.models import Run, Step
+from runs.models import Run, Step, Trial
 from runs.results.baselines import pinned_run
 from runs.results.comparisons import compare_sides, snapshot_changes
 from runs.results.differences import MOVES
@@ -26,6 +26,7 @@ from runs.results.preparing import partner, usual_sides
 from runs.results.references import resolve_run, split_reference
 from runs.results.sides import RunSide
 from runs.results.trends import completed_runs
+from runs.results.turns import answer_of, most_moved, turns_of
 from runs.results.wording import MOVE_TITLES, figure
 
 RUNS_OFFERED = 30
@@ -41,7 +42,7 @@ def run_compare(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context |= {
         "base": base,
         "candidate": candidate,
-        "choices": list(_choices(run, base, pinned)),
+        "choices": list(_choices(candidate, base, pinned)),
         "margin_text": request.GET.get("margin", "" if run.margin is None else f"{run.margin:g}"),
     }
     if base:
@@ -79,10 +80,15 @@ def _sides(request: PageRequest, scope: Scope, run: Run) -> tuple[RunSide | None
     name, target = split_reference(reference)
     other, candidate = resolve_run(scope.project, name, suite=run.suite), RunSide(run, index)
     base = RunSide(other, target_index(other, target)) if target else partner(other, candidate)
+    if other == run and base.index == candidate.index:  # the candidate was changed to the base
+        return usual_sides(run, index)
     return base, candidate
 
 
-def _choices(run: Run, base: RunSide | None, pinned: Run | None) -> Iterator[dict[str, Any]]:
+def _choices(
+    candidate: RunSide, base: RunSide | None, pinned: Run | None
+) -> Iterator[dict[str, Any]]:
+    run = candidate.run
     recent = completed_runs(run.suite).only("id", "name", "created_at", "summary")[:RUNS_OFFERED]
     offered = {each for each in (*recent, pinned, base and base.run) if each and each.summary}
     for each in sorted(offered, key=lambda each: each.created_at, reverse=True):
@@ -91,6 +97,8 @@ def _choices(run: Run, base: RunSide | None, pinned: Run | None) -> Iterator[dic
         title = each.short_id if each.name == run.suite.name else Truncator(each.name).chars(30)
         for target in each.summary["targets"]:
             name, score = target["name"], figure(target["score"])
+            if each == run and name == candidate.target:
+                continue
             yield {
                 "value": f"{each.pk}:{name}",
                 "label": f"{when.day} {when:%b %H:%M} · {title} · {name} · {score}{notes}",
@@ -131,35 +139,37 @@ def _results(
 def _moved_case(
     case: dict[str, Any], base: RunSide, candidate: RunSide, broke: bool
 ) -> dict[str, Any]:
-    """Of several repeats, the two that differ most in the way that the case moved."""
-    before = _answer(base, case["base"]["position"], best=broke)
-    after = _answer(candidate, case["candidate"]["position"], best=not broke)
-    marked = answers_side_by_side(before["answer"], after["answer"])
+    """The two repeats, and in them the turn, that differ most in the way that the case moved."""
+    trials = (
+        _repeat(base, case["base"]["position"], best=broke),
+        _repeat(candidate, case["candidate"]["position"], best=not broke),
+    )
+    old, new = (
+        turns_of([trial.id], side.rules)[trial.id]
+        for trial, side in zip(trials, (base, candidate), strict=True)
+    )
+    turns = most_moved(old, new, dropped=broke)
+    steps = [Step.objects.only("columns", "error").get(pk=turn.id) for turn in turns]
+    marked = answers_side_by_side(*(answer_of(step) or step.error for step in steps))
     sides = [
         case[role]
-        | shown
         | {
+            "repeat": trial.repeat,
             "text": text,
             "side": side,
             "role": role,
             "result": "passed" if case[role]["passed"] else "failed",
         }
-        for role, side, shown, text in zip(
-            ("base", "candidate"), (base, candidate), (before, after), marked, strict=True
+        for role, side, trial, text in zip(
+            ("base", "candidate"), (base, candidate), trials, marked, strict=True
         )
     ]
-    (data,) = load_cases([after["case_id"]])
-    return {"name": case["name"], "input": case_input(candidate.run, data), "sides": sides}
+    (data,) = load_cases([trials[1].case_id])
+    asked = case_input(candidate.run, data, turns[1].turn)
+    return {"name": case["name"], "input": asked, "sides": sides}
 
 
-def _answer(side: RunSide, position: int, *, best: bool) -> dict[str, Any]:
+def _repeat(side: RunSide, position: int, *, best: bool) -> Trial:
     repeats = repeats_of(side.run, position, side.index)
-    shown = (max if best else min)(repeats, key=lambda each: each["score"] or 0)
-    trial = shown["trial"]
-    steps = Step.objects.filter(trial=trial).order_by("-index")
-    columns = steps.values_list("columns", flat=True).first() or {}
-    return {
-        "answer": columns.get("answer") or columns.get("tool_calls") or trial.error,
-        "repeat": trial.repeat,
-        "case_id": trial.case_id,
-    }
+    pick = max if best else min
+    return pick(repeats, key=lambda each: (each["result"] != "failed", each["score"] or 0))["trial"]

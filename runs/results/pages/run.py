@@ -1,11 +1,13 @@
 """The run page and its tabs, a case's drill-down, exports and pinning."""
 
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
 
 from evalsite.accounts.scope import Scope
 from evalsite.storage import unless_busy
@@ -16,8 +18,9 @@ from runs.results.breakdowns import breakdown
 from runs.results.downloads import download
 from runs.results.exports import FORMATS
 from runs.results.exports.spreadsheets import PAYLOADS, available_columns
-from runs.results.listing import CaseListing, target_index
+from runs.results.listing import target_index
 from runs.results.models import PinnedBaseline
+from runs.results.pages.case import case_parameters, listing_for
 from runs.results.pages.case_grid import CaseGrid
 from runs.results.summaries import summary_of
 from runs.services.control import end_abandoned_runs
@@ -39,6 +42,10 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
         "summary": summary,
         "target_index": index,
         "target": summary["targets"][index],
+        # Each tab stays with the target that was chosen.
+        "of_target": f"?{urlencode({'target': request.GET['target']})}"
+        if request.GET.get("target")
+        else "",
         "is_pinned": pinned_id == run.pk,
         "pinned_id": pinned_id,
         "can_pin": run.status == Run.Status.COMPLETED
@@ -50,13 +57,7 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
 @page
 def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
-    asked = request.GET
-    listing = CaseListing(
-        context["run"],
-        context["target_index"],
-        kind=asked.get("kind") or "all",
-        group=(asked["field"], asked.get("value", "")) if asked.get("field") else None,
-    )
+    listing = listing_for(context["run"], request.GET).but(search="")  # the grid searches
     grid = CaseGrid(request, listing, context["target"]["cases"])
     return render(request, "results/run.html", {**context, "grid": grid})
 
@@ -75,6 +76,15 @@ def run_fields(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 
 
 @page
+def run_ended(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    """What the tabs that don't refresh themselves ask while the run is active."""
+    run = scope.get(Run, pk)
+    if run.is_active and run.local:
+        end_abandoned_runs()
+    return HttpResponse(status=204) if run.is_active else HttpResponseClientRefresh()
+
+
+@page
 def run_setup(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     return render(request, "results/setup.html", run_context(request, scope, pk))
 
@@ -83,11 +93,25 @@ def run_setup(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 def run_export(request: PageRequest, scope: Scope, pk: Any) -> HttpResponseBase:
     """The dialog, and with `format` the file that it asks for."""
     run = scope.get(Run, pk)
-    if format_name := request.GET.get("format"):
-        has_columns = format_name in FORMATS and FORMATS[format_name].has_columns
-        return download(run, format_name, request.GET.getlist("column") if has_columns else [])
-    columns = {name: name not in PAYLOADS for name in available_columns(run)}
-    context = {"run": run, "formats": FORMATS, "columns": columns}
+    names, asked = list(available_columns(run)), request.GET
+    if format_name := asked.get("format"):
+        kind = FORMATS.get(format_name)
+        # By their places: hundreds of names would not fit in an address.
+        places = set(asked.getlist("c")) if kind and kind.has_columns else set()
+        columns = [name for place, name in enumerate(names) if str(place) in places]
+        is_narrowed = kind and kind.has_rows and asked.get("cases") == "shown"
+        return download(run, format_name, columns, [listing_for(run, asked)] if is_narrowed else [])
+    # The grid changes the page's address after the button was drawn.
+    opened_from = urlsplit(request.htmx.current_url or "")
+    is_the_grid = opened_from.path == scope.url("run-detail", run.pk)
+    listing = listing_for(run, QueryDict(opened_from.query) if is_the_grid else asked)
+    context = {
+        "run": run,
+        "formats": FORMATS,
+        "columns": {name: name not in PAYLOADS for name in names},
+        "shown": len(listing) if listing.is_narrowed else None,
+        "filter": case_parameters(listing),
+    }
     return render(request, "results/export.html", context)
 
 

@@ -85,11 +85,11 @@ def _when(point: dict[str, Any]) -> datetime:
 
 
 def _stop(scope: Scope, point: dict[str, Any], pinned: Run | None, one_day: bool) -> Stop:
-    when = _when(point)
+    when, kind = _when(point), "Rescore" if point["rescored"] else "Run"
     hollow = "Incomplete: errors were left out" * (point["verdict"] == "incomplete")
     return Stop(
         date=f"{when:%H:%M}" if one_day else f"{when.day} {when:%b}",
-        title=f"Run {point['id'][:8]}, {when.day} {when:%b %Y %H:%M}",
+        title=f"{kind} {point['id'][:8]}, {when.day} {when:%b %Y %H:%M}",
         url=scope.url("run-detail", point["id"]),
         changes=point["changes"],
         hollow="Partial: stopped when decided" if point["partial"] else hollow,
