@@ -137,7 +137,7 @@ def test_several_targets_are_told_apart(project, web):
 
 def test_every_tab_notices_that_the_run_has_ended(project, web):
     run = stored_run(project, [1, PENDING])
-    type(run).objects.update(status="cancelling")
+    type(run).objects.update(status="cancelling", local=False)
     assert url(run, "ended/") in web.get(url(run, "fields/")).text
     assert web.get(url(run, "ended/")).status_code == 204
 

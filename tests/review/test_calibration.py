@@ -94,9 +94,11 @@ def test_a_new_rubric_is_shown_beside_the_old_on_held_out_labels(judged_run, res
 def test_labels_belong_to_the_answer(judged_run, rescore, play, model_server):
     queue = draw(judged_run)
     label_truly(queue)
-    renamed = [{**case, "name": f"n{n}", "a": "new"} for n, case in enumerate(echo_cases(CASES))]
-    rescored = rescore(judged_run, cases=renamed)
+    renamed = [{**case, "name": f"n{n}"} for n, case in enumerate(echo_cases(CASES))]
+    corrected = rescore(judged_run, cases=[case | {"a": "new"} for case in renamed])
     assert calibrate(queue)["versions"][1]["all"]["answers"] == CASES
+    assert progress(draw(corrected))["labelled"] == 0
+    rescored = rescore(judged_run, cases=renamed)
 
     delete_queue(queue, actor="tests")
     delete_run(judged_run, actor="tests")
