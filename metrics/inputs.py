@@ -5,8 +5,12 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from msgspec import UNSET
+
 from evalsite.jsontext import as_text
-from metrics.spec import InputKind, Source
+from metrics.interface import NotScorable
+from metrics.literals import read_literal, unfenced
+from metrics.spec import Input, InputKind, Source
 
 # What a metric can read of every step as a response column, beside the suite's own columns.
 STEP_COLUMNS = {
@@ -64,6 +68,29 @@ class WrongShape(Exception):
     """The value can't stand for the kind of input; the message names the kind."""
 
 
+class JoinedList(WrongShape):
+    """A text that may be one item or several. `separator` is None for a list that is malformed."""
+
+    def __init__(self, separator: str | None = None) -> None:
+        super().__init__("a list")
+        self.separator = separator
+
+    def advice(self, *, is_column: bool) -> str:
+        if self.separator is None:
+            return 'Write it whole, as JSON: ["a", "b"].'
+        if is_column:
+            split = f"$split(…, {as_text(self.separator)})"
+            return (
+                f"Split it in a response column, with {split}, or put it in [ ] if it is one item."
+            )
+        one = as_text([f"a{self.separator}b"])
+        return f'Split it, by writing it as JSON: ["a", "b"]. If it is one item, write {one}.'
+
+
+class NumberText(str):
+    """The text of a value of the type number, whose point is a decimal point in every locale."""
+
+
 def content_text(content: Any) -> str:
     """A message's content as text, whether it is text or a list of parts."""
     if isinstance(content, list):
@@ -86,33 +113,39 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, int | float):
-        return as_text(value)
+        return NumberText(as_text(value))
     if messages := messages_in(value):
         return content_text(messages[-1].get("content"))
     raise WrongShape("text")
 
 
-def _parsed(value: Any, opening: str | tuple[str, ...] = "") -> Any:
-    """Replies and spreadsheet cells hold JSON as text."""
-    if isinstance(value, str) and value.lstrip().startswith(opening):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
-    return value
+def _parsed(value: Any) -> Any:
+    """Replies and spreadsheet cells hold JSON as text, and pandas writes Python's spelling."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(unfenced(value))
+    except (ValueError, RecursionError):
+        return read_literal(value)
 
 
-def _list(value: Any, opening: str | tuple[str, ...] = ("[", "{")) -> list[Any]:
-    value = _parsed(value, opening)
+def _list(value: Any) -> list[Any]:
+    if isinstance(value, str) and not value.strip():
+        return []
+    parsed = _parsed(value)
     # JSONata gives a list of one item as that item.
-    return value if isinstance(value, list) else [value]
+    return [parsed] if isinstance(parsed, dict) else _items(value, parsed)
 
 
 def _texts(value: Any) -> list[str]:
-    items = _list(value, "[")
+    items = _items(value, _parsed(value))
     if not all(isinstance(item, str | int | float) for item in items):
         raise WrongShape("a list of texts")
     return [as_text(item) for item in items]
+
+
+def _items(value: Any, parsed: Any) -> list[Any]:
+    return parsed if isinstance(parsed, list) else [value]
 
 
 def _of_type(wanted: Any, described: str) -> Callable[[Any], Any]:
@@ -124,7 +157,7 @@ def _of_type(wanted: Any, described: str) -> Callable[[Any], Any]:
     return fit
 
 
-FITTERS: dict[InputKind, Callable[[Any], Any]] = {
+_FITTERS: dict[InputKind, Callable[[Any], Any]] = {
     "text": _text,
     "texts": _texts,
     "list": _list,
@@ -133,3 +166,49 @@ FITTERS: dict[InputKind, Callable[[Any], Any]] = {
     "object": _of_type(dict, "an object"),
     "any": lambda value: value,
 }
+
+# How many short parts, between commas or on lines, make a text look like a joined list.
+# `contains` looks for phrases such as "Paris, France"; a chunk or a fact may have a comma too.
+_LEAST_PARTS = {"contains": None, "set_comparison": 2}
+_MOST_WORDS_IN_PART = 3
+
+
+def input_value(metric_type: str, name: str, bound: Input, value: Any) -> Any:
+    """The value in the shape that the input wants, or else NotScorable."""
+    try:
+        fitted = _FITTERS[bound.kind](value)
+        if bound.kind in ("texts", "list") and isinstance(value, str) and fitted == [value]:
+            least_parts = 2 if bound.kind == "list" else _LEAST_PARTS.get(metric_type, 3)
+            _refuse_joined(value.strip(), least_parts)
+    except WrongShape as shape:
+        found = f"{origin_of(bound.source)} is {as_text(value):.80}"
+        if isinstance(shape, JoinedList):
+            found += f". {shape.advice(is_column=bound.source.response is not UNSET)}"
+        raise NotScorable(f"The input '{name}' needs {shape}, but {found}") from shape
+    return fitted
+
+
+def origin_of(source: Source) -> str:
+    if source.response is not UNSET:
+        return f"the response column '{source.response}'"
+    return "the constant" if source.data is UNSET else f"the case's field '{source.data}'"
+
+
+def _refuse_joined(text: str, least_parts: int | None) -> None:
+    if re.match(r"""(?:array\()?\[\s*(?:['"]|\{\s*['"])""", text):
+        raise JoinedList
+    # The bars of P(A|B), of |x| and of a Markdown table join nothing.
+    outside_brackets = re.sub(r"\([^()]*\)|\[[^][]*]|\{[^{}]*}", "x", text)
+    is_enclosed = re.search(r"(?m)^\||--:? ?\||\|$|(?<!\S)\|[^|\s]+\|(?!\w)", outside_brackets)
+    if not is_enclosed and (bars := re.search(r"\|+", outside_brackets)):
+        raise JoinedList(bars[0])
+    if re.fullmatch(r"[^\s;]+(?:;[^\s;]+)+", text):
+        raise JoinedList(";")
+    if least_parts is None or re.fullmatch(r"\W?\d{1,3}(?:,\d{3})+(?:\.\d+)?", text):
+        return
+    for separator in ("\n", "\t", "; ", ";", ", ", ","):
+        parts = [part.split() for part in text.split(separator)]
+        are_short = all(0 < len(words) <= _MOST_WORDS_IN_PART for words in parts)
+        is_sentence = text.endswith((".", "!", "?")) and least_parts > 2
+        if are_short and not is_sentence and len(parts) >= (least_parts if " " in text else 2):
+            raise JoinedList(separator)

@@ -51,6 +51,10 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
     def check(self) -> None:
         """Raise NotScorable if the configuration can't work. Its detail `setting` says where."""
 
+    @classmethod
+    def check_input(cls, name: str, value: Any) -> None:
+        """Raise NotScorable if this value can never be scored, so that no call is paid for."""
+
     def configured_outputs(self) -> Sequence[Output]:
         return self.outputs
 

@@ -13,8 +13,8 @@ from evalsite.jsontext import is_one_line, to_json
 from evalsite.targets.spec import FrozenTarget
 from metrics.catalog import INSTALL_HINT, is_available, library_version, runs_in_service
 from metrics.configuration import build, check_provider_config, configure
-from metrics.inputs import FITTERS, STEP_COLUMNS, WrongShape, obvious_source
-from metrics.interface import JudgedMetric, Metric
+from metrics.inputs import STEP_COLUMNS, input_value, obvious_source
+from metrics.interface import JudgedMetric, Metric, NotScorable
 from metrics.lookup import Definition, find_definition, find_embeddings, find_judge, refuse
 from metrics.models import Evaluator
 from metrics.schemas import kind_of, properties_of, required_of
@@ -131,6 +131,7 @@ def bind_inputs(
         if source := spec.inputs.get(name) or obvious_source(name, fields, columns):
             inputs[name] = Input(source, kind_of(each), name in required)
             problems += _source_problems(name, inputs[name], fields, columns)
+            problems += _constant_problems(definition, name, inputs[name])
         elif name in required:
             problems.append(unbound_input(name))
     if problems:
@@ -175,12 +176,17 @@ def _source_problems(
         yield Problem(message, ("inputs", name, "response"), "UNRESOLVED_REFERENCE")
     if source.constant is None and bound.required and bound.kind != "any":
         yield Problem(f"The input '{name}' can't be null.", ("inputs", name, "constant"), "TYPE")
-    if source.constant not in (UNSET, None):
-        try:
-            FITTERS[bound.kind](source.constant)
-        except WrongShape as shape:
-            message = f"The input '{name}' needs {shape}."
-            yield Problem(message, ("inputs", name, "constant"), "TYPE")
+
+
+def _constant_problems(definition: Definition, name: str, bound: Input) -> Iterator[Problem]:
+    if (constant := bound.source.constant) in (UNSET, None):
+        return
+    try:
+        value = input_value(definition.declaration.name, name, bound, constant)
+        if definition.metric:
+            definition.metric.check_input(name, value)
+    except NotScorable as error:
+        yield Problem(str(error), ("inputs", name, "constant"), "TYPE")
 
 
 def _configure(definition: Definition, spec: MetricSpec) -> Metric | None:

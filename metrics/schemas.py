@@ -1,11 +1,13 @@
 """Reads and applies JSON Schemas, ours and other people's."""
 
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
+from evalsite.jsontext import to_json
+from evalsite.sandbox import Sandbox, SandboxError
+from metrics.interface import NotScorable
 from metrics.spec import InputKind
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
 
 Schema = dict[str, Any]
 
@@ -19,6 +21,7 @@ _KINDS: dict[str, InputKind] = {
     "array": "list",
     "object": "object",
 }
+sandbox = Sandbox(Path(__file__).with_name("sandboxed") / "schemas.py", "schema")
 
 
 def expanded(schema: Schema) -> Schema:
@@ -81,45 +84,33 @@ def _without_null(schema: Any) -> Schema:
 
 def schema_mistake(schema: Any) -> str | None:
     """Why this is not a JSON Schema, if it isn't one."""
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
-
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         return "it must be an object, whose $schema, if any, is text"
     try:
-        validator_for(schema, Draft202012Validator).check_schema(schema)
-    except SchemaError as error:
-        return f"{error.message} (at {error.json_path})"
+        return _mistake(to_json(schema))
     except RecursionError:
         return "it is nested too deeply"
-    return None
+    except SandboxError as error:
+        return str(error).replace("The schema", "its check", 1).rstrip(".")
+
+
+@lru_cache(maxsize=256)
+def _mistake(schema_text: str) -> str | None:
+    return sandbox.call("mistake", schema_text)
 
 
 def violations(schema: Schema, value: Any, *, limit: int = 10) -> list[str]:
-    """The first ways in which a value breaks a schema, each with its place."""
-    from itertools import islice
-
-    from referencing.exceptions import Unresolvable
-
-    from metrics.interface import NotScorable
-
+    """The first ways in which a value breaks a schema, each with its place. This may block."""
     try:
-        errors = list(islice(_validator(schema).iter_errors(value), limit))
-    except Unresolvable as error:
-        raise NotScorable(f"The schema refers to '{error.ref}', which is not in it.") from error
-    except RecursionError as error:
-        raise NotScorable("The schema or the value is nested too deeply.") from error
-    return [f"{error.json_path}: {error.message[:300]}" for error in errors]
+        return sandbox.call("violations", to_json(schema), value, limit, False)
+    except SandboxError as error:
+        raise NotScorable(str(error)) from error
 
 
-def _validator(schema: Schema) -> "Validator":
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
-    from metrics.patterns import with_timed_patterns
-
-    # An empty registry: the default one would fetch a `$ref` from the network.
-    timed = with_timed_patterns(validator_for(schema, Draft202012Validator))
-    # A `$ref` back to a root that names its `$schema` would switch to the untimed class.
-    return timed({k: v for k, v in schema.items() if k != "$schema"}, registry=Registry())
+async def violations_async(
+    schema: Schema, value: Any, *, limit: int = 10, formats: bool = False
+) -> list[str]:
+    try:
+        return await sandbox.call_async("violations", to_json(schema), value, limit, formats)
+    except SandboxError as error:
+        raise NotScorable(str(error)) from error

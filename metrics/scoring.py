@@ -1,5 +1,6 @@
 """Scores one set of inputs with a metric of this process."""
 
+from inspect import iscoroutinefunction
 from typing import Any
 
 import msgspec
@@ -18,6 +19,8 @@ class LocalScorer:
         self.metric = msgspec.convert(frozen.config, metric)
         self._outputs = frozen.outputs
         self._inputs_type = inputs_type(metric)
+        # Such a metric waits for a sandbox.
+        self.is_async = iscoroutinefunction(metric.score)
 
     def typed(self, inputs: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -28,5 +31,13 @@ class LocalScorer:
     def score(self, inputs: dict[str, Any]) -> Outcome:
         try:
             return outcome_of(self.metric.score(**self.typed(inputs)), self._outputs)
+        except Exception as error:
+            return failure(error)
+
+    async def score_async(self, inputs: dict[str, Any]) -> Outcome:
+        if not self.is_async:
+            return self.score(inputs)
+        try:
+            return outcome_of(await self.metric.score(**self.typed(inputs)), self._outputs)
         except Exception as error:
             return failure(error)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from datasets.values import CaseValue
 from evalsite.jsontext import as_text
+from evalsite.sandbox import MAX_CHILDREN
 from evalsite.targets.spec import FrozenTarget
 from metrics.interface import NotScorable
 from metrics.outcomes import failure
@@ -38,8 +39,9 @@ class _Plan:
         self.condition = compile_expression(metric.condition) if metric.condition else None
         self.first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
         self.scorer = None if metric.judged else LocalScorer(metric)
-        # More than a plain path is evaluated in another process, which has to be awaited.
-        self.is_slow = metric.judged or (self.condition is not None and not self.condition.is_plain)
+        # A pattern, a schema, and more than a plain path are evaluated in another process.
+        has_slow_condition = self.condition is not None and not self.condition.is_plain
+        self.is_slow = self.scorer is None or self.scorer.is_async or has_slow_condition
 
 
 class Grader:
@@ -57,6 +59,8 @@ class Grader:
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
         self.has_slow = bool(self._slow)
+        # Not the whole sandbox, so that one run's slow pattern holds up no other run.
+        self._sandbox_turns = asyncio.Semaphore(MAX_CHILDREN // 2)
         self.judges = judges_of(snapshot)
         self._panel: Panel | None = None
         if judged := [metric for metric in snapshot.metrics if metric.judged]:
@@ -113,7 +117,8 @@ class Grader:
         except (NotScorable, ExpressionError) as error:
             return _failure(error)
         if plan.scorer:
-            return plan.scorer.score(inputs)
+            async with self._sandbox_turns:
+                return await plan.scorer.score_async(inputs)
         assert self._panel
         return await self._panel.score(plan.metric, inputs)
 

@@ -8,7 +8,7 @@ from msgspec import UNSET
 from datasets.values import CaseValue
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
-from metrics.inputs import FITTERS, STEP_COLUMNS, WrongShape, content_text
+from metrics.inputs import STEP_COLUMNS, content_text, input_value, origin_of
 from metrics.interface import NotScorable
 from metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input
 from suites.expressions import Expression, compile_expression
@@ -36,14 +36,10 @@ class StepView:
             if value is UNSET or (value is None and bound.kind != "any"):
                 if bound.required:
                     raise NotScorable(
-                        f"The input '{name}' has no value: {_origin(bound)} is empty."
+                        f"The input '{name}' has no value: {origin_of(bound.source)} is empty."
                     )
                 continue
-            try:
-                inputs[name] = FITTERS[bound.kind](value)
-            except WrongShape as shape:
-                found = f"{_origin(bound)} is {as_text(value):.80}"
-                raise NotScorable(f"The input '{name}' needs {shape}, but {found}") from None
+            inputs[name] = input_value(metric.type, name, bound, value)
         return inputs
 
     def condition_data(self) -> dict[str, Any]:
@@ -102,13 +98,6 @@ def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:
         for item in items
         if not (isinstance(item, dict) and item.get("type") == "reasoning")
     ]
-
-
-def _origin(bound: Input) -> str:
-    source = bound.source
-    if source.response is not UNSET:
-        return f"the response column '{source.response}'"
-    return "the constant" if source.data is UNSET else f"the case's field '{source.data}'"
 
 
 def check_condition(

@@ -1,17 +1,16 @@
 """Checks of numbers: an answer's, and a reply's time."""
 
-import re
-from decimal import Decimal
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import islice
 from typing import Annotated, Literal
 
+from metrics.inputs import NumberText
 from metrics.interface import Metric, NotScorable, Output, Scores, Value, about
+from metrics.rules.numerals import Number, numbers_in
 
-_NUMBER = r"""
-    (?:(?<![\w)])(?P<sign>[-−])[$€£]?|(?<![\d{point}]))
-    (?P<digits>(?:\d{{1,3}}(?:[{group}\u00a0\u202f]\d{{3}})+(?!\d)|\d+)(?:[{point}]\d+)?
-        |(?<!\w)[{point}]\d+)
-    (?P<exponent>[eE][-+]?\d{{1,3}}(?!\d))?
-"""
+# A float can't spell 1/3 or √2, and comes this near to them.
+FLOAT_ERROR = Fraction(1, 10**15)
 
 
 class NumericMatch(Metric, frozen=True):
@@ -31,7 +30,7 @@ class NumericMatch(Metric, frozen=True):
         about("Which number of the answer counts. With `only`, several are wrong."),
     ] = "last"
     decimal_separator: Annotated[
-        Literal[".", ","], about("The other one groups thousands, as in `1,234.5`.")
+        Literal[".", ","], about("Settles whether `1,234` or `1.234` is the one with decimals.")
     ] = "."
 
     def score(
@@ -41,34 +40,50 @@ class NumericMatch(Metric, frozen=True):
         ground_truth: Annotated[str, about("The expected number.")],
     ) -> Scores:
         expected = self._expected(ground_truth)
-        numbers = self._numbers(actual, self.decimal_separator)
-        if not numbers or (self.pick == "only" and len(numbers) > 1):
-            return {"numeric_match": Value(0, {"numbers_found": len(numbers)})}
-        number = numbers[0 if self.pick == "first" else -1]
-        # In decimals: as floats, 1.1 - 1.0 is more than 0.1.
-        relative = Decimal(str(self.relative_tolerance)) * abs(expected)
-        close = abs(number - expected) <= max(Decimal(str(self.tolerance)), relative)
-        return {"numeric_match": Value(close, {} if close else {"number": str(number)[:100]})}
-
-    def _expected(self, text: str) -> Decimal:
-        # A field of the type number arrives with a point, whatever the answers use.
-        plain = re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", text)
-        numbers = self._numbers(text, "." if plain else self.decimal_separator)
+        found = self._numbers(actual)
+        numbers = list(found if self.pick == "only" else islice(found, 1))
         if len(numbers) != 1:
+            return {"numeric_match": Value(0, {"numbers_found": len(numbers)})}
+        number = numbers[0]
+        if any(self._is_close(value, expected.value) for value in _readings(number, expected)):
+            return {"numeric_match": 1}
+        sign = "-" if number.value and number.value < 0 else ""
+        return {"numeric_match": Value(0, {"number": sign + number.text[:100]})}
+
+    def _is_close(self, value: Fraction, expected: Fraction | None) -> bool:
+        assert expected is not None
+        if value == expected:
+            return True
+        # In fractions: as floats, 1.1 - 1.0 is more than 0.1.
+        share = Fraction(str(self.relative_tolerance))
+        if not (_is_decimal(value) and _is_decimal(expected)):
+            share = max(share, FLOAT_ERROR)
+        return abs(value - expected) <= max(Fraction(str(self.tolerance)), share * abs(expected))
+
+    def _expected(self, text: str) -> Number:
+        numbers = list(self._numbers(text))
+        if len(numbers) != 1 or numbers[0].value is None or numbers[0].is_aside:
             raise NotScorable(f"The expected value {text!r:.80} is not one number.")
         return numbers[0]
 
-    @staticmethod
-    def _numbers(text: str, point: str) -> list[Decimal]:
-        pattern = _NUMBER.format(point=point, group="," if point == "." else ".")
-        return [
-            Decimal(
-                ("-" if found["sign"] else "")
-                + re.sub(rf"[^\d{point}]", "", found["digits"]).replace(",", ".")
-                + (found["exponent"] or "")
-            )
-            for found in re.finditer(pattern, text, re.VERBOSE)
-        ]
+    def _numbers(self, text: str) -> Iterator[Number]:
+        # A value of the type number has a point, whatever the texts use.
+        point = "." if isinstance(text, NumberText) else self.decimal_separator
+        return numbers_in(text, point, backwards=self.pick == "last")
+
+
+def _readings(number: Number, expected: Number) -> list[Fraction]:
+    """The number in the expected one's unit. Where only one has a percent sign, 35% is both 35
+    and 0.35."""
+    if number.value is None:
+        return []
+    if number.is_percent == expected.is_percent:
+        return [number.value]
+    return [number.value, number.value / 100 if number.is_percent else number.value * 100]
+
+
+def _is_decimal(value: Fraction) -> bool:
+    return (value * 10**30).denominator == 1
 
 
 class LatencyLimit(Metric, frozen=True):

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from metrics.interface import Metric, NotScorable, Output, Scores, Value, about
+from metrics.rules.typography import folded, is_mark, is_minus, plain, single_spaced
 
 Matcher = Annotated[
     Literal["citation", "exact"],
@@ -64,7 +65,12 @@ class Retrieval(Metric, frozen=True):
 
 def _cited(text: str) -> str:
     # Trimmed, unlike the library's, which misses the fact "Open daily." in "Open daily".
-    return re.sub(r"[\W_]+", " ", text.lower()).strip()
+    return single_spaced(re.sub(r"[^\w\s]|_", _kept, folded(plain(text)).replace("ı", "i")))
+
+
+def _kept(found: re.Match[str]) -> str:
+    """A vowel sign is part of its word, and a minus of its number."""
+    return found[0] if is_mark(found[0]) or is_minus(found.string, found.start()) else " "
 
 
 METRICS = (Retrieval,)

@@ -1,11 +1,11 @@
 """Checks of JSON."""
 
 import json
-import re
 from typing import Annotated, Any, Literal, NoReturn
 
 from metrics.interface import Metric, NotScorable, Output, Scores, Value, about
-from metrics.schemas import schema_mistake, violations
+from metrics.literals import read_literal, unfenced
+from metrics.schemas import schema_mistake, violations_async
 
 AllowFence = Annotated[bool, about("Accept JSON inside one Markdown code block.")]
 MAX_DIFF_LENGTH = 20_000
@@ -13,7 +13,7 @@ MAX_DIFF_LENGTH = 20_000
 
 class DeepDiff(Metric, frozen=True):
     """Whether two JSON values are equal at every depth, with the differences as details. Types
-    count: 7, 7.0 and "7" all differ."""
+    count: 7, 7.0 and "7" all differ. Text that spells an object or a list is read as that."""
 
     id = "deepdiff"
     title = "DeepDiff"
@@ -44,6 +44,13 @@ class DeepDiff(Metric, frozen=True):
     ) -> Scores:
         import deepdiff
 
+        if isinstance(ground_truth, str) and ground_truth != actual:
+            ground_truth = read_literal(ground_truth)
+        if isinstance(actual, str) and isinstance(ground_truth, dict | list):
+            try:
+                actual = _parse(actual, allow_code_block=True)
+            except ValueError as error:
+                return {"match": Value(0, {"reason": f"Not JSON: {error}"})}
         diff = deepdiff.DeepDiff(
             ground_truth,
             actual,
@@ -83,7 +90,7 @@ class ValidJson(Metric, frozen=True):
 
 
 class JsonSchema(Metric, frozen=True):
-    """Whether the actual value is JSON that fits a JSON Schema."""
+    """Whether the actual value is JSON that fits a JSON Schema, its `format`s included."""
 
     id = "json_schema"
     title = "JSON Schema"
@@ -96,19 +103,18 @@ class JsonSchema(Metric, frozen=True):
         if mistake := schema_mistake(self.schema):
             raise NotScorable(f"The schema is not a JSON Schema: {mistake}.", setting="schema")
 
-    def score(self, *, actual: Annotated[Any, about("A value, or JSON as text.")]) -> Scores:
+    async def score(self, *, actual: Annotated[Any, about("A value, or JSON as text.")]) -> Scores:
         try:
             value = _parse(actual, self.allow_code_block) if isinstance(actual, str) else actual
         except ValueError as error:
             return {"json_schema": Value(0, {"reason": f"Not JSON: {error}"})}
-        found = violations(self.schema, value)
+        found = await violations_async(self.schema, value, formats=True)
         return {"json_schema": Value(0, {"reason": "; ".join(found)}) if found else 1}
 
 
 def _parse(text: str, allow_code_block: bool) -> Any:
-    if allow_code_block and (block := re.fullmatch(r"(?s)```\w*\r?\n(.*)```", text.strip())):
-        text = block[1]
     try:
+        text = unfenced(text) if allow_code_block else text
         return json.loads(text, parse_constant=_refuse_constant)
     except RecursionError as error:
         raise NotScorable("The JSON is nested too deeply to be read.") from error

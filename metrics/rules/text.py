@@ -5,13 +5,21 @@ import unicodedata
 from typing import Annotated, Literal
 
 from metrics.interface import Metric, NotScorable, Output, Scores, Value, about
-from metrics.patterns import compile_pattern, matches
+from metrics.patterns import check_pattern, matches
+from metrics.rules.typography import (
+    THIN,
+    folded,
+    is_minus,
+    plain,
+    single_spaced,
+    ungrouped,
+    without_accents,
+    without_latex,
+)
+from metrics.rules.words import has_sign_at, holds_letter, holds_words, without_articles
 
 Actual = Annotated[str, about("The text to check.")]
 GroundTruth = Annotated[str, about("The expected text.")]
-
-# Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 
 
 class ExactMatch(Metric, frozen=True):
@@ -40,31 +48,51 @@ class NormalizedMatch(Metric, frozen=True):
     ignore_articles: Annotated[bool, about("Ignore the words `a`, `an` and `the`.")] = False
 
     def score(self, *, actual: Actual, ground_truth: GroundTruth) -> Scores:
-        expected = self._words(ground_truth)
-        if not expected:  # or an expected "?" would match any other punctuation, and silence
-            return {"normalized_match": actual.split() == ground_truth.split()}
-        return {"normalized_match": self._words(actual) == expected}
+        answer, expected = _spelled_plainly(actual), _spelled_plainly(ground_truth)
+        if not self._normalized(expected, turkish=False):
+            # Or an expected "?" would match any other punctuation, and silence.
+            return {"normalized_match": answer.split() == expected.split()}
+        equal = any(
+            self._normalized(answer, turkish) == self._normalized(expected, turkish)
+            for turkish in _casings(answer, expected)
+        )
+        return {"normalized_match": equal}
 
-    def _words(self, text: str) -> list[str]:
-        text = unicodedata.normalize("NFKC", text)
-        if self.ignore_case:
-            text = text.casefold()
-        if self.ignore_accents:
-            letters = unicodedata.normalize("NFD", text)
-            text = "".join(each for each in letters if not unicodedata.combining(each))
+    def _normalized(self, text: str, turkish: bool) -> str:
+        text = ungrouped(text, f", {THIN}")
+        if self.ignore_articles:
+            text = without_articles(text)
         if self.ignore_punctuation:
+            text = re.sub(r"(?<=\d) ([-/*:]) (?=\d)", r"\1", text)
+            text = re.sub(r"(?s)\A\s*(\$\$?)([^$]+)\1\W*\Z", r"\2", text)  # LaTeX's $x$
+            text = re.sub(r"([$€£¥₹])-(?=\d)", r"-\1", text)
             text = re.sub(r"[^\w\s]|_", _without_punctuation, text)
-        articles = ("a", "an", "the") if self.ignore_articles else ()
-        return [word for word in text.split() if word.lower() not in articles]
+        if self.ignore_case:
+            text = folded(text, turkish=turkish)
+        return single_spaced(without_accents(text) if self.ignore_accents else text)
+
+
+def _spelled_plainly(text: str) -> str:
+    # The exponent of a unit is written m², m^2 and m2.
+    return re.sub(r"(?<=\b[a-z]m)\^(?=\d)|(?<=\bm)\^(?=\d)", "", without_latex(plain(text)))
+
+
+def _casings(*texts: str) -> tuple[bool, ...]:
+    """Whether to pair capitals as Turkish does: a dotless i is the sign that it may be needed."""
+    return (False, True) if any("ı" in text for text in texts) else (False,)
 
 
 def _without_punctuation(found: re.Match[str]) -> str:
     mark, text, at = found[0], found.string, found.start()
     before, after = text[at - 1 : at], text[at + 1 : at + 2]
-    in_number = after.isdigit() and (before.isdigit() or (mark in "-." and not before.isalpha()))
-    if in_number or mark in "%#" or not (unicodedata.category(mark)[0] == "P" or mark == "`"):
+    if mark in "%‰#" or not (unicodedata.category(mark)[0] == "P" or mark == "`"):
         return mark
-    return "" if mark in "'’." else " "
+    if after.isdigit() and (before.isdigit() or (mark == "." and not before.isalpha())):
+        return mark
+    negates_variable = not before.strip() and re.match(r"-[a-z]\b", text[at : at + 3])
+    if mark == "-" and (is_minus(text, at) or has_sign_at(text, at) or negates_variable):
+        return mark
+    return "" if mark in "'." else " "
 
 
 class Contains(Metric, frozen=True):
@@ -88,37 +116,38 @@ class Contains(Metric, frozen=True):
         actual: Actual,
         ground_truth: Annotated[list[str], about("The text, or the texts, to look for.")],
     ) -> Scores:
-        if not ground_truth or not all(each.strip() for each in ground_truth):
+        if not ground_truth or not all(plain(each).strip() for each in ground_truth):
             raise NotScorable("The text to look for is empty, and any answer holds that.")
-        text = self._normalized(actual)
-        found = [each for each in ground_truth if self._holds(text, self._normalized(each))]
+        text = plain(actual)
+        found = [each for each in ground_truth if self._holds(text, plain(each))]
         missing = [each for each in ground_truth if each not in found]
         passed = {"all": not missing, "any": bool(found), "none": not found}[self.require]
         return {"contains": Value(passed, {} if passed else {"found": found, "missing": missing})}
 
-    def _normalized(self, text: str) -> str:
-        text = " ".join(unicodedata.normalize("NFC", text).split())
-        return text.casefold() if self.ignore_case else text
-
     def _holds(self, text: str, part: str) -> bool:
-        at = text.find(part)
-        while at >= 0 and self.whole_words and _is_cut(text, at, at + len(part)):
-            at = text.find(part, at + 1)
-        return at >= 0
+        if not re.search(r"[\\{}]", part):  # or else the markup itself is sought
+            text = without_latex(text)
+        if self.whole_words and re.fullmatch("[A-Za-z]", part := part.strip()):
+            return holds_letter(text, part, ignore_case=self.ignore_case)
+        if "*" not in part:  # Markdown's bold type may start or end inside a phrase
+            text = re.sub(r"(?<!\w)\*\*|\*\*(?!\w)", "", text)
+        spellings = [(text, part)]
+        if re.search(r"\d", part):
+            # A plain space may group digits, or stand between two numbers.
+            groupings = (f",{THIN}", f", {THIN}")
+            spellings = [(ungrouped(text, each), ungrouped(part, each)) for each in groupings]
+        return any(
+            self._finds(self._normalized(whole, turkish), self._normalized(wanted, turkish))
+            for whole, wanted in spellings
+            for turkish in _casings(text, part)
+        )
 
+    def _normalized(self, text: str, turkish: bool) -> str:
+        text = " ".join(text.split())
+        return folded(text, turkish=turkish) if self.ignore_case else text
 
-def _is_cut(text: str, start: int, end: int) -> bool:
-    """Whether a word or a number goes on beyond this span."""
-    before, after = text[max(start - 2, 0) : start], text[end : end + 2]
-    if text[start].isdigit() and re.search(r"\d[.,]$|(?<!\w)-$", before):
-        return True
-    if text[end - 1].isdigit() and re.match(r"[.,]\d", after):
-        return True
-    return _are_joined(before[-1:] + text[start]) or _are_joined(text[end - 1] + after[:1])
-
-
-def _are_joined(pair: str) -> bool:
-    return len(pair) == 2 and pair.isalnum() and not _UNSPACED.search(pair)
+    def _finds(self, text: str, part: str) -> bool:
+        return holds_words(text, part) if self.whole_words else part in text
 
 
 class RegexMatch(Metric, frozen=True):
@@ -131,10 +160,10 @@ class RegexMatch(Metric, frozen=True):
     pattern: Annotated[str, about("In Python's syntax. Flags go inside it, as in `(?is).*yes.*`.")]
 
     def check(self) -> None:
-        compile_pattern(self.pattern)
+        check_pattern(self.pattern)
 
-    def score(self, *, actual: Actual) -> Scores:
-        return {"regex_match": matches(self.pattern, actual, whole=True)}
+    async def score(self, *, actual: Actual) -> Scores:
+        return {"regex_match": await matches(self.pattern, actual)}
 
 
 METRICS = (ExactMatch, NormalizedMatch, Contains, RegexMatch)

@@ -25,7 +25,7 @@ async def evaluate(request: EvaluateRequest, judges: Judges) -> EvaluateReply:
         raise InvalidInput(Problem(f"There is no such metric.{hint}", ("metric_name",)))
     metric, inputs = build(kind, request.config or {}), _inputs(kind, request.input)
     try:
-        _check(metric, inputs)
+        await asyncio.to_thread(_check, metric, inputs)  # which may wait for a sandbox
     except NotScorable as error:
         return EvaluateReply(kind.id, write_outputs(_all_failed(kind.outputs, error), kind.outputs))
     outputs = metric.configured_outputs()

@@ -2,16 +2,18 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from evalsite.errors import InvalidInput
-from suites.expressions.sandbox import sandbox
+from evalsite.sandbox import Sandbox
 
 MAX_LENGTH = 20_000
 _NAME = r"(?!(?:true|false|null|and|or|in|function)\b)[A-Za-z_][A-Za-z0-9_]*"
 _STEP = rf"{_NAME}(?:\[-?(?:0|[1-9][0-9]{{0,8}})\])?"
 _PLAIN_PATH = re.compile(rf"(?:\${_NAME}|{_STEP})(?:\.{_STEP})*")
 _NOT_PLAIN = object()
+sandbox = Sandbox(Path(__file__).with_name("child.py"), "expression")
 
 Reads = frozenset[tuple[str, ...]]
 
@@ -38,13 +40,15 @@ class Expression:
         """The value, with None for no match. Blocks for up to a second: not for an event loop."""
         value = self._follow(data, bindings or {})
         if value is _NOT_PLAIN:
-            return sandbox.evaluate(self.text, data, self._needed(bindings or {}))
+            return sandbox.call("evaluate", self.text, data, self._needed(bindings or {}))
         return value
 
     async def evaluate_async(self, data: Any, bindings: dict[str, Any] | None = None) -> Any:
         value = self._follow(data, bindings or {})
         if value is _NOT_PLAIN:
-            return await sandbox.evaluate_async(self.text, data, self._needed(bindings or {}))
+            return await sandbox.call_async(
+                "evaluate", self.text, data, self._needed(bindings or {})
+            )
         return value
 
     def _needed(self, bindings: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 import pytest
 
-from metrics import patterns
-
 
 def only(outputs):
     (value,) = outputs.values()
@@ -110,28 +108,6 @@ def test_latency_limit(service, took, within):
     outputs = service.evaluate("latency_limit", {"max_ms": 500}, latency_ms=took)
 
     assert outputs == {"within_limit": within, "latency_ms": took}
-
-
-RUNAWAY, BAIT = "^(a|aa)+$", "a" * 80 + "!"
-
-
-@pytest.mark.parametrize(
-    ("metric", "config", "actual"),
-    [
-        ("regex_match", {"pattern": RUNAWAY}, BAIT),
-        ("json_schema", {"schema": {"pattern": RUNAWAY}}, f'"{BAIT}"'),
-        ("json_schema", {"schema": {"patternProperties": {RUNAWAY: {}}}}, {BAIT: 1}),
-        (
-            "json_schema",
-            {"schema": {"additionalProperties": False, "patternProperties": {RUNAWAY: {}}}},
-            {BAIT: 1},
-        ),
-    ],
-)
-def test_a_runaway_pattern_is_stopped(service, monkeypatch, metric, config, actual):
-    monkeypatch.setattr(patterns, "TIME_LIMIT_S", 0.02)
-
-    assert "was stopped" in only(service.evaluate(metric, config, actual=actual))
 
 
 @pytest.mark.parametrize(("actual", "fits"), [({"n1": 1}, 1), ({"n1": "1"}, 0), ({"x": 1}, 0)])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from evalsite.errors import InvalidInput
 from suites.columns import Column, column_bindings
 from suites.expressions import ExpressionError, compile_expression
-from suites.expressions.sandbox import sandbox
+from suites.expressions.compiling import sandbox
 from suites.spec import ColumnSpec
 
 ENDLESS = "($f := function($n) {$f($n + 1)}; $f(0))"
@@ -80,7 +80,7 @@ def test_a_plain_path_gives_what_the_library_gives(document, path):
     text = ".".join(name + index for name, index in path)
 
     assert compile_expression(text).is_plain
-    assert compile_expression(text).evaluate(document) == sandbox.evaluate(text, document, {})
+    assert compile_expression(text).evaluate(document) == sandbox.call("evaluate", text, document, {})
 
 
 @pytest.mark.parametrize(

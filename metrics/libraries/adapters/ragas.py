@@ -64,6 +64,9 @@ async def measure(
     score = float((await metric.ascore(**inputs)).value)
     if math.isnan(score) and "embeddings" in options:
         raise NotScorable("The embeddings model gave a vector of zeros, which has no direction.")
+    if "embeddings" in options:
+        # A cosine may be below 0, or a rounding error above 1. Neither is a failure to score.
+        score = min(max(score, 0.0), 1.0)
     # Ragas returns the bare number, so the judge's reasons are taken from its answers.
     return Value(score, {"reason": _reasons(judge.answers) or None, "answers": judge.answers})
 

@@ -1,4 +1,5 @@
-"""A few child processes that evaluate JSONata, shared by every thread of this process."""
+"""Child processes that run users' expressions, patterns and schemas, within limits of CPU time
+and memory. They are shared by every thread of this process."""
 
 import asyncio
 import atexit
@@ -16,17 +17,18 @@ from typing import Any
 from evalsite.jsontext import cleaned, to_json
 
 MAX_CHILDREN = 4
-SCRIPT = Path(__file__).with_name("child.py")
+CPU_SECONDS = 1.0
+SERVER = Path(__file__).with_name("child.py")
 
 
-class ExpressionError(Exception):
+class SandboxError(Exception):
     """An evaluation failed, or was stopped at a limit."""
 
 
 class Child:
-    def __init__(self) -> None:
+    def __init__(self, script: Path) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", str(SCRIPT)],
+            [sys.executable, "-P", str(SERVER), str(script), str(CPU_SECONDS)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -50,34 +52,51 @@ class Child:
 
 
 class Sandbox:
-    def __init__(self) -> None:
+    """Calls the functions of `script`, a file that imports nothing of ours.
+
+    `subject` is what messages call the thing that is evaluated, such as "pattern".
+    """
+
+    def __init__(self, script: Path, subject: str) -> None:
+        self._script = script
+        self._subject = subject
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
-        atexit.register(self._stop_idle)
+        atexit.register(self.stop_idle)
 
     def _start_afresh(self) -> None:
         self._idle: list[Child] = []
         self._slots = threading.Semaphore(MAX_CHILDREN)
-        # Not the loop's default executor, where slow expressions would hold up name lookups.
-        self._waiters = ThreadPoolExecutor(MAX_CHILDREN, thread_name_prefix="jsonata")
+        # Not the loop's default executor, where slow evaluations would hold up name lookups.
+        self._waiters = ThreadPoolExecutor(MAX_CHILDREN, thread_name_prefix=self._subject)
 
-    def _stop_idle(self) -> None:
+    def stop_idle(self) -> None:
         while self._idle:
             self._idle.pop().stop()
 
-    def evaluate(self, text: str, data: Any, bindings: dict[str, Any]) -> Any:
+    def call(self, function: str, *arguments: Any) -> Any:
+        """Blocks for as long as the limit allows: not for an event loop."""
+        try:
+            request = f"{to_json([function, *arguments])}\n".encode()
+        except RecursionError:
+            raise self._stopped("it is nested too deeply") from None
         with self._slots:
-            line = self._ask(f"{to_json([text, data, bindings])}\n".encode())
+            line = self._ask(request)
         reply = json.loads(line)
         if b"\\ud" in line:  # a surrogate, which may stand alone
             reply = cleaned(reply)
+        if "stopped" in reply:
+            raise self._stopped(reply["stopped"])
         if "error" in reply:
-            raise ExpressionError(reply["error"])
+            raise SandboxError(reply["error"])
         return reply["value"]
 
-    async def evaluate_async(self, text: str, data: Any, bindings: dict[str, Any]) -> Any:
+    async def call_async(self, function: str, *arguments: Any) -> Any:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._waiters, self.evaluate, text, data, bindings)
+        return await loop.run_in_executor(self._waiters, self.call, function, *arguments)
+
+    def _stopped(self, why: str) -> SandboxError:
+        return SandboxError(f"The {self._subject} was stopped: {why}.")
 
     def _take_child(self) -> Child:
         with suppress(IndexError):
@@ -85,9 +104,9 @@ class Sandbox:
                 child.stop()
             return child
         try:
-            return Child()
+            return Child(self._script)
         except OSError as error:
-            raise ExpressionError(f"The JSONata process could not start: {error}") from error
+            raise SandboxError(f"The {self._subject}'s process could not start: {error}") from error
 
     def _ask(self, request: bytes) -> bytes:
         child = self._take_child()
@@ -100,8 +119,5 @@ class Sandbox:
             self._idle.append(child)
             return line
         if child.stop() == -signal.SIGPROF:
-            raise ExpressionError("The expression was stopped after 1 s.")
-        raise ExpressionError("The JSONata process ended before it gave a result.")
-
-
-sandbox = Sandbox()
+            raise SandboxError(f"The {self._subject} was stopped after {CPU_SECONDS:g} s.")
+        raise SandboxError(f"The {self._subject}'s process ended before it gave a result.")

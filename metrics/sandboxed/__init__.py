@@ -1,0 +1,1 @@
+"""What runs in a sandbox's process. These files import nothing of ours."""
