@@ -204,7 +204,7 @@ def _refuse_joined(text: str, least_parts: int | None) -> None:
         raise JoinedList(bars[0])
     if re.fullmatch(r"[^\s;]+(?:;[^\s;]+)+", text):
         raise JoinedList(";")
-    if least_parts is None or re.fullmatch(r"\W?\d{1,3}(?:,\d{3})+(?:\.\d+)?", text):
+    if least_parts is None or is_enclosed or re.fullmatch(r"\W?\d{1,3}(?:,\d{3})+(?:\.\d+)?", text):
         return
     for separator in ("\n", "\t", "; ", ";", ", ", ","):
         parts = [part.split() for part in text.split(separator)]

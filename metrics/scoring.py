@@ -35,8 +35,6 @@ class LocalScorer:
             return failure(error)
 
     async def score_async(self, inputs: dict[str, Any]) -> Outcome:
-        if not self.is_async:
-            return self.score(inputs)
         try:
             return outcome_of(await self.metric.score(**self.typed(inputs)), self._outputs)
         except Exception as error:

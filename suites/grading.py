@@ -39,9 +39,8 @@ class _Plan:
         self.condition = compile_expression(metric.condition) if metric.condition else None
         self.first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
         self.scorer = None if metric.judged else LocalScorer(metric)
-        # A pattern, a schema, and more than a plain path are evaluated in another process.
-        has_slow_condition = self.condition is not None and not self.condition.is_plain
-        self.is_slow = self.scorer is None or self.scorer.is_async or has_slow_condition
+        # More than a plain path is evaluated in another process, for every step.
+        self.is_slow = metric.judged or (self.condition is not None and not self.condition.is_plain)
 
 
 class Grader:
@@ -78,11 +77,13 @@ class Grader:
         if self._panel:
             await self._panel.close()
 
-    def grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
+    async def grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
         graded = []
         for index, view in enumerate(self._views(case, steps)):
             for plan in self._instant:
-                if view.step.request >= plan.first_request and (outcome := _now(plan, view)):
+                if view.step.request < plan.first_request:
+                    continue
+                if outcome := await self._grade(plan, view):
                     graded.append(Graded(index, plan.metric.name, outcome))
         return graded
 
@@ -96,7 +97,7 @@ class Grader:
             if view.step.request >= plan.first_request
             and (only is None or plan.metric.name in only)
         ]
-        outcomes = await asyncio.gather(*(self._later(plan, view) for _, plan, view in jobs))
+        outcomes = await asyncio.gather(*(self._grade(plan, view) for _, plan, view in jobs))
         return [
             Graded(index, plan.metric.name, outcome)
             for (index, plan, _), outcome in zip(jobs, outcomes, strict=True)
@@ -108,7 +109,7 @@ class Grader:
             return []
         return [StepView(case, steps, index, self._requests) for index in range(len(steps))]
 
-    async def _later(self, plan: _Plan, view: StepView) -> Outcome | None:
+    async def _grade(self, plan: _Plan, view: StepView) -> Outcome | None:
         try:
             condition = plan.condition
             if condition and not _holds(await condition.evaluate_async(view.condition_data())):
@@ -116,9 +117,11 @@ class Grader:
             inputs = view.inputs_for(plan.metric)
         except (NotScorable, ExpressionError) as error:
             return _failure(error)
-        if plan.scorer:
+        if plan.scorer and plan.scorer.is_async:
             async with self._sandbox_turns:
                 return await plan.scorer.score_async(inputs)
+        if plan.scorer:
+            return plan.scorer.score(inputs)
         assert self._panel
         return await self._panel.score(plan.metric, inputs)
 
@@ -127,17 +130,6 @@ def judges_of(snapshot: Snapshot) -> list[FrozenTarget]:
     """Every model that the metrics call, each once."""
     models = (each for metric in snapshot.metrics for each in (metric.judge, metric.embeddings))
     return list({(each.id, each.spec.model): each for each in models if each}.values())
-
-
-def _now(plan: _Plan, view: StepView) -> Outcome | None:
-    try:
-        if plan.condition and not _holds(plan.condition.evaluate(view.condition_data())):
-            return None
-        inputs = view.inputs_for(plan.metric)
-    except (NotScorable, ExpressionError) as error:
-        return _failure(error)
-    assert plan.scorer
-    return plan.scorer.score(inputs)
 
 
 def _holds(result: Any) -> bool:

@@ -205,7 +205,7 @@ class TrialWork:
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
         if not (is_answered and self._grader.has_slow):
-            grades = self._grader.grade_instant(job.case, steps) if is_answered else None
+            grades = await self._grader.grade_instant(job.case, steps) if is_answered else None
             return Cost(self._played(job, steps, grades), saved, is_answered)
         self._unscored += 1
         if not (self._budget or self._judge_is_in_doubt):
@@ -257,7 +257,7 @@ class TrialWork:
         settled = {grade.metric for grade in job.kept} & self._judges.keys()
         settled -= {grade.metric for grade in job.kept if grade.outcome.error}
         rest = {metric.name for metric in self._run.frozen.metrics} - settled
-        new = self._grader.grade_instant(job.case, job.steps)
+        new = await self._grader.grade_instant(job.case, job.steps)
         if self._grader.has_slow:
             new += await self._grader.grade_slow(job.case, job.steps, rest)
         kept = [grade for grade in job.kept if grade.metric in settled]

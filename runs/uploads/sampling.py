@@ -55,7 +55,7 @@ def _grades(run: Run, trial: Trial) -> list[Graded] | None:
 
     async def grade(grader: Grader) -> list[Graded]:
         async with asyncio.timeout(LONGEST_SAMPLE_S), grader:
-            return grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)
+            return await grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)
 
     with Database() as database:
         try:

@@ -137,4 +137,4 @@ async def _play(
     if steps[-1].error:
         return steps, []
     async with grader:
-        return steps, grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)
+        return steps, await grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)

@@ -80,7 +80,9 @@ def test_a_plain_path_gives_what_the_library_gives(document, path):
     text = ".".join(name + index for name, index in path)
 
     assert compile_expression(text).is_plain
-    assert compile_expression(text).evaluate(document) == sandbox.call("evaluate", text, document, {})
+    assert compile_expression(text).evaluate(document) == sandbox.call(
+        "evaluate", text, document, {}
+    )
 
 
 @pytest.mark.parametrize(
