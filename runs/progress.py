@@ -30,7 +30,7 @@ def seconds_left(run: Run) -> float | None:
     if run.status != Run.Status.RUNNING or run.going_since is None or done <= 0:
         return None
     elapsed = (timezone.now() - run.going_since).total_seconds()
-    return max(0, run.trials_total - run.trials_finished) * elapsed / done
+    return run.trials_to_go * elapsed / done
 
 
 def evaluation_job(run: Run) -> EvaluationJob | None:

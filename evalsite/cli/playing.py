@@ -128,7 +128,7 @@ def play(run: "Run") -> "Run":
 
     if not run.is_active:
         return run
-    left = run.trials_total - run.trials_finished
+    left = run.trials_to_go
     click.echo(f"Run {run.short_id} of {run.frozen.name}: {left:,} trials to go", err=True)
     with progress_bar(left, item_show_func=_errors_so_far) as bar:
 

@@ -144,6 +144,11 @@ class Run(ProjectOwned):
         return max(timedelta(), end - self.started_at - self.stood_still)
 
     @property
+    def trials_to_go(self) -> int:
+        left_out = self.standing_stop["left_out"] if self.standing_stop else 0
+        return max(0, self.trials_total - self.trials_finished - left_out)
+
+    @property
     def trials_per_case(self) -> int:
         return len(self.frozen.targets) * self.repeats
 

@@ -112,8 +112,12 @@ def _send_back(run: Run, trials: QuerySet[Trial], stage: Slice.Stage) -> None:
 
 def _set_the_rest_aside(run: Run, errors: QuerySet[Trial]) -> None:
     """Leave only these trials to be done, and those that an earlier retry did not get to."""
-    if run.stop_reason:
-        run.standing_stop = {"reason": Run.StopReason.CANCELLED, "message": ONLY_RETRIED}
+    if run.stop_reason and not run.standing_stop:
+        run.standing_stop = {
+            "reason": Run.StopReason.CANCELLED,
+            "message": ONLY_RETRIED,
+            "left_out": run.trials_total - run.trials_finished,
+        }
     _unfinished(run).filter(only__isnull=True).update(only=[], stage=Slice.Stage.DONE)
     size, numbers = cases_per_slice(run), defaultdict(list)
     for position, number in errors.values_list("position", "number").iterator():

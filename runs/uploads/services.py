@@ -154,7 +154,7 @@ def finish_upload(run: Run, *, stop_reason: str = "", stop_message: str = "") ->
     if not stop_reason:
         raise Conflict(f"{missing:,} trial(s) are missing. Send them, or give a `stop_reason`.")
     if stop_reason == Run.StopReason.BUDGET:  # the pipeline has left money for the scores
-        standing = {"reason": stop_reason, "message": storable(stop_message)}
+        standing = {"reason": stop_reason, "message": storable(stop_message), "left_out": missing}
         Run.objects.filter(id=run.id).update(standing_stop=standing)
         return hand_to_workers(run)
     advice = UNSCORED if run.trials_played > run.trials_finished else ""

@@ -2,14 +2,17 @@
 
 import re
 import threading
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from runs.models import Run
+from runs.services import create_run
 from tests.fixtures.configs import DOLLAR_A_TOKEN
 from tests.fixtures.model_server import Answer
-from tests.fixtures.runs import echo_cases
+from tests.fixtures.runs import EXACT, echo_cases
 
 pytestmark = pytest.mark.browser
 
@@ -89,3 +92,24 @@ def test_start_watch_cancel_resume_and_rerun(
     page.get_by_label("Select every row on this page").check()
     page.locator(".bulk-bar").get_by_role("button", name="Compare").click()
     expect(page).to_have_url(re.compile(f"{rerun.pk}/compare/.base={source.pk}"))
+
+
+def test_long_names_leave_room_for_the_cost(page, make_echo_suite):
+    metrics = [{**EXACT, "name": f"a metric with a rather long name {n}"} for n in range(3)]
+    run = create_run(make_echo_suite(2, metrics=metrics), actor="tests")
+    long_ago = timezone.now() - timedelta(days=400)
+    Run.objects.filter(id=run.id).update(
+        name="release candidate " * 8,
+        status="completed",
+        score=0.5,
+        cost=0.0123,
+        cases_selected=1_000_000,
+        started_at=long_ago,
+        finished_at=long_ago + timedelta(minutes=754),
+    )
+
+    page.goto("/p/default/runs/")
+
+    cost = page.get_by_role("cell", name="$0.0123").bounding_box()
+    menu = page.locator("[data-run] .actions").bounding_box()
+    assert cost["x"] + cost["width"] <= menu["x"] + 1 < 1280

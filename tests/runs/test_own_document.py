@@ -1,11 +1,13 @@
 """A run plays the document that was read, whatever is stored under its name meanwhile."""
 
+import io
 import json
 import sys
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from datasets.files import FileStore
 from datasets.models import Dataset
 from evalsite.cli.playing import load_suite
 from evalsite.errors import InvalidInput
@@ -176,3 +178,14 @@ def test_a_refused_file_stores_nothing(send):
         send(echo_suite(target, 7), baseline="pinned", overwrite=True)
 
     assert (all_that_is_stored(), Dataset.objects.count(), Run.objects.count()) == (before, 1, 1)
+
+
+def test_a_pipeline_gets_the_files_of_its_own_cases(send, api):
+    target = {"url": "http://127.0.0.1:9/v1", "model": "m"}
+    send(echo_suite(target))
+    cases = send(echo_suite(target, 7)).dataset
+    reference = FileStore(cases.pk).add("scan.txt", io.BytesIO(b"ink"))
+
+    reply = api.get(f"/api/v1/datasets/{cases.pk}/files?reference={reference}")
+
+    assert (cases.archived, reply.getvalue()) == (True, b"ink")

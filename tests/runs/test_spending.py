@@ -147,7 +147,9 @@ def test_retry_leaves_what_a_stopped_run_never_got_to(
     finished, judge.requests, model_server.requests = run.trials_finished, [], []
     assert run.trials_errored == 1
 
-    run = play(retry_run(run, actor="tests"))
+    run = retry_run(run, actor="tests")
+    assert run.trials_to_go == 1
+    run = play(run)
 
     assert (len(model_server.requests), len(judge.requests)) == (1 if failing == "target" else 0, 1)
     assert (run.status, run.trials_finished, run.trials_errored) == ("cancelled", finished, 0)

@@ -64,12 +64,12 @@ def command(
         from suites.services import find_suite
         from suites.services.freezing import pinned
 
+    stored = [pinned(find_suite(project, name)) for name in names]
     # All or none, so that a mistake in the last suite costs no call. And no other command can
     # take a suite's cases away before its run has pinned them.
     with transaction.atomic():
         suites = [playing.load_suite(project, file, overwrite=overwrite) for file in files]
-        suites += [pinned(find_suite(project, name)) for name in names]
-        planned = _create_all(suites, RunOptions(**options), baseline)
+        planned = _create_all(suites + stored, RunOptions(**options), baseline)
     playing.report(_play_all(planned), as_json=as_json, junit=junit, markdown=markdown)
 
 
