@@ -19,7 +19,7 @@ from datasets.revisions import (
     stored_text,
 )
 from datasets.validation import Validator, check_fields
-from datasets.values import Field, Values
+from datasets.values import CaseValue, Field
 from evalsite.errors import InvalidInput, NotFound, TooLarge
 from evalsite.jsontext import storable
 
@@ -28,7 +28,7 @@ POSITION_STEP = 2**20
 
 _COLUMNS = (
     "dataset_id", "added_in", "change", "number", "position", "suits_schema", "turn_count",
-    "name", "data", "turns",
+    "name", "data", "turns", "spellings",
 )  # fmt: skip
 _ADDED, _CHANGED, _CARRIED = (each.value for each in Case.Change)
 
@@ -67,12 +67,16 @@ class Change:
         self.fields = fields
         self.validator = Validator(fields, self.files.has)
 
-    def revision(self, name: str, data: Values, turns: list[Values] | None) -> Revision:
+    def revision(self, case: CaseValue) -> Revision:
+        data, turns = case.data, case.turns
         check_depth(data, turns)
         suits = self.validator.suits_schema(data, turns)
+        revision = Revision(case.name, stored_text(data), None, 0, suits)
         if turns:
-            return Revision(name, stored_text(data), stored_text(turns), len(turns), suits)
-        return Revision(name, stored_text(data), None, 0, suits)
+            revision.turns, revision.turn_count = stored_text(turns), len(turns)
+        if case.spellings and (spellings := case.spellings_in_use()):
+            revision.spellings = stored_text(spellings)
+        return revision
 
     def last_position(self) -> int:
         positions = self.dataset.cases_at().values_list("position", flat=True)
@@ -151,7 +155,7 @@ class Change:
     def _write(self, new: Revision, kind: str) -> None:
         self._rows.append(
             (self._key, self._number, kind, new.number, new.position, new.suits_schema,
-             new.turn_count, new.name, new.data, new.turns)
+             new.turn_count, new.name, new.data, new.turns, new.spellings)
         )  # fmt: skip
         self._size += new.size
         if len(self._rows) >= BATCH_ROWS or self._size >= BATCH_BYTES:

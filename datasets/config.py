@@ -15,6 +15,8 @@ MAX_ATTACHMENT_BYTES = 50 * MEGABYTE
 MAX_ROW_CHARACTERS = 100 * MEGABYTE
 MAX_ARCHIVE_ENTRIES = 50_000
 MAX_SHEET_CELLS = 20_000_000
+# A sheet is loaded whole, with a copy of a text for each cell that has it.
+MAX_SHEET_TEXT_BYTES = 200 * MEGABYTE
 
 
 def max_turns() -> int:

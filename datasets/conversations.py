@@ -6,6 +6,8 @@ from datasets.values import Field
 
 INPUT = "input"
 EXPECTED_OUTPUT = "expectedOutput"
+# The field of a conversation that came as a list of texts under this key.
+TURNS = "turns"
 ROLES = ("user", "assistant", "system")
 # Recorded conversations hold these too, and targets accept them.
 OTHER_ROLES = ("developer", "tool")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from datasets.cells import from_text
+from datasets.cells import from_text, number_in
 from datasets.validation import IN_WORDS, has_type
 from datasets.values import NAME_COLUMN, CaseValue, Field, FieldType, Values
 from evalsite.errors import Path, Problem, suggest
@@ -37,9 +37,9 @@ MAX_DEPTH = 8
 
 _CONTAINS, _EQUALS = ("contains", "not_contains"), ("eq", "ne")
 _ORDER = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
-_OPPOSITE = {"ne": "eq", "not_contains": "contains", "not_in": "in", "not_empty": "empty"}
+_OPPOSITE = {"ne": "eq", "not_contains": "contains", "not_in": "in", "empty": "not_empty"}
 OPERATORS: dict[FieldType, tuple[str, ...]] = {
-    "string": (*_CONTAINS, *_EQUALS, *WITH_LIST, *WITHOUT_VALUE),
+    "string": (*_CONTAINS, *_EQUALS, *WITH_LIST, *WITHOUT_VALUE, *_ORDER),
     "integer": (*_EQUALS, *_ORDER, *WITH_LIST, *WITHOUT_VALUE),
     "number": (*_EQUALS, *_ORDER, *WITH_LIST, *WITHOUT_VALUE),
     "boolean": (*_EQUALS, *WITHOUT_VALUE),
@@ -62,7 +62,8 @@ class Condition(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, 
 
 # Every condition of a list must hold.
 Filter = Condition | list[Condition]
-Test = Callable[[str, Values], bool]
+# Whether a case passes, going by what these of its turns see.
+Test = Callable[[CaseValue, list[Values]], bool]
 
 
 def conditions_of(filter: Filter | None) -> list[Condition]:
@@ -137,6 +138,8 @@ def _value_fault(condition: Condition, kind: FieldType) -> str | None:
         return f"`{op}` needs a list of values."
     if op not in WITH_LIST and isinstance(value, list) and kind not in ("array", "any"):
         return f"`{op}` takes one value. For a list, use `in`."
+    if op in _ORDER and kind == "string" and number_in(as_text(value)) is None:
+        return f"`{op}` does not suit text. It compares '{condition.field}' only with a number."
     if kind in ("integer", "number", "boolean"):
         wanted = _operand_type(kind)
         for each in value if op in WITH_LIST else [value]:
@@ -145,13 +148,25 @@ def _value_fault(condition: Condition, kind: FieldType) -> str | None:
     return None
 
 
-def compile_filter(filter: Filter | None, fields: list[Field]) -> Callable[[CaseValue], bool]:
-    """A function that says whether a case matches: it does if every one of its turns does.
+def ordered_texts(filter: Filter | None, fields: list[Field]) -> set[str]:
+    """The text fields that are compared with a number, and so must hold some."""
+    texts = {field.name for field in fields if field.type == "string"}
+    tests = (each for top in conditions_of(filter) for each, _ in _walk(top, ()))
+    return {each.field for each in tests if each.field in texts and each.op in _ORDER}
 
-    The filter must have passed `check_filter`.
+
+def compile_filter(
+    filter: Filter | None, fields: list[Field], *, in_any_turn: bool = False
+) -> Callable[[CaseValue], bool]:
+    """A function that says whether a case matches. The filter must have passed `check_filter`.
+
+    A run condition must hold in every turn. One who looks for cases wants `in_any_turn`: then
+    `contains` finds a conversation by one of its turns, and `not_contains` finds all the others.
     """
     test = _compile(Condition(all=conditions_of(filter)), filterable(fields))
-    return lambda case: all(test(case.name, values) for values in case.turn_data())
+    if in_any_turn:
+        return lambda case: test(case, case.turn_data())
+    return lambda case: all(test(case, [values]) for values in case.turn_data())
 
 
 def _compile(condition: Condition, types: dict[str, FieldType]) -> Test:
@@ -160,23 +175,34 @@ def _compile(condition: Condition, types: dict[str, FieldType]) -> Test:
         tests = [_compile(each, types) for each in condition.any or condition.all or []]
         if len(tests) == 1:
             return tests[0]
-        return lambda name, values: combine(test(name, values) for test in tests)
+        return lambda case, turns: combine(test(case, turns) for test in tests)
     wanted = condition.op not in _OPPOSITE
     holds = _predicate(_OPPOSITE.get(condition.op, condition.op), condition.value, types[field])
     if field == NAME_COLUMN:
-        return lambda name, values: holds(name) is wanted
-    return lambda name, values: holds(values.get(field)) is wanted
+        return lambda case, turns: holds(case.name) is wanted
+    is_text = types[field] in ("string", "any")
+
+    def test(case: CaseValue, turns: list[Values]) -> bool:
+        values = [turn.get(field) for turn in turns]
+        if is_text and case.spellings:
+            values += [case.spelling_of(field, value) for value in values]
+        return any(map(holds, values)) is wanted
+
+    return test
 
 
 def _predicate(op: str, operand: Any, kind: FieldType) -> Callable[[Any], bool]:
-    """A missing value fails every one of these but `empty`, and so passes their opposites."""
-    if op == "empty":
-        return lambda value: value in (None, "", [], {})
+    """A missing value fails every one of these, and so passes their opposites."""
+    if op == "not_empty":
+        return lambda value: value not in (None, "", [], {})
     if op == "contains":
         needle = as_text(operand).casefold()
         return lambda value: _contains(value, needle, kind)
     if op in _ORDER:
         compare, bound = _ORDER[op], _operand(operand, kind)
+        if kind == "string":  # such as prices that are text because of `19.90`
+            bound = number_in(bound)
+            return lambda value: (n := number_in(as_text(value))) is not None and compare(n, bound)
         return lambda value: type(value) in (int, float) and compare(value, bound)
     choices = {_comparable(_operand(each, kind)) for each in (operand if op == "in" else [operand])}
     if kind in ("string", "any"):

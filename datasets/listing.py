@@ -52,6 +52,12 @@ class CaseListing:
     def meeting(self, filter: Filter | None) -> "CaseListing":
         return self.only(matching(self.ids(), filter, self.fields)) if filter else self
 
+    def found_by(self, filter: Filter | None) -> "CaseListing":
+        """Unlike a run condition, which `meeting` is for, this looks in each turn."""
+        if not filter:
+            return self
+        return self.only(matching(self.ids(), filter, self.fields, in_any_turn=True))
+
     def containing(self, words: Sequence[str]) -> "CaseListing":
         """The cases that have every word in their name or values, in any letter case."""
         needles = [word.casefold() for word in words]
@@ -61,7 +67,9 @@ class CaseListing:
             text = "\n".join([case.name, *map(as_text, values)]).casefold()
             return all(needle in text for needle in needles)
 
-        return self.only(array("q", (each.id for each in self if has_words(each.value()))))
+        return self.only(
+            array("q", (each.id for each in self if has_words(each.value().as_written())))
+        )
 
     def sorted_by(self, field: str, *, descending: bool) -> "CaseListing":
         """Cases without a value come last, in either direction."""

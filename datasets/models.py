@@ -119,6 +119,7 @@ class Case(models.Model):
     name = models.CharField(max_length=config.MAX_NAME_LENGTH)
     data = OrderedJSONField()
     turns = OrderedJSONField(null=True)
+    spellings = OrderedJSONField(null=True, help_text="How values such as True were written.")
 
     objects = CaseQuerySet.as_manager()
 
@@ -151,4 +152,4 @@ class Case(models.Model):
 
     @property
     def value(self) -> CaseValue:
-        return CaseValue(self.pk, self.name, self.data, self.turns)
+        return CaseValue(self.pk, self.name, self.data, self.turns, self.spellings)

@@ -2,6 +2,8 @@
 
 import re
 import sqlite3
+import unicodedata
+from collections.abc import Callable
 from hashlib import blake2b
 
 import msgspec
@@ -21,6 +23,26 @@ def content_name(data: Values, turns: list[Values] | None) -> str:
     It depends on neither the order of the fields nor their types, so it stays the same when
     columns are moved, or when a new row turns a column of numbers into one of text.
     """
+    return _name(data, turns, _words)
+
+
+def former_name(data: Values, turns: list[Values] | None) -> str:
+    """The name that 1.0 gave, without combining marks. A case that is stored under it keeps it."""
+    return _name(data, turns, _WORD.findall)
+
+
+def _words(text: str) -> list[str]:
+    """Hindi, Thai and others write vowels as marks, which `re` does not take for letters."""
+    if text.isascii():
+        return _WORD.findall(text)
+    kept = [" "]
+    for character in text:
+        is_mark = kept[-1] != " " and unicodedata.category(character).startswith("M")
+        kept.append(character if is_mark or character.isalnum() else " ")
+    return "".join(kept).split()
+
+
+def _name(data: Values, turns: list[Values] | None, words: Callable[[str], list[str]]) -> str:
     views = [{**data, **turn} for turn in turns] if turns else [data]
     texts = [
         {
@@ -32,7 +54,7 @@ def content_name(data: Values, turns: list[Values] | None) -> str:
     ]
     digest = blake2b(_canonical(texts), digest_size=4).hexdigest()
     start = _telling_text(views[0], texts[0])[: 2 * _SLUG_LENGTH]
-    slug = "-".join(_WORD.findall(start.lower()))
+    slug = "-".join(words(start.lower()))
     if len(slug) > _SLUG_LENGTH:
         slug = slug[: _SLUG_LENGTH + 1].rsplit("-", 1)[0][:_SLUG_LENGTH]
     return f"{slug or 'case'}-{digest}"

@@ -30,20 +30,23 @@ class Revision(msgspec.Struct, gc=False):
     turns: str | None
     turn_count: int
     suits_schema: bool
+    spellings: str | None = None
     number: int = 0
     position: int = 0
     id: int = 0
 
     @property
     def size(self) -> int:
-        return len(self.data) + len(self.turns or "")
+        return len(self.data) + len(self.turns or "") + len(self.spellings or "")
 
     def value(self) -> CaseValue:
         turns = _decode(self.turns) if self.turns else None
-        return CaseValue(self.id, self.name, _decode(self.data), turns)
+        spellings = _decode(self.spellings) if self.spellings else None
+        return CaseValue(self.id, self.name, _decode(self.data), turns, spellings)
 
     def has_content_of(self, other: "Revision") -> bool:
-        return (self.name, self.data, self.turns) == (other.name, other.data, other.turns)
+        mine = self.name, self.data, self.turns, self.spellings
+        return mine == (other.name, other.data, other.turns, other.spellings)
 
 
 _SELECT = f"SELECT {', '.join(Revision.__struct_fields__)} FROM {Case._meta.db_table}"

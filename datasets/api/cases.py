@@ -57,7 +57,7 @@ class Cases(ScopedViewSet):
             cases = cases.named(query["name"])
         if "search" in query:
             cases = cases.containing(query["search"].split())
-        cases = cases.meeting(_parsed_filter(query.get("filter", "null")))
+        cases = cases.found_by(_parsed_filter(query.get("filter", "null")))
         page = self.paginate_queryset(cases)  # type: ignore[arg-type]
         return self.get_paginated_response(self._shown(page, many=True))
 

@@ -120,7 +120,7 @@ class Datasets(
         ["POST"], detail=True, url_path="import", url_name="import", parser_classes=[UploadParser]
     )
     def import_file(self, request: Request, pk: str) -> Response:
-        """Import a CSV, TSV, XLSX, JSON, JSON Lines or ZIP file."""
+        """Import a CSV, TSV, XLSX, JSON, JSON Lines, Parquet, ZIP or gzip file."""
         dataset, given = self.get_object(), self.validated(shapes.DatasetImportSerializer)
         with uploads.as_path(given.pop("file")) as path:
             report = services.import_file(dataset, path, **given, actor=self.scope.actor)

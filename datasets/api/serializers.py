@@ -6,7 +6,7 @@ from rest_framework import serializers as s
 
 from datasets.importing.report import MODES
 from datasets.models import Dataset, DatasetVersion
-from datasets.reading import ReadOptions
+from datasets.reading import COLUMNS_HELP, ReadOptions
 from datasets.revisions import Revision
 from datasets.services import EXPORT_FORMATS
 from datasets.services.catalogue import MAX_NAME_LENGTH
@@ -96,6 +96,7 @@ class DatasetImportSerializer(Serializer):
     encoding = s.CharField(required=False)
     delimiter = s.CharField(required=False, trim_whitespace=False)
     sheet = s.CharField(required=False)
+    columns = s.CharField(required=False, help_text=COLUMNS_HELP)
     preview = s.BooleanField(default=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -177,12 +178,26 @@ class RowRemarkSerializer(Serializer):
     reason = s.CharField()
 
 
+class DifferenceSerializer(Serializer):
+    field = s.CharField()
+    before = s.CharField(allow_null=True)
+    after = s.CharField(allow_null=True)
+
+
+class AffectedCaseSerializer(Serializer):
+    name = s.CharField()
+    kind = s.CharField(help_text="`changed` or `removed`.")
+    line = s.IntegerField(allow_null=True)
+    differences = DifferenceSerializer(many=True)
+
+
 class ImportReportSerializer(WithFields):
     needs_fields = True
     dataset = s.UUIDField(allow_null=True, help_text="Null in the preview of a new dataset.")
     mode = s.ChoiceField(MODES)
     version = s.IntegerField()
     new_fields = s.ListField(child=s.CharField())
+    removed_fields = s.ListField(child=s.CharField())
     added = s.IntegerField()
     changed = s.IntegerField()
     unchanged = s.IntegerField()
@@ -192,6 +207,7 @@ class ImportReportSerializer(WithFields):
     empty_rows = s.IntegerField()
     skipped_rows = RowRemarkSerializer(many=True)
     invalid_rows = RowRemarkSerializer(many=True)
+    changes = AffectedCaseSerializer(many=True, help_text="The first 100 of each kind.")
     notes = s.ListField(child=s.CharField())
     sample = CaseContentSerializer(many=True)
 
@@ -230,4 +246,6 @@ class CaseQuery(VersionQuery):
     name = s.CharField(required=False, help_text="The exact name.")
     search = s.CharField(required=False, help_text="Words in the name or the values.")
     valid = s.BooleanField(required=False, allow_null=True)
-    filter = s.CharField(required=False, help_text="A run condition, as JSON.")
+    filter = s.CharField(
+        required=False, help_text="In the form of a run condition, as JSON. It looks in each turn."
+    )

@@ -5,15 +5,16 @@ from contextlib import closing
 
 from datasets import config
 from datasets.changes import Change
-from datasets.importing.drafts import Draft
+from datasets.importing.drafts import Draft, faulty
 from datasets.importing.intake import Intake
-from datasets.importing.merging import Appender, Arrival, Merger, Replacer, Updater
+from datasets.importing.merging import Appender, Arrival, Merger, Origin, Replacer, Updater
 from datasets.importing.report import MAX_LISTED, SAMPLE_SIZE, ImportReport, Mode, Remark
 from datasets.importing.shaping import Shaper
-from datasets.importing.survey import Survey
-from datasets.naming import NameLedger, content_name
-from datasets.revisions import in_batches, scan
-from datasets.values import Field
+from datasets.importing.survey import Rescope, Survey
+from datasets.models import Dataset
+from datasets.naming import NameLedger, content_name, former_name
+from datasets.revisions import Revision, in_batches, present_by_name, scan
+from datasets.values import CaseValue, Field
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 MAX_PROBLEMS = 20
@@ -25,14 +26,23 @@ class Importer:
     def __init__(self, intake: Intake, mode: Mode, *, strict: bool) -> None:
         self._intake, self._strict = intake, strict
         self._problems: list[Problem] = []
+        self._removed_earlier: list[str] = []
         self.report = ImportReport(mode=mode)
         # Before any transaction, so that other writers do not wait for this pass.
         self.survey = Survey(intake)
 
-    def fields_for(self, declared: list[Field]) -> list[Field]:
+    def fields_for(self, dataset: Dataset) -> list[Field]:
+        """The stored schema stands. A value that does not suit it makes its own case invalid."""
+        rescope: Rescope = "freely"
+        shares = any(c.per_turn for c in self.survey.columns.values()) and dataset.case_count
+        if shares and dataset.cases_at().filter(turn_count__gt=0).exists():
+            rescope = "if needed" if self.report.mode == "append" else "never"
         if self.report.mode == "replace":
-            return self.survey.in_place_of(declared)
-        return self.survey.joined_to(declared)
+            fields = self.survey.in_place_of(dataset.fields, rescope)
+        else:
+            fields = self.survey.joined_to(dataset.fields, rescope)
+        self._removed_earlier = _removed_fields(dataset, [field.name for field in fields])
+        return [field for field in fields if field.name not in self._removed_earlier]
 
     def write(self, change: Change, fields: list[Field]) -> None:
         before = change.fields
@@ -41,49 +51,66 @@ class Importer:
         taken = 0
         with closing(NameLedger()) as self._ledger:
             merger = self._merger()
-            for batch in in_batches(self._arrivals(), lambda each: each.revision.size):
+            for batch in in_batches(self._arrivals(merger), lambda each: each.revision.size):
                 stored = merger.merge(batch)
                 taken += len(stored)
                 self._take_note_of(stored)
         if self._problems:
             raise InvalidInput(*self._problems)
         merger.finish()
-        if self.report.mode != "replace" and fields != before:
+        if fields != before and (not isinstance(merger, Replacer) or merger.spared):
             judge_again(change)
         self._conclude(before, taken, merger)
 
     def _merger(self) -> Merger:
+        origin: Origin = "table" if self._intake.is_text else "json"
+        if self._strict:
+            origin = "exact"
         if self.report.mode == "replace":
-            return Replacer(self._change)
+            return Replacer(self._change, origin)
         if self.report.mode == "update":
-            return Updater(self._change, self.survey.columns)
+            return Updater(self._change, origin, self.survey.columns)
         return Appender(self._change, self._ledger, self._refuse_taken_name)
 
-    def _arrivals(self) -> Iterator[Arrival]:
-        shaper = Shaper(self._intake, self._change.fields, self._change.files)
+    def _arrivals(self, merger: Merger) -> Iterator[Arrival]:
+        hidden = [Field(name, "any", per_turn=True) for name in self._removed_earlier]
+        shaper = Shaper(self._intake, self._change.fields + hidden, self._change.files)
         for draft in self._intake.drafts:
-            if draft.fault:
-                self._skip(draft.place, draft.fault, draft.fault_key)
+            if not draft.fault:
+                try:
+                    yield self._arrival(draft, shaper)
+                    continue
+                except TooLarge as error:
+                    raise TooLarge(self._intake.problem(str(error), draft.place)) from None
+                except InvalidInput as error:
+                    draft = faulty(draft.place, str(error), name=draft.name)
+            self._skip(draft.place, draft.fault or "", draft.fault_key)
+            if not isinstance(merger, Replacer):
                 continue
-            try:
-                yield self._arrival(draft, shaper)
-            except TooLarge as error:
-                raise TooLarge(self._intake.problem(str(error), draft.place)) from None
-            except InvalidInput as error:
-                self._skip(draft.place, str(error))
+            if draft.name is None:
+                merger.removes_nothing = True
+            elif self._ledger.claim(draft.name, draft.place):
+                placeholder = Revision(draft.name, "", None, 0, suits_schema=True)
+                yield Arrival(draft.place, placeholder, None, is_skipped=True)
 
     def _arrival(self, draft: Draft, shaper: Shaper) -> Arrival:
-        data, turns = shaper.shape(draft)
-        revision = self._change.revision(draft.name or "", data, turns)
+        case = shaper.shape(draft)
+        revision = self._change.revision(case)
         if draft.name is None:
-            stem = content_name(data, turns)
+            stem = self._stem(case)
             revision.name = self._ledger.claim_like(stem, draft.place)
             return Arrival(draft.place, revision, stem)
         if not self._ledger.claim(draft.name, draft.place):
             first = self._intake.where(self._ledger.place_of(draft.name))
-            hint = " Keep a conversation's rows together." if draft.flat_turns else ""
-            raise InvalidInput(f"Duplicate name: {first} is also called '{draft.name}'.{hint}")
+            raise InvalidInput(f"Duplicate name: {first} is also called '{draft.name}'.")
         return Arrival(draft.place, revision, None)
+
+    def _stem(self, case: CaseValue) -> str:
+        name, dataset = content_name(case.data, case.turns), self._change.dataset
+        if name.isascii() or not dataset.case_count:
+            return name
+        former = former_name(case.data, case.turns)
+        return former if former != name and present_by_name(dataset, [former]) else name
 
     def _refuse_taken_name(self, arrival: Arrival) -> None:
         reason = f"The dataset already has a case named '{arrival.revision.name}'."
@@ -117,16 +144,48 @@ class Importer:
         known = {field.name for field in before}
         report.fields = change.fields
         report.new_fields = [field.name for field in change.fields if field.name not in known]
+        now = {field.name for field in change.fields}
+        report.removed_fields = [field.name for field in before if field.name not in now]
+        report.changes = merger.affected
         report.added, report.changed, report.removed = change.added, change.changed, change.removed
         report.unchanged = taken - change.added - change.changed
         report.skipped_rows.sort(key=lambda each: each.line)
         if source := self._intake.source:
             report.notes, report.empty_rows = list(source.closing_notes()), source.empty_rows
+        report.notes += self._notes(merger)
+
+    def _notes(self, merger: Merger) -> Iterator[str]:
+        given = {field.name for field in self._intake.fields or ()}
+        for name in self.report.new_fields:
+            # A suite's file is read at every change, and answers are often numbers among words.
+            note = self.survey.type_note(name, of_scalars=not self._strict)
+            if note and name not in given:
+                yield note
+        for name in self._removed_earlier:
+            yield f"The field '{name}' was removed, and stays so. Its values are kept."
+        if isinstance(merger, Replacer) and merger.spared:
+            yield (
+                f"No case is removed, because a skipped row may be one of the {merger.spared:,} "
+                "that the file seems to lack. Mend or delete the skipped rows."
+            )
         if isinstance(merger, Appender) and merger.repeats:
-            report.notes.append(
+            yield (
                 f"The dataset already has {merger.repeats:,} of these cases, so they are added "
                 "as copies. The mode 'update' adds only the new ones."
             )
+
+
+def _removed_fields(dataset: Dataset, names: list[str]) -> list[str]:
+    """Those of these that left the schema while cases keep their values, as exports then do."""
+    new = set(names) - {field.name for field in dataset.fields}
+    if not new or not dataset.case_count:
+        return []
+    held: set[str] = set()
+    for revision in scan(dataset.cases_at()):
+        held.update(*(new.intersection(values) for values in revision.value().turn_data()))
+        if held == new:
+            break
+    return [name for name in names if name in held]
 
 
 def judge_again(change: Change) -> None:
@@ -134,5 +193,4 @@ def judge_again(change: Change) -> None:
     change.flush()
     dataset = change.dataset
     for old in scan(dataset.cases_at().filter(added_in__lte=dataset.version)):
-        case = old.value()
-        change.replace(old, change.revision(case.name, case.data, case.turns))
+        change.replace(old, change.revision(old.value()))

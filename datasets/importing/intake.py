@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from datasets.files import FileStore
-from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft
+from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft, with_spellings
 from datasets.reading import RowSource
 from datasets.values import NAME_COLUMN, Field, Values
 from evalsite.errors import InvalidInput, Problem
@@ -15,6 +15,7 @@ from evalsite.errors import InvalidInput, Problem
 FILE_KEY = "$file"
 # Inline, `name` and `turns` are reserved, so fields with those names go under this key.
 FIELDS_KEY = "$data"
+SPELLINGS_KEY = "$spellings"
 
 
 def is_embedded_file(value: Any) -> TypeGuard[dict[str, str]]:
@@ -41,6 +42,10 @@ class Intake:
     @property
     def is_text(self) -> bool:
         return self.source is not None and self.source.is_text
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        return self.source is not None and self.source.has_decimal_commas
 
     def problem(self, message: str, place: int, key: str | None = None) -> Problem:
         if self.source:
@@ -71,7 +76,10 @@ class Intake:
 
 
 def from_source(source: RowSource, declared: list[Field]) -> Intake:
-    layout = Layout(source, source.fields or declared)
+    both = (
+        [declared, source.fields or []] if source.has_manifest else [source.fields or [], declared]
+    )
+    layout = Layout(source, list({each.name: each for fields in both for each in fields}.values()))
     return Intake(
         list(layout) if source.is_small else layout, source, layout.columns, source.fields
     )
@@ -93,6 +101,7 @@ def _inline_draft(index: int, case: Values) -> Draft:
     data = dict(case)
     name_key = NAME_COLUMN if NAME_COLUMN in data else "name"
     name, turns = data.pop(name_key, None), data.pop("turns", None)
+    spellings = data.pop(SPELLINGS_KEY, None)
     if isinstance(data.get(FIELDS_KEY), dict):
         data.update(data.pop(FIELDS_KEY))
-    return draft_of(index, name, data, turns)
+    return with_spellings(draft_of(index, name, data, turns), spellings)

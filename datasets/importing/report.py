@@ -4,12 +4,14 @@ from typing import Literal, get_args
 
 import msgspec
 
+from datasets.differences import Difference
 from datasets.values import CaseValue, Field, Values
 from evalsite.errors import Problem
 
 Mode = Literal["append", "update", "replace"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_LISTED = 1000
+MAX_CHANGES = 100
 SAMPLE_SIZE = 10
 _COUNTS = ("added", "changed", "unchanged", "removed", "skipped", "invalid")
 
@@ -21,11 +23,25 @@ class Remark(msgspec.Struct):
     reason: str
 
 
+class AffectedCase(msgspec.Struct):
+    """A stored case that an import changes or removes. A removed one has no `line`."""
+
+    name: str
+    kind: Literal["changed", "removed"]
+    line: int | None
+    differences: list[Difference]
+
+    def document(self) -> Values:
+        differences = [each._asdict() for each in self.differences]
+        return {**msgspec.structs.asdict(self), "differences": differences}
+
+
 class ImportReport(msgspec.Struct, kw_only=True):
     mode: Mode = "append"
     version: int = 0
     fields: list[Field] = []
     new_fields: list[str] = []
+    removed_fields: list[str] = []
     added: int = 0
     changed: int = 0
     unchanged: int = 0
@@ -36,6 +52,8 @@ class ImportReport(msgspec.Struct, kw_only=True):
     # The first MAX_LISTED of each.
     skipped_rows: list[Remark] = []
     invalid_rows: list[Remark] = []
+    # The first MAX_CHANGES of each kind.
+    changes: list[AffectedCase] = []
     notes: list[str] = []
     sample: list[CaseValue] = []
 
@@ -48,6 +66,7 @@ class ImportReport(msgspec.Struct, kw_only=True):
         return {
             **msgspec.to_builtins(self),
             "fields": [msgspec.structs.asdict(field) for field in self.fields],
+            "changes": [each.document() for each in self.changes],
             "sample": [{"name": c.name, "data": c.data, "turns": c.turns} for c in self.sample],
         }
 

@@ -1,38 +1,65 @@
 """Gives a draft's values the types and scopes of the schema."""
 
-from datasets.cells import from_text
+from typing import Any
+
+from datasets.cells import from_text, is_ambiguous_number, spelling_in, with_decimal_point
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft
 from datasets.importing.intake import Intake
-from datasets.values import Field, Values
+from datasets.values import CaseValue, Field, FieldType, Spellings, Values, spell
 
 
 class Shaper:
     def __init__(self, intake: Intake, fields: list[Field], files: FileStore) -> None:
         self._intake, self._files = intake, files
+        self._is_text, self._has_decimal_commas = intake.is_text, intake.has_decimal_commas
         self._shared = [field.name for field in fields if not field.per_turn]
         self._file_fields = [field.name for field in fields if field.type in ("file", "any")]
-        typed = [field for field in fields if field.type not in ("string", "file")]
-        self._typed = [(field.name, field.type) for field in typed] if intake.is_text else []
+        self._types = {field.name: field.type for field in fields}
+        typed = [field.name for field in fields if field.type not in ("string", "file")]
+        self._typed = typed if self._is_text else []
 
-    def shape(self, draft: Draft) -> tuple[Values, list[Values] | None]:
-        data = self._typed_values(draft.data)
-        if not draft.turns:
-            return data, None
-        turns = [self._typed_values(turn) for turn in draft.turns]
-        return lift_shared(data, turns, self._shared) if draft.flat_turns else (data, turns)
+    def shape(self, draft: Draft) -> CaseValue:
+        spellings = {} if self._is_text else draft.spellings or {}
+        data, turns = self._typed_values(draft.data, draft, spellings), None
+        if draft.turns:
+            turns = [self._typed_values(turn, draft, spellings) for turn in draft.turns]
+            if draft.flat_turns:
+                data, turns = lift_shared(data, turns, self._shared)
+        return CaseValue(0, draft.name or "", data, turns, spellings)
 
-    def _typed_values(self, values: Values) -> Values:
-        if not self._typed and not self._file_fields:
+    def _typed_values(self, values: Values, draft: Draft, spellings: Spellings) -> Values:
+        formatted = draft.spellings if self._is_text else None
+        if not self._typed and not self._file_fields and not formatted:
             return values
         values = dict(values)
-        for name, kind in self._typed:
-            if name in values:
-                values[name] = from_text(values[name], kind)
+        for name in dict.fromkeys([*self._typed, *formatted]) if formatted else self._typed:
+            if (cell := values.get(name)) is None:
+                continue
+            kind = self._types.get(name, "string")
+            held = draft.held_under(name, cell) if formatted else None
+            value = values[name] = self._value(cell, held, kind)
+            if text := (cell if held and value != cell else spelling_in(cell, value)):
+                spell(spellings, name, value, text)
         for name in self._file_fields:
             if name in values:
                 values[name] = self._intake.store_file(values[name], self._files)
         return values
+
+    def _value(self, cell: str, held: str | None, kind: FieldType) -> Any:
+        """`held` is the number or the ISO date that a sheet has under the text that it shows."""
+        if (
+            held is not None
+            and isinstance(from_text(held, "number"), str)
+            and kind in ("string", "any")
+        ):
+            return held
+        if kind not in ("integer", "number"):
+            return from_text(cell, kind)
+        if self._has_decimal_commas and is_ambiguous_number(cell):
+            return cell
+        plain = with_decimal_point(cell) if self._has_decimal_commas else held or cell
+        return cell if isinstance(value := from_text(plain, kind), str) else value
 
 
 def lift_shared(

@@ -13,10 +13,10 @@ from datasets.filters import (
     WITH_LIST,
     WITHOUT_VALUE,
     Condition,
-    check_filter,
     filterable,
 )
 from datasets.values import NAME_COLUMN, Field
+from evalsite.errors import InvalidInput
 
 if TYPE_CHECKING:
     from datasets.pages.grid import CaseRows
@@ -66,6 +66,8 @@ class FieldFilter:
     def __init__(self, data: Mapping[str, Any], rows: "CaseRows", request: Any) -> None:
         self._rows = rows
         self.form = FieldFilterForm(data, rows.data.fields)
+        # Why the filter can find nothing, for the grid to say in place of its rows.
+        self.problem = ""
 
     @property
     def qs(self) -> "CaseRows":
@@ -73,6 +75,8 @@ class FieldFilter:
         if (validity := self.form["validity"].data) in ("valid", "invalid"):
             cases = cases.with_validity(validity == "valid")
         if condition := self.form.condition():
-            impossible = check_filter(condition, cases.fields)
-            cases = cases.only([]) if impossible else cases.meeting(condition)
+            try:
+                cases = cases.found_by(condition)
+            except InvalidInput as error:
+                cases, self.problem = cases.only([]), error.problems[0].message
         return type(self._rows)(cases)

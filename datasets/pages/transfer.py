@@ -1,6 +1,5 @@
 """The import and export dialogs."""
 
-from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +14,7 @@ from datasets.downloads import export_response
 from datasets.models import Dataset
 from datasets.pages.cells import Cells
 from datasets.pages.common import asked_version, done, editable, readable
-from datasets.reading import EXTENSIONS, ReadOptions
+from datasets.reading import EXTENSIONS, ReadOptions, stem_of
 from datasets.services import ImportReport
 from datasets.services.catalogue import MAX_NAME_LENGTH
 from evalsite.accounts.scope import Scope
@@ -26,7 +25,7 @@ from evalsite.web.pages import PageRequest, edit_page, page
 FORMATS = {
     "csv": ("CSV", "For any spreadsheet or script. Every cell is text."),
     "xlsx": ("Excel workbook", "Keeps names, types and turns."),
-    "jsonl": ("JSON Lines", "Keeps every value, with files inside the lines."),
+    "jsonl": ("JSON Lines", "Keeps every value and the schema, with files inside the lines."),
     "zip": ("ZIP", "Keeps everything: values, files and the schema."),
 }
 OUTCOMES = {
@@ -43,7 +42,7 @@ class ImportForm(Form):
     name = forms.CharField(label="Name of the dataset", max_length=MAX_NAME_LENGTH, required=False)
     mode = forms.ChoiceField(
         required=False,
-        choices={"append": "Append", "update": "Update by name", "replace": "Replace"},
+        choices={"update": "Update by name", "append": "Append", "replace": "Replace"},
         widget=ChoiceCards(
             notes={
                 "append": "Add these cases to those that are there.",
@@ -61,13 +60,18 @@ class ImportForm(Form):
         choices={"": "Find it", ",": "Comma", ";": "Semicolon", "tab": "Tab", "|": "Bar"},
     )
     sheet = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "The first"}))
+    columns = forms.CharField(
+        label="Columns, if it has no header",
+        required=False,
+        widget=forms.TextInput({"placeholder": "question, expected"}),
+    )
     token = forms.CharField(required=False, widget=forms.HiddenInput)
     filename = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def settings(self) -> dict[str, Any]:
         given = self.cleaned_data
         options = {key: given[key] or None for key in ReadOptions.__struct_fields__}
-        mode = given["mode"] or "append"
+        mode = given["mode"] or "update"
         return {"mode": mode, "options": ReadOptions(**options), "filename": given["filename"]}
 
 
@@ -76,7 +80,7 @@ def dataset_import(request: PageRequest, scope: Scope, pk: UUID | None = None) -
     """Into a dataset or, without one, as a new one. Each POST previews until Import is pressed."""
     dataset = editable(scope, pk) if pk else None
     posted = request.POST.copy() if request.method == "POST" else None
-    form = ImportForm(request, data=posted, initial={"mode": "append"})
+    form = ImportForm(request, data=posted, initial={"mode": "update"})
     report = None
     if posted is not None:
         try:
@@ -100,7 +104,7 @@ def _keep_upload(request: PageRequest, posted: Any) -> None:
             uploads.keep(request.scope.project, upload),
             upload.name,
         )
-        posted["name"] = posted.get("name") or PurePath(upload.name).stem[:MAX_NAME_LENGTH]
+        posted["name"] = posted.get("name") or stem_of(upload.name)[:MAX_NAME_LENGTH]
     elif not posted.get("token"):
         raise InvalidInput("Choose a file.")
 
@@ -131,7 +135,8 @@ def _import(request: PageRequest, form: ImportForm, into: Dataset | None) -> Htt
     scope = request.scope
     dataset, report = _run(scope, form, into, preview=False)
     uploads.forget(scope.project, form.cleaned_data["token"])
-    messages.success(request, f"Imported {form.cleaned_data['filename']}: {report.in_words()}.")
+    tell = messages.warning if report.skipped or report.invalid else messages.success
+    tell(request, f"Imported {form.cleaned_data['filename']}: {report.in_words()}.")
     return done(request, dataset) if into else redirect(scope.url("dataset-detail", dataset.pk))
 
 
@@ -153,8 +158,15 @@ def _import_context(
             for key, (words, tone) in OUTCOMES.items()
             if (count := getattr(report, key))
         ]
+        context["more_changes"] = report.changed + report.removed - len(report.changes)
         context["sample"] = [
-            (case.name, [Cells(case, 0, "", editable=False).of(field) for field in report.fields])
+            (
+                case.name,
+                [
+                    Cells(case.as_written(), 0, "", editable=False).of(field)
+                    for field in report.fields
+                ],
+            )
             for case in report.sample
         ]
     return context

@@ -11,10 +11,12 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from datasets import config
+from datasets.reading.packages import unpacked
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 __all__ = [
+    "COLUMNS_HELP",
     "EXTENSIONS",
     "ReadOptions",
     "Row",
@@ -22,22 +24,37 @@ __all__ = [
     "check_file",
     "is_file_name",
     "open_rows",
+    "stem_of",
 ]
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON = (".jsonl", ".ndjson", ".json")
-EXTENSIONS = (*DELIMITED, *JSON, ".xlsx", ".zip")
+EXTENSIONS = (*DELIMITED, *JSON, ".xlsx", ".parquet", ".zip", ".gz")
+_GZIPPED = tuple(f"{each}.gz" for each in (*DELIMITED, *JSON))
 SMALL_BYTES = 1_000_000
+COLUMNS_HELP = "For a table with no header: the names of its columns, separated by commas."
 
 
 def is_file_name(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
+def stem_of(name: str) -> str:
+    """`faq` for both `faq.csv` and `faq.jsonl.gz`."""
+    stem = PurePath(name).stem
+    return PurePath(stem).stem if name.lower().endswith(_GZIPPED) else stem
+
+
 def check_file(name: str, size: int) -> None:
     """Refuse a file by its name and size alone."""
     if PurePath(name).suffix.lower() not in EXTENSIONS:
-        message = "This kind of file can't be read. Use .csv, .tsv, .xlsx, .json, .jsonl or .zip."
+        message = (
+            "This kind of file can't be read. Use .csv, .tsv, .xlsx, .json, .jsonl, .parquet "
+            "or .zip."
+        )
+        raise InvalidInput(Problem(message, file=name))
+    if name.lower().endswith(".gz") and not name.lower().endswith(_GZIPPED):
+        message = "The name must say what is inside: .jsonl.gz, .json.gz, .csv.gz or .tsv.gz."
         raise InvalidInput(Problem(message, file=name))
     if size > (limit := config.max_file_bytes()):
         message = f"The file is over the limit of {config.megabytes(limit)}."
@@ -63,6 +80,17 @@ def open_rows(
 
 def _source(name: str, opener: Opener, options: ReadOptions, stack: ExitStack) -> RowSource:
     extension = PurePath(name).suffix.lower()
+    if extension == ".gz":
+        opener, extension = unpacked(name, opener), PurePath(name[:-3]).suffix.lower()
+    if options.columns and extension in (*JSON, ".parquet"):
+        message = (
+            "This file names its own fields. Names for columns are for a table with no header."
+        )
+        raise InvalidInput(Problem(message, file=name))
+    if extension == ".parquet":
+        from datasets.reading.parquet import ParquetSource
+
+        return ParquetSource(name, opener)
     if extension in DELIMITED:
         from datasets.reading.delimited import DelimitedSource
 

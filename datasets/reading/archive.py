@@ -15,7 +15,7 @@ from datasets.reading.rows import Opener, Row, RowSource
 from datasets.values import Field
 from evalsite.errors import InvalidInput
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".parquet")
 _USUAL_STEMS = ("cases", "test-cases")
 
 
@@ -38,9 +38,9 @@ class ArchiveSource(RowSource):
         self._inner = read(f"{name}/{table}", partial(self._archive.open, self._entries.pop(table)))
         self.name, self.is_text = self._inner.name, self._inner.is_text
         self.columns, self.notes = self._inner.columns, self._inner.notes
-        self.fields = (self._manifest_fields(name, manifest) if manifest else None) or (
-            self._inner.fields
-        )
+        self.has_decimal_commas = self._inner.has_decimal_commas
+        listed = self._manifest_fields(name, manifest) if manifest else None
+        self.fields, self.has_manifest = listed or self._inner.fields, bool(listed)
         self._unused = set(self._entries)
 
     def __iter__(self) -> Iterator[Row]:

@@ -3,18 +3,40 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
+
+import msgspec
 
 from datasets import config
 from datasets.cells import JSON_DECODER, TooDeep, parse_json
+from datasets.reading.headers import FENCE
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource, encoding_problem, open_text
-from datasets.reading.tables import FENCE
+from datasets.values import NAME_COLUMN, Field, Spellings, spell
 from evalsite.errors import InvalidInput, TooLarge
 
 # The keys under which files wrap their list of cases.
 _WRAPPERS = ("cases", "items", "testCases", "tests", "examples", "rows", "records", "data")
 _SPACE = re.compile(r"\s*")
 _CHUNK = 1 << 20
+_TRAILING_ZERO = re.compile(r"\.[0-9]++(?<=[0-9]0)\s*[,}]")
+_DECIMALS_AS_TEXT = json.JSONDecoder(parse_float=str)
+_LEADING_NAME = re.compile(rf'\s*\{{\s*"(?:name|{NAME_COLUMN})"\s*:\s*"([^"\\]+)"\s*,\s*"data"')
+
+
+class _FirstLine(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    data: msgspec.Raw
+    fields: list[Field]
+    turns: Any = None
+    spellings: Any = None
+
+
+class _Parsed(msgspec.Struct):
+    line: int
+    value: Any
+    # The same with its decimals as text, if some end in a zero that the number loses.
+    written: Any = None
 
 
 class JsonSource(RowSource):
@@ -28,28 +50,40 @@ class JsonSource(RowSource):
         if "\x00" in start[:4]:
             raise InvalidInput(encoding_problem(name, self._encoding))
         laid_out = re.match(r"\[|\{[ \t]*[\r\n]", start)
-        self._by_line = not laid_out and not name.lower().endswith(".json")
+        self._by_line = not laid_out and not name.lower().endswith((".json", ".json.gz"))
+        if self._by_line and start.startswith('{"name"'):
+            self.fields = self._exported_schema()
+
+    def _exported_schema(self) -> list[Field] | None:
+        """Our own export has it on its first line, where the values alone don't show it."""
+        with open_text(self.name, self._opener, self._encoding, newline=None) as text:
+            line = text.readline(config.MAX_ROW_CHARACTERS)
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(line, type=_FirstLine).fields
+        return None
 
     def __iter__(self) -> Iterator[Row]:
-        self.empty_rows = 0
         with open_text(self.name, self._opener, self._encoding, newline=None) as text:
             yield from self._lines(text) if self._by_line else self._document(_Scanner(self, text))
 
     def _lines(self, text: IO[str]) -> Iterator[Row]:
-        number = 0
+        number = empty_rows = 0
         while line := text.readline(config.MAX_ROW_CHARACTERS + 1):
             number += 1
             if len(line) > config.MAX_ROW_CHARACTERS:
                 raise self.too_large(number)
             if line.isspace() or line.startswith(FENCE):
-                self.empty_rows += 1
+                empty_rows += 1
                 continue
             try:
-                yield _row(number, parse_json(line.rstrip().removesuffix(",")))
+                line = line.rstrip().removesuffix(",")
+                yield _row(_Parsed(number, parse_json(line), _as_written(line)))
             except TooDeep as error:
                 raise TooLarge(self.problem(str(error), number)) from None
             except ValueError as error:
-                yield Row(number, {}, _json_fault(error))
+                named = _LEADING_NAME.match(line)
+                yield Row(number, {NAME_COLUMN: named[1]} if named else {}, _json_fault(error))
+        self.empty_rows = empty_rows
 
     def _document(self, scanner: "_Scanner") -> Iterator[Row]:
         is_first = True
@@ -57,16 +91,19 @@ class JsonSource(RowSource):
             if scanner.take("["):
                 yield from self._array(scanner)
             else:
-                line, value = scanner.value()
-                key = _wrapper_key(value) if is_first and not scanner.peek() else None
-                if key:
-                    self.note(f"The cases were read from '{key}'. Nothing outside it was read.")
-                yield from (_row(line, each) for each in (value[key] if key else [value]))
+                parsed = scanner.value()
+                key = _wrapper_key(parsed.value) if is_first and not scanner.peek() else None
+                yield from self._unwrapped(parsed, key) if key else [_row(parsed)]
             is_first = False
+
+    def _unwrapped(self, whole: _Parsed, key: str) -> Iterator[Row]:
+        self.note(f"The cases were read from '{key}'. Nothing outside it was read.")
+        for index, value in enumerate(whole.value[key]):
+            yield _row(_Parsed(whole.line, value, whole.written and whole.written[key][index]))
 
     def _array(self, scanner: "_Scanner") -> Iterator[Row]:
         while not scanner.take("]"):
-            yield _row(*scanner.value())
+            yield _row(scanner.value())
             if not scanner.take(",") and scanner.peek() != "]":
                 message = "This is not valid JSON: a comma or the closing ] is missing."
                 raise InvalidInput(self.problem(message, scanner.line))
@@ -76,10 +113,29 @@ class JsonSource(RowSource):
         return TooLarge(self.problem(f"A row is over the limit of {limit}.", line))
 
 
-def _row(line: int, value: Any) -> Row:
-    if isinstance(value, dict):
-        return Row(line, value)
-    return Row(line, {}, 'A case must be a JSON object, such as {"question": "…"}.')
+def _as_written(text: str) -> Any:
+    return _DECIMALS_AS_TEXT.decode(text) if _TRAILING_ZERO.search(text) else None
+
+
+def _row(parsed: _Parsed) -> Row:
+    if not isinstance(parsed.value, dict):
+        return Row(parsed.line, {}, 'A case must be a JSON object, such as {"question": "…"}.')
+    row = Row(parsed.line, parsed.value)
+    if parsed.written:
+        spellings: Spellings = {}
+        for part, texts in zip(_parts(parsed.value), _parts(parsed.written), strict=True):
+            for field, value in part.items():
+                if isinstance(value, float) and texts[field] != repr(value):
+                    spell(spellings, field, value, texts[field])
+        row.spellings = spellings
+    return row
+
+
+def _parts(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """The mappings in which a row may have fields."""
+    turns = row.get("turns")
+    parts = [row, row.get("data"), *(turns if isinstance(turns, list) else ())]
+    return [part for part in parts if isinstance(part, dict)]
 
 
 def _json_fault(error: ValueError) -> str:
@@ -117,7 +173,7 @@ class _Scanner:
         self._at += found
         return found
 
-    def value(self) -> tuple[int, Any]:
+    def value(self) -> _Parsed:
         self.peek()
         line = self.line
         while True:
@@ -130,8 +186,9 @@ class _Scanner:
                     continue
                 self._advance(getattr(error, "pos", self._at))
                 raise InvalidInput(self._source.problem(_json_fault(error), self.line)) from None
+            written = _as_written(self._buffer[self._at : end])
             self._advance(end)
-            return line, value
+            return _Parsed(line, value, written)
 
     def _may_be_cut_short(self, error: ValueError) -> bool:
         if not isinstance(error, json.JSONDecodeError):

@@ -1,5 +1,6 @@
 """What every reader gives: rows of named values, each with its line."""
 
+import codecs
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from typing import IO
 
 import msgspec
 
-from datasets.values import Field, Values
+from datasets.values import Field, Spellings, Values
 from evalsite.errors import InvalidInput, Problem
 
 Opener = Callable[[], IO[bytes]]
@@ -17,14 +18,20 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    # The names for a table that has no header, separated by commas.
+    columns: str | None = None
 
 
 class Row(msgspec.Struct, gc=False):
-    """An empty cell is left out of `values`. A row with a `fault` can't be trusted."""
+    """An empty cell is left out of `values`. A row with a `fault` can't be trusted.
+
+    `spellings` has how JSON wrote a number, or what a sheet's cell holds under the text it shows.
+    """
 
     line: int
     values: Values
     fault: str | None = None
+    spellings: Spellings | None = None
 
 
 class RowSource:
@@ -32,6 +39,10 @@ class RowSource:
 
     # Whether every value is a cell's text, as in a table, or has a type already, as in JSON.
     is_text = False
+    # Whether it is a table with semicolons, which is how regions that write 4,50 save one.
+    has_decimal_commas = False
+    # Whether its schema is one that people can edit, and so outranks a dataset's own.
+    has_manifest = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -68,6 +79,9 @@ def open_text(
     name: str, opener: Opener, encoding: str | None, newline: str | None
 ) -> Iterator[IO[str]]:
     with opener() as stream:
+        if not encoding and stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            encoding = "utf-16"
+        stream.seek(0)
         try:
             text = io.TextIOWrapper(stream, encoding or "utf-8", newline=newline)
         except (LookupError, ValueError):
@@ -85,7 +99,7 @@ def encoding_problem(name: str, encoding: str | None) -> Problem:
     return Problem(
         f"This is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding: "
         "`--encoding cp1252` on the command line, or `encoding` in the import form, the API or "
-        "a suite file. Windows programs mostly write cp1252, or utf-16 for “Unicode text”.",
+        "a suite file. Windows programs mostly write cp1252.",
         code="ENCODING",
         file=name,
     )

@@ -142,10 +142,11 @@ def _revision(change: Change, case: CaseValue, before: CaseValue | None) -> Revi
     had = {key for values in (before.turn_data() if before else ()) for key in values}
     had -= {field.name for field in change.fields}
     change.set_fields([f for f in Survey(intake).joined_to(change.fields) if f.name not in had])
-    data, turns = Shaper(intake, change.fields, change.files).shape(draft)
-    revision = change.revision(draft.name or "", data, turns)
+    draft.spellings = case.spellings
+    shaped = Shaper(intake, change.fields, change.files).shape(draft)
+    revision = change.revision(shaped)
     if not draft.name:
-        revision.name = free_name(change.dataset, content_name(data, turns))
+        revision.name = free_name(change.dataset, content_name(shaped.data, shaped.turns))
     elif (before is None or before.name != draft.name) and _is_taken(change.dataset, draft.name):
         raise Conflict(f"The dataset already has a case named '{draft.name}'.")
     return revision

@@ -22,6 +22,7 @@ CONTENT_TYPES = {
     "zip": "application/zip",
 }
 EXPORT_FORMATS = tuple(CONTENT_TYPES)
+_CASES_THAT_SHOW_A_SCHEMA = 100
 
 
 @dataclass
@@ -44,7 +45,11 @@ def export_dataset(
     files, warnings = FileStore(dataset.pk), []
     if format == "jsonl":
         cases = (documents.with_embedded_files(each, fields, files) for each in _cases(ids))
-        chunks = documents.jsonl_chunks(cases)
+        is_evident = documents.shows_schema(_cases(ids[:_CASES_THAT_SHOW_A_SCHEMA]), fields)
+        if is_evident and not dataset.cases_at(version).invalid().exists():
+            chunks = documents.jsonl_chunks(cases)
+        else:
+            chunks = documents.jsonl_chunks(cases, fields)
     elif format == "zip":
         chunks = documents.zip_chunks(_cases(ids), fields, files)
     else:

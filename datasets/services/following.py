@@ -30,10 +30,12 @@ def follow_file(
     encoding: str | None = None,
     delimiter: str | None = None,
     sheet: str | None = None,
+    header: Sequence[str] | None = None,
 ) -> tuple[Dataset, ImportReport]:
     """Make a private dataset's cases equal the file's. A row that can't be read is an error."""
     path = Path(path)
-    options = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet)
+    columns = ",".join('"{}"'.format(name.replace('"', '""')) for name in header or ()) or None
+    options = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, columns=columns)
     digest = _file_digest(path, options)
     if current := _if_current(existing, digest):
         return current
@@ -57,7 +59,7 @@ def follow_cases(
 
 
 def _file_digest(path: Path, options: ReadOptions) -> str:
-    settings = repr((__version__, path.suffix.lower(), options, config.max_cases())).encode()
+    settings = repr((__version__, path.suffixes[-2:], options, config.max_cases())).encode()
     try:
         check_file(str(path), path.stat().st_size)
         with path.open("rb") as stream:

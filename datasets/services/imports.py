@@ -41,7 +41,7 @@ def import_file(
         with changing(dataset, summary, actor=actor, pretend=preview) as change:
             if previewed_version not in (None, dataset.version):
                 raise Conflict("The dataset has changed since the preview. Check the new preview.")
-            importer.write(change, importer.fields_for(change.fields))
+            importer.write(change, importer.fields_for(dataset))
             if not preview:
                 _refuse_if_nothing_was_read(importer, source.name)
                 _record(dataset, importer.report, actor, file=Path(filename or path).name)

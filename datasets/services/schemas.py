@@ -6,16 +6,15 @@ from typing import Any
 
 import msgspec
 
-from datasets.cells import guess
+from datasets.cells import from_text, spelling_in
 from datasets.changes import Change, changing
 from datasets.importing.shaping import lift_shared
 from datasets.models import Dataset
 from datasets.revisions import scan
 from datasets.validation import has_type
-from datasets.values import CaseValue, Field, FieldType, Values
+from datasets.values import CaseValue, Field, FieldType, Spellings, Values, spell
 from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
-from evalsite.jsontext import as_text
 
 MAX_EXAMPLES = 20
 
@@ -67,7 +66,7 @@ def _apply(migration: "_Migration", change: Change, report: SchemaReport) -> Non
     kept: Counter[str] = Counter()
     for old in scan(change.dataset.cases_at()):
         case = migration.applied_to(old.value())
-        new = change.revision(case.name, case.data, case.turns)
+        new = change.revision(case)
         change.replace(old, new)
         kept.update(migration.removed & {key for each in case.turn_data() for key in each})
         report.mended += new.suits_schema and not old.suits_schema
@@ -109,25 +108,31 @@ class _Migration:
         return words or ["reordered the fields"] * reordered
 
     def applied_to(self, case: CaseValue) -> CaseValue:
-        data = self._values(case.data, case.name)
+        spellings = {self._renames.get(k, k): dict(v) for k, v in (case.spellings or {}).items()}
+        data = self._values(case.data, case, spellings)
         if not case.turns:
-            return CaseValue(case.id, case.name, data)
-        turns = [self._values(turn, case.name) for turn in case.turns]
+            return CaseValue(case.id, case.name, data, None, spellings)
+        turns = [self._values(turn, case, spellings) for turn in case.turns]
         data, turns = lift_shared(data, turns, self._now_shared)
         for name in self._now_per_turn:
             if name in data and not any(name in turn for turn in turns):
                 value = data.pop(name)
                 turns = [{**turn, name: value} for turn in turns]
-        return CaseValue(case.id, case.name, data, turns)
+        return CaseValue(case.id, case.name, data, turns, spellings)
 
-    def _values(self, values: Values, case_name: str) -> Values:
+    def _values(self, values: Values, case: CaseValue, spellings: Spellings) -> Values:
         renamed = {self._renames.get(key, key): value for key, value in values.items()}
         if len(renamed) < len(values):
             new = next(n for n in self._renames.values() if n in values and n not in self._renames)
-            raise Conflict(f"The case '{case_name}' has a value for '{new}' already.")
+            raise Conflict(f"The case '{case.name}' has a value for '{new}' already.")
         for name, kind in self._retyped.items():
-            if name in renamed:
-                renamed[name] = _converted(renamed[name], kind)
+            if name in renamed and kind != "file" and not has_type(renamed[name], kind):
+                former = self._before[name].name if name in self._before else name
+                text = case.text_of(former, renamed[name])
+                if has_type(value := _converted(text, kind), kind):
+                    renamed[name] = value
+                    if spelling := spelling_in(text, value):
+                        spell(spellings, name, value, spelling)
         return renamed
 
 
@@ -143,13 +148,8 @@ def _differences(old: Field, new: Field) -> list[str]:
     return [words for differs, words in checks if differs]
 
 
-def _converted(value: Any, kind: FieldType) -> Any:
-    if has_type(value, kind):
-        return value
-    if kind == "string":
-        return as_text(value)
+def _converted(text: str, kind: FieldType) -> Any:
     try:
-        spelt = guess(value) if isinstance(value, str) else value
+        return from_text(text, kind)
     except TooLarge:
-        return value
-    return spelt if has_type(spelt, kind) else value
+        return text

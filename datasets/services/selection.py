@@ -4,11 +4,13 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datasets.filters import Filter, check_filter, compile_filter
+from datasets.cells import number_in
+from datasets.filters import Filter, check_filter, compile_filter, ordered_texts
 from datasets.models import Dataset
 from datasets.revisions import by_id, ids_of
 from datasets.values import CaseValue, Field
 from evalsite.errors import InvalidInput, NotFound
+from evalsite.jsontext import as_text
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,16 @@ def select_cases(
     return Selection(ids, cases.invalid().count(), len(valid) - len(ids))
 
 
-def matching(ids: Sequence[int], filter: Filter, fields: list[Field]) -> Sequence[int]:
+def matching(
+    ids: Sequence[int], filter: Filter, fields: list[Field], *, in_any_turn: bool = False
+) -> Sequence[int]:
     if problems := check_filter(filter, fields):
         raise InvalidInput(*problems)
-    matches = compile_filter(filter, fields)
+    for name in ordered_texts(filter, fields) if ids else ():
+        values = (turn.get(name) for each in by_id(ids) for turn in each.value().turn_data())
+        if all(number_in(as_text(value)) is None for value in values):
+            raise InvalidInput(f"'{name}' holds no numbers, so it can't be compared with one.")
+    matches = compile_filter(filter, fields, in_any_turn=in_any_turn)
     return array("q", (revision.id for revision in by_id(ids) if matches(revision.value())))
 
 

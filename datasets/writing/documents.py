@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from datasets.files import FileStore, file_name
-from datasets.importing.intake import FIELDS_KEY, FILE_KEY
+from datasets.importing.intake import FIELDS_KEY, FILE_KEY, SPELLINGS_KEY
 from datasets.manifest import MANIFEST_NAME, Entry, Manifest
+from datasets.validation import TYPE_OF
 from datasets.values import CaseValue, Field, Values
 from datasets.writing.spreadsheets import CHUNK_BYTES
 
 _encode = msgspec.json.Encoder().encode
-_RESERVED_INLINE = ("name", "turns", FIELDS_KEY)
+_RESERVED_INLINE = ("name", "turns", FIELDS_KEY, SPELLINGS_KEY)
 
 
 def with_embedded_files(case: CaseValue, fields: list[Field], files: FileStore) -> CaseValue:
@@ -24,7 +25,7 @@ def with_embedded_files(case: CaseValue, fields: list[Field], files: FileStore) 
         return values | found
 
     turns = [embedded(turn) for turn in case.turns] if case.turns else None
-    return CaseValue(case.id, case.name, embedded(case.data), turns)
+    return CaseValue(case.id, case.name, embedded(case.data), turns, case.spellings)
 
 
 def _embedded(files: FileStore, reference: str) -> Values:
@@ -48,15 +49,39 @@ def inline_form(case: CaseValue) -> Values:
         document[FIELDS_KEY] = clashing
     if case.turns:
         document["turns"] = case.turns
+    if case.spellings:
+        document[SPELLINGS_KEY] = case.spellings
     return document
 
 
-def jsonl_chunks(cases: Iterable[CaseValue]) -> Iterator[bytes]:
+def shows_schema(first_cases: Iterable[CaseValue], fields: list[Field]) -> bool:
+    """Whether an import would find these very fields from the values of valid cases."""
+    found: dict[str, Field] = {}
+    for case in first_cases:
+        for index, values in enumerate((case.data, *(case.turns or ()))):
+            for name, value in values.items():
+                earlier = found.get(name)
+                kind = TYPE_OF.get(type(value), "any")
+                if earlier and (earlier.type == "number" or value is None):
+                    kind = earlier.type
+                found[name] = Field(
+                    name, kind, per_turn=bool(index or (earlier and earlier.per_turn))
+                )
+    is_plain = all(field.type != "any" for field in fields)
+    return is_plain and list(found.values()) == fields
+
+
+def jsonl_chunks(cases: Iterable[CaseValue], fields: list[Field] | None = None) -> Iterator[bytes]:
+    """The `fields` go with the first case, so that every line is still a case."""
     buffer = bytearray()
     for case in cases:
         line: Values = {"name": case.name, "data": case.data}
         if case.turns:
             line["turns"] = case.turns
+        if case.spellings:
+            line["spellings"] = case.spellings
+        if fields:
+            line["fields"], fields = fields, None
         buffer += _encode(line) + b"\n"
         if len(buffer) >= CHUNK_BYTES:
             yield _on_one_line(buffer)

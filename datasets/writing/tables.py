@@ -8,7 +8,6 @@ from datasets.cells import from_text, type_of_text
 from datasets.values import NAME_COLUMN, TURN_COLUMN, CaseValue, Field, FieldType, Values
 from datasets.writing.spreadsheets import XLSX_MAX_TEXT
 from evalsite.errors import TooLarge
-from evalsite.jsontext import as_text
 
 _LOSSES = {
     "empty": "Empty text and null are written as empty cells, which import as absent values",
@@ -38,7 +37,7 @@ class Table:
 
     def rows(self, cases: Iterable[CaseValue]) -> Iterator[list[Any]]:
         for case in cases:
-            for index, values in enumerate(case.turn_data()):
+            for index, values in enumerate(case.as_written().turn_data()):
                 cells = [self._cell(values.get(name)) for name in self.columns]
                 yield [case.name, index if case.turns else None, *cells]
 
@@ -50,17 +49,19 @@ class Table:
         ]
 
     def _cell(self, value: Any) -> Any:
-        # A workbook is written with 16 digits, and some numbers need 17.
-        rounded = self._typed and type(value) is float and float(f"{value:.16g}") != value
-        return repr(value) if rounded else value
+        # A sheet's number has 15 digits, and no difference between 1 and 1.0.
+        if self._typed and type(value) is float:
+            is_lost = value.is_integer() or float(f"{value:.15g}") != value
+            return repr(value) if is_lost else value
+        return value
 
     def _see(self, case: CaseValue) -> None:
-        self._see_values(case.name, case.data)
+        self._see_values(case, case.data)
         for turn in case.turns or ():
-            self._see_values(case.name, turn)
+            self._see_values(case, turn)
             self._losses["scope"].update(k for k in turn if case.data.get(k, turn[k]) != turn[k])
 
-    def _see_values(self, case_name: str, values: Values) -> None:
+    def _see_values(self, case: CaseValue, values: Values) -> None:
         for name, value in values.items():
             kind = self._types.setdefault(name, "any")
             if value is None or value == "":
@@ -68,14 +69,14 @@ class Table:
             elif kind == "file":
                 self._losses["file"][name] += 1
             elif self._typed:
-                self._see_typed_cell(case_name, name, value)
+                self._see_typed_cell(case, name, value)
             elif "string" not in (seen := self._seen.setdefault(name, set())):
-                seen.add(type_of_text(as_text(value)))
+                seen.add(type_of_text(case.text_of(name, value)))
 
-    def _see_typed_cell(self, case_name: str, name: str, value: Any) -> None:
-        if len(text := as_text(value)) > XLSX_MAX_TEXT:
+    def _see_typed_cell(self, case: CaseValue, name: str, value: Any) -> None:
+        if len(text := case.text_of(name, value)) > XLSX_MAX_TEXT:
             raise TooLarge(
-                f"In the case '{case_name}', '{name}' has {len(text):,} characters, and a "
+                f"In the case '{case.name}', '{name}' has {len(text):,} characters, and a "
                 f"spreadsheet cell holds at most {XLSX_MAX_TEXT:,}. Export in another format."
             )
         back = from_text(text, self._types[name])

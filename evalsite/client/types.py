@@ -114,3 +114,4 @@ class AnswerOptions(GateOptions, total=False):
     encoding: str | None
     delimiter: str | None
     sheet: str | None
+    columns: str | None

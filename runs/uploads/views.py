@@ -49,6 +49,11 @@ class AnswersForm(Form):
         required=False, strip=False, widget=forms.TextInput({"placeholder": "Detected"})
     )
     sheet = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "The first"}))
+    columns = forms.CharField(
+        label="Columns, if it has no header",
+        required=False,
+        widget=forms.TextInput({"placeholder": "case, answer"}),
+    )
 
 
 @edit_page

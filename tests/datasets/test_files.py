@@ -137,7 +137,7 @@ def test_bad_json_lines_are_reported_by_line(imported):
     assert [each.line for each in report.skipped_rows] == [2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_must_be_named(encoding, imported):
     content = f"q,n\n{ROWS}".encode(encoding)
     with pytest.raises(InvalidInput, match="--encoding"):
@@ -180,10 +180,10 @@ def test_the_turn_layout_in_any_letter_case(imported):
         "bad,0,x,One\nbad,0,x,Two\ntrip,2,travel,Late"
     )
     assert content_of(dataset) == [
-        ("trip", {"topic": "travel"}, [{"q": "Capital?"}, {"q": "Currency?"}]),
+        ("trip", {"topic": "travel"}, [{"q": "Capital?"}, {"q": "Currency?"}, {"q": "Late"}]),
         ("solo", {"topic": "maths", "q": "2+2?"}, None),
     ]
-    assert [each.line for each in report.skipped_rows] == [6, 7]
+    assert [each.line for each in report.skipped_rows] == [6]
 
 
 def test_the_item_layout_takes_text_and_json(imported):

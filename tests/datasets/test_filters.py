@@ -48,7 +48,8 @@ def test_a_case_matches_if_all_its_turns_do(condition, names):
     ("condition", "message"),
     [
         (where("tag", "empty"), "Did you mean 'tags'?"),
-        (where("q", "gt", 1), "does not suit"),
+        (where("q", "gt", "x"), "does not suit"),
+        (where("ok", "gt", 1), "does not suit"),
         (where("n", "eq", "many"), "only with a number"),
         (where("n", "in", 1), "needs a list"),
         (where("n", "eq"), "needs a value"),

@@ -176,7 +176,8 @@ def test_a_file_that_cannot_be_placed_is_refused_whole(make_echo_suite, score):
         CLEAN + "c1,again\n": "line 5: 'c1' is answered 2 times, and 'c0' less often.",
         "case,repeat,answer\nc0,1,a\nc0,1,b\n": "line 3: Line 2 has answered 'c0' already.",
         "case,turn,answer\nc0,1,a\n": "line 2: 'c0' has 1 turn(s), and turns count from 0.",
-        'case,answer,cost\nc0,a,"1,5"\n': "line 2: In 'cost', '1,5' is not a number.",
+        "case,answer,cost\nc0,a,5 €\n": "line 2: In 'cost', '5 €' is not a number.",
+        "case;answer;cost\nc0;a;1.200\n": "line 2: In 'cost', '1.200' may be thousands or a",
         "case,answer,cost\nc0,a,-1\n": "line 2: In 'cost', '-1' is not from 0 to",
         "case,answer\n": "The file holds no answers.",
     }
@@ -188,6 +189,21 @@ def test_a_file_that_cannot_be_placed_is_refused_whole(make_echo_suite, score):
     with pytest.raises(Conflict, match="chain of 2 requests"):
         score(chain, CLEAN)
     assert not Run.objects.exists()
+
+
+def test_figures_are_read_as_regions_and_tools_write_them(make_echo_suite, score):
+    rows = ["0,25;1.200;830 ms", "$0.25;1 200;830,0", "2,5E-01;1200;830", "NA;-;#N/A"]
+    file = "case;answer;cost;input_tokens;latency_ms\n"
+    file += "".join(f"c{n};q{n};{row}\n" for n, row in enumerate(rows))
+    run = score(make_echo_suite(4), file)
+    steps = Step.objects.filter(trial__run=run).order_by("trial__number")
+    figures = list(steps.values_list("cost", "input_tokens", "latency_ms"))
+    assert figures == [(0.25, 1200, 830)] * 3 + [(None, None, None)]
+
+
+def test_an_answer_keeps_its_spelling(make_echo_suite, score):
+    suite = make_echo_suite([{"name": "c0", "q": "version?", "a": "3.10"}])
+    assert outcomes(score(suite, '{"case": "c0", "answer": 3.10}', "a.jsonl")) == [("c0", 1)]
 
 
 def test_the_api_takes_a_list_or_a_file(make_echo_suite, api, play_started):

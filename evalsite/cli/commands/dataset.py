@@ -18,12 +18,14 @@ from evalsite.cli.common import (
     write_output,
 )
 from evalsite.errors import InvalidInput
+from evalsite.jsontext import is_one_line
 
 if TYPE_CHECKING:
     from datasets.models import Dataset
     from datasets.services import ImportReport
 
 FORMATS = ("jsonl", "csv", "xlsx", "zip")
+LISTED_AFTER_IMPORT = 10
 
 
 @click.group("dataset")
@@ -46,6 +48,7 @@ def command() -> None:
 @click.option("--encoding", help="Such as cp1252 or utf-16.  [default: utf-8]")
 @click.option("--delimiter", help="One character, or `tab`.  [default: found from the file]")
 @click.option("--sheet", help="The sheet of a workbook.  [default: the first with a table]")
+@click.option("--columns", metavar="A,B", help="Names for a table that has no header.")
 @click.option("--preview", is_flag=True, help="Show what would happen, and store nothing.")
 @project_option
 @json_option
@@ -58,14 +61,14 @@ def import_(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Import cases from a CSV, TSV, XLSX, JSON, JSON Lines or ZIP file."""
+    """Import cases from a CSV, TSV, XLSX, JSON, JSON Lines, Parquet, ZIP or gzip file."""
     project = open_project(project_name, create=not preview)
-    from datasets.reading import ReadOptions
+    from datasets.reading import ReadOptions, stem_of
     from datasets.services import import_into
 
     dataset, report = import_into(
         project,
-        file.stem if name is None else name,
+        stem_of(file.name) if name is None else name,
         file,
         actor=local_actor(),
         mode=mode,
@@ -89,6 +92,23 @@ def _print_report(dataset: "Dataset", report: "ImportReport", preview: bool) -> 
         marks = {"required": field.required, "per turn": field.per_turn}
         traits = ", ".join([field.type, *(mark for mark, is_set in marks.items() if is_set)])
         click.echo(f"  {field.name:<{width}}  {traits}")
+    if report.removed_fields:
+        click.echo(f"Fields removed: {', '.join(report.removed_fields)}")
+    listed = report.changes if preview else report.changes[:LISTED_AFTER_IMPORT]
+    for case in listed:
+        if case.kind == "removed":
+            click.echo(f"Removed {_one_line(case.name)}")
+            continue
+        click.echo(f"Changed {_one_line(case.name)} (line {case.line})")
+        for each in case.differences:
+            before, after = (_one_line(text or "(nothing)") for text in (each.before, each.after))
+            click.echo(f"  {_one_line(each.field)}: {before} -> {after}")
+    if more := report.changed + report.removed - len(listed):
+        click.echo(f"And {more:,} more.")
+
+
+def _one_line(text: str) -> str:
+    return text if is_one_line(text) else repr(text)
 
 
 @command.command("export")

@@ -26,6 +26,7 @@ from evalsite.cli.server_options import ServerOptions
 @click.option("--encoding", metavar="E", help="[default: utf-8]")
 @click.option("--delimiter", metavar="C", help="[default: detected]")
 @click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first]")
+@click.option("--columns", metavar="A,B", help="Names for a table that has no header.")
 @playing.baseline_option()
 @playing.margin_option
 @playing.budget_option

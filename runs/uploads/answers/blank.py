@@ -25,7 +25,7 @@ def blank_answers(suite: Suite) -> Iterator[bytes]:
 
     def rows() -> Iterator[list[Any]]:
         for case in (revision.value() for revision in by_id(case_ids)):
-            for turn, data in enumerate(case.turn_data()[: turns_asked(case, asked)]):
+            for turn, data in enumerate(case.as_written().turn_data()[: turns_asked(case, asked)]):
                 yield [
                     case.name,
                     *[turn] * converses,

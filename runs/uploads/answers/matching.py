@@ -55,6 +55,12 @@ class Matcher:
             known = KnownCase(case.id, case.name, turns_asked(case, asked))
             key = _plain(case.name) if self._name_column else self._key(case.data)
             self._cases[key].append(known)
+            if (
+                case.spellings
+                and self._fields
+                and (other := self._key(case.as_written().data)) != key
+            ):
+                self._cases[other].append(known)
         for key, alike in self._cases.items():
             self._cases[key] = [each for each in alike if each.id in selected] or alike
 

@@ -1,12 +1,20 @@
 """One row of a file of answers, as values."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
 
-from datasets.cells import check_nesting, guess
-from datasets.reading import RowSource
-from datasets.values import Values
+from datasets.cells import (
+    cell_value,
+    check_nesting,
+    guess,
+    is_ambiguous_number,
+    number_in,
+    with_decimal_point,
+)
+from datasets.reading import Row, RowSource
+from datasets.values import Values, spelling_key
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 from runs.uploads.answers.layout import Layout
@@ -17,6 +25,10 @@ from suites.values import convert, preview
 # Under these, what a run's export has as `error` is a metric's, and the answer is sound.
 _ANSWERED = ("scored", "metric_error", "pending")
 _NO_ERROR = (None, "", False)
+_NO_FIGURE = ("", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "unknown")
+_IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[.,\s][0-9]{3})+")
+# The unit that a figure is in anyway.
+_OWN_UNIT = {"cost": r"^(?:US)?\$|^USD|\$$|USD$", "latency_ms": r"ms$"}
 
 
 class Answer(Struct, omit_defaults=True):
@@ -31,6 +43,7 @@ class RowReader:
 
     def __init__(self, source: RowSource, layout: Layout, specs: dict[str, ColumnSpec]) -> None:
         self._is_text = source.is_text
+        self._has_decimal_commas = source.has_decimal_commas
         self._layout = layout
         self._types = {"tool_calls": "array"} | {name: spec.type for name, spec in specs.items()}
 
@@ -41,6 +54,16 @@ class RowReader:
     def number(self, values: Values, meaning: str) -> int | None:
         text = self.label(values, meaning)
         return _typed(text, "integer", self._layout.labels[meaning]) if text else None
+
+    def respelt(self, row: Row) -> Values:
+        """An answer is its text, as `3.10` in JSON. A figure is its number, which a cell rounds."""
+        spellings = row.spellings or {}
+        if self._is_text:
+            figures = spellings.keys() & set(self._layout.figures.values())
+            return {column: next(iter(spellings[column])) for column in figures}
+        answer = self._layout.answer or ""
+        text = spellings.get(answer, {}).get(spelling_key(row.values.get(answer)))
+        return {answer: text} if text else {}
 
     def answer(self, values: Values) -> Answer:
         try:
@@ -55,9 +78,9 @@ class RowReader:
             if values.get(column) is not None
         }
         figures = {
-            name: _figure(name, values[column], column)
+            name: _figure(name, self._plain_figure(name, values[column], column), column)
             for name, column in layout.figures.items()
-            if values.get(column) is not None and as_text(values[column]).strip()
+            if as_text(values.get(column)).strip().lower() not in _NO_FIGURE
         }
         return Answer("" if text is None else as_text(text), columns, figures, self._error(values))
 
@@ -68,9 +91,29 @@ class RowReader:
         return text
 
     def _column(self, name: str, value: Any) -> Any:
-        if kind := self._types.get(name):
-            return _typed(value, kind, self._layout.columns[name])
-        return guess(value) if self._is_text else value
+        kind = self._types.get(name)
+        if self._is_text and kind in (None, "array", "object"):
+            read = cell_value(value)
+            value = read if kind is None or isinstance(read, dict | list) else value
+        elif self._has_decimal_commas and kind == "number" and not is_ambiguous_number(value):
+            value = with_decimal_point(value)
+        return _typed(value, kind, self._layout.columns[name]) if kind else value
+
+    def _plain_figure(self, name: str, value: Any, column: str) -> Any:
+        """A figure as a region or a cell's format writes it: `0,25`, `1,200`, `$0.25`, `830 ms`."""
+        if not isinstance(value, str):
+            return value
+        text = re.sub(_OWN_UNIT.get(name, "tokens$"), "", value.strip()).strip()
+        if name.endswith("_tokens"):
+            return re.sub(r"\D", "", text) if _IN_THOUSANDS.fullmatch(text) else text
+        if self._has_decimal_commas and is_ambiguous_number(text):
+            raise ValueError(
+                f"In '{column}', {preview(value)} may be thousands or a decimal. Write it with no "
+                "separator, or with another number of decimals."
+            )
+        if re.fullmatch(r"[0-9.,\s]+", text) and (number := number_in(text)) is not None:
+            return number
+        return with_decimal_point(text)
 
 
 def _figure(name: str, value: Any, column: str) -> Any:
@@ -84,5 +127,5 @@ def _typed(value: Any, kind: str, column: str) -> Any:
     try:
         return convert(value, kind)
     except ValueError as error:
-        hint = " Write it as 1234.5, with no unit or comma." if kind == "number" else ""
+        hint = " Write it as 1234.5, with no unit." if kind == "number" else ""
         raise ValueError(f"In '{column}', {error}{hint}") from None

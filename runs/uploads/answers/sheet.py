@@ -66,6 +66,8 @@ class AnswerSheet:
         if row.fault:
             raise ValueError(row.fault)
         values = flattened(row.values)
+        if row.spellings:
+            values |= reader.respelt(row)
         target_name = storable(reader.label(values, "target") or default_target)
         case = matcher.case_of(values, target_name)
         if case.id not in self._selected:
