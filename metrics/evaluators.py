@@ -1,5 +1,6 @@
 """Saves, finds and deletes evaluators. Runs keep their own copy, so history never changes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.db import transaction
@@ -12,6 +13,7 @@ from evalsite.storage import find_named
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from metrics.configuration import configure
 from metrics.judging.llm_judge import LlmJudge
+from metrics.judging.ready import READY_EVALUATORS
 from metrics.models import Evaluator
 from metrics.resolving import name_problems
 from metrics.saving import save_checked
@@ -25,11 +27,24 @@ def save_evaluator(
     """`values` holds the settings to change, and `judge` among them is a target or None."""
     evaluator = existing or Evaluator(project=project, created_by=actor)
     draft = Evaluator(project=project, **{k: getattr(evaluator, k) for k in SETTINGS} | values)
-    if problems := check_evaluator(draft):
+    draft.name = " ".join(draft.name.split())
+    is_new_name = existing is None or draft.name != existing.name
+    problems = list(_taken_name(draft.name, evaluator)) if is_new_name else []
+    if problems := problems + check_evaluator(draft):
         raise InvalidInput(*problems)
     if existing and draft.name != existing.name and existing.name not in existing.former_names:
         evaluator.former_names = [*existing.former_names, existing.name]
     return save_checked(evaluator, values, actor=actor)
+
+
+def _taken_name(name: str, evaluator: Evaluator) -> Iterator[Problem]:
+    """Suites find an evaluator by any of these, and would get the new one's verdicts instead."""
+    others = Evaluator.objects.filter(project=evaluator.project).exclude(pk=evaluator.pk)
+    if name in READY_EVALUATORS and name not in evaluator.former_names:
+        yield Problem(f"'{name}' is the name of a ready evaluator. Choose another.", ("name",))
+    elif other := next((e for e in others if name in (*e.former_names, str(e.pk))), None):
+        message = f"Suites may still name the evaluator '{other}' as '{name}'. Choose another name."
+        yield Problem(message, ("name",))
 
 
 def find_evaluator(project: Project, name_or_id: str) -> Evaluator:

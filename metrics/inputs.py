@@ -87,6 +87,10 @@ class JoinedList(WrongShape):
         return f'Split it, by writing it as JSON: ["a", "b"]. If it is one item, write {one}.'
 
 
+class AmbiguousInput(NotScorable):
+    """A fault in how a file was written, which other cases are likely to share."""
+
+
 class NumberText(str):
     """The text of a value of the type number, whose point is a decimal point in every locale."""
 
@@ -96,6 +100,10 @@ def content_text(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(content_text(part) for part in content)
     if isinstance(content, dict):
+        if content.get("type") == "tool_result":
+            return content_text(content.get("content"))
+        if content.get("type") == "tool_use":
+            return as_text({"name": content.get("name"), "args": content.get("input")})
         text = content.get("text")
         return text if isinstance(text, str) else f"[{content.get('type', 'attachment')}]"
     return "" if content is None else as_text(content)
@@ -184,7 +192,8 @@ def input_value(metric_type: str, name: str, bound: Input, value: Any) -> Any:
         found = f"{origin_of(bound.source)} is {as_text(value):.80}"
         if isinstance(shape, JoinedList):
             found += f". {shape.advice(is_column=bound.source.response is not UNSET)}"
-        raise NotScorable(f"The input '{name}' needs {shape}, but {found}") from shape
+        error = AmbiguousInput if isinstance(shape, JoinedList) else NotScorable
+        raise error(f"The input '{name}' needs {shape}, but {found}") from shape
     return fitted
 
 

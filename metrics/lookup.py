@@ -1,5 +1,6 @@
 """Finds what a suite's metric names: its type, its evaluator, its provider and its judge."""
 
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
@@ -80,6 +81,20 @@ def _provided(project: Project, provider_name: str, name: str, version: int | No
         refuse(f"'{name}' has no version {version}; the last is {versions[0].version}.", "version")
     frozen = FrozenProvider(str(provider.id), provider.name, chosen.version)
     return Definition(chosen.declaration, provider=frozen)
+
+
+def pin_versions(project: Project, metrics: list[MetricSpec], earlier: list[MetricSpec]) -> None:
+    """Gives each provider's metric that names no version the one that it had, or else the latest.
+
+    A provider's new version then changes no suite's scores until someone asks for it.
+    """
+    known = {(each.provider, each.type, each.name): each.version for each in earlier}
+    for metric in metrics:
+        if metric.provider is not None and metric.version is None:
+            metric.version = known.get((metric.provider, metric.type, metric.name))
+            with suppress(InvalidInput):  # which the suite's check reports
+                found = _provided(project, metric.provider, metric.type, metric.version).provider
+                metric.version = found.version if found else None
 
 
 def find_judge(project: Project, name: str | None, default: FrozenTarget | None) -> FrozenTarget:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
 
+from datasets.files import read_file
 from datasets.values import CaseValue
+from evalsite.errors import EvalsiteError
 from evalsite.jsontext import as_text
 from evalsite.sandbox import MAX_CHILDREN
 from evalsite.targets.spec import FrozenTarget
@@ -19,6 +21,7 @@ from suites.metric_inputs import StepView
 from suites.snapshot import Snapshot
 from suites.spec import column_origins
 from suites.steps import PlayedStep
+from suites.templating.attachments import Attachment
 
 if TYPE_CHECKING:
     from evalsite.targets.calls import Pacer
@@ -55,6 +58,8 @@ class Grader:
         origins = column_origins(snapshot.requests)
         plans = [_Plan(metric, origins) for metric in snapshot.metrics]
         self._requests = snapshot.requests
+        self._dataset_id = snapshot.dataset_id
+        self._file_fields = {each.name for each in snapshot.fields if each.type == "file"}
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
         self.has_slow = bool(self._slow)
@@ -114,7 +119,7 @@ class Grader:
             condition = plan.condition
             if condition and not _holds(await condition.evaluate_async(view.condition_data())):
                 return None
-            inputs = view.inputs_for(plan.metric)
+            inputs = view.inputs_for(plan.metric, await self._files(plan.metric, view))
         except (NotScorable, ExpressionError) as error:
             return _failure(error)
         if plan.scorer and plan.scorer.is_async:
@@ -124,6 +129,19 @@ class Grader:
             return plan.scorer.score(inputs)
         assert self._panel
         return await self._panel.score(plan.metric, inputs)
+
+    async def _files(self, metric: FrozenMetric, view: StepView) -> dict[str, Attachment]:
+        """A judge is shown the content of a file field, not its name."""
+        files = {}
+        for name, bound in metric.inputs.items() if metric.judge else ():
+            field = bound.source.data
+            if field in self._file_fields and (reference := view.data.get(field)):
+                try:
+                    file = await asyncio.to_thread(read_file, self._dataset_id, reference)
+                except (EvalsiteError, OSError) as error:
+                    raise NotScorable(f"The file in '{field}' can't be read: {error}") from error
+                files[name] = Attachment(*file)
+        return files
 
 
 def judges_of(snapshot: Snapshot) -> list[FrozenTarget]:

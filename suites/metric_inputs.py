@@ -1,6 +1,6 @@
 """What a metric and its condition can read of one step."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from msgspec import UNSET
@@ -8,12 +8,14 @@ from msgspec import UNSET
 from datasets.values import CaseValue
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
-from metrics.inputs import STEP_COLUMNS, content_text, input_value, origin_of
+from metrics.attachments import has_attachment
+from metrics.inputs import STEP_COLUMNS, content_text, input_value, messages_in, origin_of
 from metrics.interface import NotScorable
 from metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input
 from suites.expressions import Expression, compile_expression
 from suites.spec import RequestSpec
 from suites.steps import PlayedStep
+from suites.templating.attachments import Attachment
 
 TURN_FIELDS = ("index", "total", "last")
 REQUEST_FIELDS = ("index", "total", "last", "name")
@@ -28,8 +30,13 @@ class StepView:
         self._steps = steps
         self._requests = requests
 
-    def inputs_for(self, metric: FrozenMetric) -> dict[str, Any]:
-        """Raises NotScorable for a value that is missing, or can't stand for its input."""
+    def inputs_for(
+        self, metric: FrozenMetric, files: Mapping[str, Attachment] | None = None
+    ) -> dict[str, Any]:
+        """Raises NotScorable for a value that is missing, or can't stand for its input.
+
+        `files` has, by input, the content of the file fields that a judge is to see.
+        """
         inputs = {}
         for name, bound in metric.inputs.items():
             value = self._read(bound)
@@ -39,8 +46,37 @@ class StepView:
                         f"The input '{name}' has no value: {origin_of(bound.source)} is empty."
                     )
                 continue
+            if metric.judged:
+                value = self._for_judge(metric, name, value, (files or {}).get(name))
             inputs[name] = input_value(metric.type, name, bound, value)
         return inputs
+
+    def _for_judge(
+        self, metric: FrozenMetric, name: str, value: Any, file: Attachment | None
+    ) -> Any:
+        """The value with its images and files. A verdict without them would be a guess."""
+        bound = metric.inputs[name]
+        column = UNSET if bound.source.response in self.step.columns else bound.source.response
+        if column in ("prompt", "conversation") and _has_upload(self.step.sent or {}):
+            raise NotScorable(
+                "The judge can't be shown the file that the request uploads. Bind the input "
+                f"'{name}' to the case's field that holds the file, or to its text."
+            )
+        if file:
+            part = file.as_part("chat")
+            value = part["text"] if part["type"] == "text" else [part]
+        elif column == "prompt" and has_attachment(asked := self._asked()):
+            value = asked
+        if bound.kind in ("text", "texts") and has_attachment((messages_in(value) or [value])[-1]):
+            raise NotScorable(
+                f"{metric.type} reads only text, but its input '{name}' has an image or a file. "
+                "Use llm_judge, which is shown them, or bind the input to a field of text."
+            )
+        return value
+
+    def _asked(self) -> list[dict[str, Any]]:
+        """The last user message, if there is one."""
+        return [m for m in _conversation(self.step.sent or {}) if m["role"] == "user"][-1:]
 
     def condition_data(self) -> dict[str, Any]:
         step, total = self.step, len(self._requests)
@@ -76,9 +112,16 @@ class StepView:
         if name == "conversation":
             return _conversation(self.step.sent or {})
         if name == "prompt":
-            asked = [m for m in _conversation(self.step.sent or {}) if m["role"] == "user"]
+            asked = self._asked()
             return content_text(asked[-1].get("content")) if asked else None
         return None
+
+
+def _has_upload(sent: dict[str, Any]) -> bool:
+    """Of a multipart request's files, only the names are kept."""
+    is_multipart = str(sent.get("headers", {}).get("content-type")).startswith("multipart/")
+    parts = sent["body"].values() if is_multipart and isinstance(sent.get("body"), dict) else ()
+    return any(isinstance(part, dict) and "filename" in part for part in parts)
 
 
 def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:

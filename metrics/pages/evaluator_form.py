@@ -78,6 +78,15 @@ class EvaluatorForm(Form):
             if field.strip() or value.strip()
         ]
 
+    def clean(self) -> dict[str, Any]:
+        """Criteria that the chosen mode hides are not saved, so nothing is wrong with them."""
+        mode = self.cleaned_data.get("criteria_mode")
+        for name, is_shown in (("conditions", mode in GROUPS), ("pass_criteria", mode == "json")):
+            if not is_shown:
+                self.errors.pop(name, None)
+                self.cleaned_data[name] = None
+        return self.cleaned_data
+
     def show(self, problems: list[Problem]) -> None:
         """Each beside its field, or beside the rows that stand for the criteria."""
         as_rows = self.cleaned_data["criteria_mode"] in GROUPS

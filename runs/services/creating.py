@@ -20,6 +20,7 @@ from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
 from runs.plans import store_plan
+from suites.checks.case_inputs import check_case_inputs
 from suites.grading import judges_of
 from suites.models import Suite
 from suites.services import freeze
@@ -100,6 +101,8 @@ def select_for(suite: Suite, snapshot: Snapshot) -> Selection:
             f"Suite '{suite.name}' has no case to run: {selection.invalid} invalid, "
             f"{selection.filtered} left out by the run condition."
         )
+    if problems := check_case_inputs(snapshot, selection.ids):
+        raise InvalidInput(*problems)
     return selection
 
 

@@ -94,3 +94,39 @@ def test_the_catalog_says_what_each_metric_needs_and_gives(api):
     assert "retrieved_contexts" in noise["input_schema"]["required"]
     assert api.get("/api/v1/metrics").json()["count"] == 29
     assert "exact_match" in api.get("/api/v1/metrics/exact").text
+
+
+@pytest.mark.parametrize("name", ["correctness", " rubric ", "quality"])
+def test_an_evaluator_cannot_take_a_name_by_which_suites_find_another(api, name):
+    renamed = api.post(URL, QUALITY).json()["id"]
+    api.patch(f"{URL}/{renamed}", {"name": "strict"})
+    other = api.post(URL, QUALITY | {"name": "other"}).json()["id"]
+
+    refusals = [
+        api.post(URL, QUALITY | {"name": name}),
+        api.patch(f"{URL}/{other}", {"name": name}),
+    ]
+
+    assert [each.status_code for each in refusals] == [400, 400]
+    assert all("Choose another" in each.text for each in refusals)
+    assert api.patch(f"{URL}/{renamed}", {"name": "quality"}).status_code == 200
+
+
+def test_a_stored_evaluator_with_a_ready_name_can_still_be_edited(api, project):
+    from metrics.models import Evaluator
+
+    stored = Evaluator.objects.create(project=project, name="correctness", prompt="Is it?")
+
+    assert api.patch(f"{URL}/{stored.pk}", {"prompt": "Is it right?"}).status_code == 200
+
+
+@pytest.mark.parametrize(("mode", "is_saved"), [("none", True), ("and", True), ("json", False)])
+def test_only_the_criteria_that_the_form_shows_can_be_wrong(admin_client, project, mode, is_saved):
+    from metrics.models import Evaluator
+
+    rows = {"conditions-0": "passed", "conditions-1": "=", "conditions-2": "true"}
+    form = {"name": "mine", "prompt": "Good?", "criteria_mode": mode, "pass_criteria": "{oops"}
+
+    admin_client.post("/p/default/evaluators/new/", form | rows)
+
+    assert Evaluator.objects.filter(name="mine").exists() == is_saved

@@ -200,3 +200,15 @@ def test_a_run_keeps_a_judges_limits_across_library_metrics_and_llm_judge(
     assert all(each.cost > 0 and "usage" not in each.details for each in scores)
     assert len(judge_server.requests) == 18
     assert judge_server.peak_in_flight <= 2
+
+
+def test_an_answer_with_a_negative_cosine_scores_zero(evaluate):
+    question = CASES["ragas.answer_relevancy"].inputs["user_input"]
+
+    def respond(request):
+        if not request.path.endswith("/embeddings"):
+            return '{"question": "Something else?", "noncommittal": 0}'
+        vectors = [[1, 0] if text == question else [-0.02, 1] for text in request.json["input"]]
+        return {"data": [{"index": n, "embedding": each} for n, each in enumerate(vectors)]}
+
+    assert evaluate("ragas.answer_relevancy", respond)["score"]["value"] == 0

@@ -216,3 +216,33 @@ def test_a_worker_starts_the_service_by_itself(plugin, make_echo_suite, worker):
 
     assert ended(run.id).trials.get().outputs == {"brevity::brief": 1}
     assert child.process is None
+
+
+def test_a_list_as_pandas_writes_it_is_a_list_of_chunks(make_echo_suite, play):
+    case = {"q": "Go.", "facts": "gamma", "chunks": "['alpha', 'beta', 'gamma']"}
+
+    run = play(make_echo_suite([case], metrics=[{"type": "aidial_rag_eval.retrieval"}]))
+
+    assert run.trials.get().outputs["aidial_rag_eval.retrieval::mrr"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("metric", "field", "value", "message"),
+    [
+        ("contains", "expected", "a|b|c", r'Split it, by writing it as JSON: \["a", "b"]'),
+        ("ragas.tool_call_f1", "expected_tools", "find, refund", "needs a list"),
+        ("ragas.tool_call_f1", "expected_tools", [{"name": "f", "arg": {}}], "unknown key 'arg'"),
+    ],
+)
+def test_a_reference_that_cannot_be_read_is_refused_before_any_call(
+    make_echo_suite, play, model_server, metric, field, value, message
+):
+    from evalsite.errors import InvalidInput
+
+    cases = [{"q": "Go.", field: '["a"]', "due": False}, {"q": "Go on.", field: value, "due": True}]
+    left_out = {"type": metric, "condition": "data.due = false"}
+
+    with pytest.raises(InvalidInput, match=f"In the case .*{message}"):
+        play(make_echo_suite(cases, metrics=[{"type": metric}]))
+    assert model_server.requests == []
+    assert play(make_echo_suite(cases, name="other", metrics=[left_out])).trials.count() == 2

@@ -124,6 +124,8 @@ def _message_for(message: Json) -> Json:
     if role == "tool":
         result = {"tool_use_id": message.get("tool_call_id"), "content": message.get("content")}
         return {"role": "user", "content": [{"type": "tool_result", **result}]}
+    if role == "user" and isinstance(message.get("content"), list):
+        return {**message, "content": [_block_for(part) for part in message["content"]]}
     if role != "assistant" or not message.get("tool_calls"):
         return message
     blocks = [{"type": "text", "text": text}] if (text := text_of(message.get("content"))) else []
@@ -134,6 +136,22 @@ def _message_for(message: Json) -> Json:
             {"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["args"]}
         )
     return {"role": role, "content": blocks}
+
+
+def _block_for(part: Any) -> Any:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            return {"type": "image", "source": _source_for(url)}
+        case {"type": "file", "file": {"file_data": str(url)}}:
+            return {"type": "document", "source": _source_for(url)}
+    return part
+
+
+def _source_for(url: str) -> Json:
+    head, is_inline, data = url.partition(";base64,")
+    if not (is_inline and head.startswith("data:")):
+        return {"type": "url", "url": url}
+    return {"type": "base64", "media_type": head.removeprefix("data:"), "data": data}
 
 
 class _MessagesAssembler(Assembler):

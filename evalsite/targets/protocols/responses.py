@@ -207,6 +207,8 @@ def _part_for(part: Any, role: str) -> Any:
         return {**part, "type": "output_text" if role == "assistant" else "input_text"}
     if kind == "image_url":
         return {"type": "input_image", "image_url": _as_dict(part.get("image_url")).get("url")}
+    if kind == "file":
+        return {"type": "input_file", **_as_dict(part.get("file"))}
     return part
 
 
