@@ -162,8 +162,9 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
                 return done(request, dataset)
             button = Cells(case, number, url, editable=True).one(field, turn)
             return HttpResponse(button, headers={"HX-Trigger-After-Settle": CHANGED_EVENT})
+    cells = Cells(case, number, url, editable=True)
     context = {"dataset": dataset, "case": case, "slot": slot}
-    context["button"] = Cells(case, number, url, editable=True).one(field, turn)
+    context |= {"button": cells.one(field, turn), "address": cells.address(field, turn)}
     return render(request, f"datasets/cell{'' if in_place else '_dialog'}.html", context)
 
 

@@ -3,7 +3,6 @@
 import zlib
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
 
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -64,15 +63,16 @@ class Cells:
         more = format_html('<span class="muted small">and {} more</span>', rest) if rest > 0 else ""
         return format_html('<ol class="cell-turns">{}</ol>{}', items, more)
 
+    def address(self, field: Field, turn: int | None) -> str:
+        url = f"{self.url}cell/?field={field_key(field.name)}&revision={self.case.id}"
+        return url if turn is None else f"{url}&turn={turn}"
+
     def one(self, field: Field, turn: int | None) -> SafeString:
         value = (self.case.data if turn is None else self.case.turn_data()[turn]).get(field.name)
         if not self.editable:
             return preview(value, field)
         key = field_key(field.name)
-        url = f"{self.url}cell/?field={quote(key)}&revision={self.case.id}"
-        if turn is not None:
-            url += f"&turn={turn}"
-        target, swap = "#dialog", "innerHTML"
+        url, target, swap = self.address(field, turn), "#dialog", "innerHTML"
         if field.type in IN_PLACE_TYPES:
             target, swap = "this", "outerHTML"
         elif (field.name, field.type) in ((INPUT, "object"), (EXPECTED_OUTPUT, "array")):

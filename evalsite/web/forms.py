@@ -50,9 +50,9 @@ class MergingForm(forms.BaseForm):
             typed = {each.name: _as_sent(each.data) for each in self._editable()}
             try:
                 self.changed_by_others = self._seen.theirs(typed, self.together)
-                self._seen.acknowledge(self.changed_by_others)
-            except Stale:
-                self.is_stale = True
+            except Stale as refusal:
+                self.changed_by_others, self.is_stale = refusal.theirs, True
+            self._seen.acknowledge(self.changed_by_others)
         super().full_clean()
 
     def is_valid(self) -> bool:

@@ -60,7 +60,7 @@ def _claim(key: str) -> str | None:
         if address := cache.get(key):
             return address
         if time.monotonic() > deadline:
-            raise Conflict("This has been sent already, and is still being worked on.")
+            raise Conflict("The server is still busy with this. Look again in a moment.")
         time.sleep(PAUSE_SECONDS)
     return None
 

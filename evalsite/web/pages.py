@@ -21,7 +21,7 @@ from evalsite.accounts.scope import Caller, Scope
 from evalsite.errors import EvalsiteError, Forbidden, NotFound
 from evalsite.web.failures import failure
 from evalsite.web.once import only_once
-from evalsite.web.stale import Seen, seen_by
+from evalsite.web.stale import Seen, in_turn
 
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=Callable[..., Any])
@@ -97,14 +97,14 @@ def signed_in(view: View) -> View:
     def checked(request: PageRequest, **kwargs: Any) -> HttpResponseBase:
         caller = session_caller(request)
         if caller is None:
-            if "once" in request.POST:
+            if "seen" in request.POST:
                 return failure(request, 403, SIGNED_OUT)  # a redirect would lose what was typed
             is_page = request.method in READS and not request.htmx
             return redirect_to_login(request.get_full_path() if is_page else _origin(request))
         request.caller = caller
-        seen_by(request)  # a page is as old as its first read
+        respond = partial(in_turn, request, partial(view, request, **kwargs))
         try:
-            return only_once(request, partial(view, request, **kwargs), _origin(request))
+            return only_once(request, respond, _origin(request))
         except EvalsiteError as error:
             return _refusal(request, error)
 

@@ -6,7 +6,7 @@ was filled from. A POST compares that with what is stored now.
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,6 +16,7 @@ import msgspec
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
+from django.http.response import HttpResponseBase
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.text import Truncator
@@ -31,6 +32,16 @@ LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 class Stale(Conflict):
     """The request's `Seen` has the changes, and `{% form_guard %}` shows them."""
+
+    # The keys that only someone else has changed, which were no reason to refuse.
+    theirs: Sequence[str] = ()
+
+
+class _Overtaken(Exception):
+    """Rows changed between a view's reading and its saving them. No view catches this."""
+
+    def __init__(self, rows: Sequence[Model | None]) -> None:
+        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,7 @@ class Seen:
     def __init__(self, request: HttpRequest) -> None:
         self.now = timezone.now()
         self.changes: list[Change] = []
+        self.may_start_again = False
         self._stored: dict[str, Value] = {}
         self._posted = _read_token(request.POST.get("seen"))
         self._expected = request.GET.get("was")
@@ -101,7 +113,11 @@ class Seen:
                 clashes.append(key)
             else:
                 kept.append(key)
-        self._refuse_values(clashes)
+        try:
+            self._refuse_values(clashes)
+        except Stale as refusal:
+            refusal.theirs = kept
+            raise
         return kept
 
     def require(self, *keys: str) -> None:
@@ -123,6 +139,8 @@ class Seen:
         """A transaction in which these rows are locked, and are still as the view read them."""
         with transaction.atomic():
             moved = [row for row, at in _lock(rows) if at != getattr(row, "updated_at", None)]
+            if moved and self.may_start_again:
+                raise _Overtaken(rows)
             self.refuse([_row_change(row, self.now) for row in moved])
             yield
 
@@ -131,7 +149,8 @@ class Seen:
         """For a confirmation: a transaction in which no row has changed since the page was
         opened, and no queryset has gained one."""
         with transaction.atomic():
-            rows = _lock(each for each in things if not isinstance(each, QuerySet))
+            given = (each for each in things if not isinstance(each, QuerySet))
+            rows = _lock(given, keeps_dependants_out=True)
             if since := self.since:
                 changed = [row for row, at in rows if at and at > since][:SHOWN_ROWS]
                 changes = [_row_change(row, since) for row in changed]
@@ -154,8 +173,8 @@ class Seen:
             self._posted.at = self.now
         lines = "\n".join(f"{each.label} {each.text}." for each in changes)
         raise Stale(
-            f"Nothing was done, because this has changed since you opened the page.\n{lines}\n"
-            "Look at it as it is now, and then do this again if you still want to."
+            f"Not done: something has changed since you opened the page.\n{lines}\n"
+            "Look at it as it is now, and do this again if you still want to."
         )
 
     def _refuse_values(self, keys: list[str]) -> None:
@@ -186,6 +205,21 @@ def seen_by(request: HttpRequest) -> Seen:
     if not hasattr(request, "seen"):
         request.seen = Seen(request)  # type: ignore[attr-defined]
     return request.seen  # type: ignore[attr-defined]
+
+
+def in_turn(request: HttpRequest, respond: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+    """A view reads without a lock. If another request saves first, it starts again with one."""
+    seen_by(request).may_start_again = True
+    try:
+        return respond()
+    except _Overtaken as overtaken:
+        request.seen = Seen(request)  # type: ignore[attr-defined]
+        for _, uploads in request.FILES.lists():
+            for upload in uploads:
+                upload.seek(0)
+        with transaction.atomic():
+            _lock(overtaken.rows)
+            return respond()
 
 
 def place_now(opened: Sequence[Any], present: Sequence[Any], index: int) -> int | None:
@@ -237,7 +271,9 @@ def _words(value: Value) -> str:
     return storable(Truncator(text).chars(SHOWN_CHARACTERS))
 
 
-def _lock(rows: Iterable[Model | None]) -> list[tuple[Model, datetime | None]]:
+def _lock(
+    rows: Iterable[Model | None], *, keeps_dependants_out: bool = False
+) -> list[tuple[Model, datetime | None]]:
     """Each row, with the time of its last change as it is under the lock."""
     by_model: dict[type[Model], list[Model]] = defaultdict(list)
     for row in filter(None, rows):
@@ -246,7 +282,8 @@ def _lock(rows: Iterable[Model | None]) -> list[tuple[Model, datetime | None]]:
     for model, given in by_model.items():
         names = ["pk", "updated_at"] if hasattr(model, "updated_at") else ["pk"]
         stored = model._base_manager.filter(pk__in=[row.pk for row in given]).order_by("pk")
-        found = {each["pk"]: each for each in stored.select_for_update(no_key=True).values(*names)}
+        stored = stored.select_for_update(no_key=not keeps_dependants_out)
+        found = {each["pk"]: each for each in stored.values(*names)}
         for row in given:
             if row.pk not in found:
                 raise NotFound(f"The {model._meta.verbose_name} '{row}' has been deleted.")

@@ -13,6 +13,7 @@ from evalsite.web import columns
 from evalsite.web.actions import Action
 from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest, action, edit_page, page
+from evalsite.web.stale import Stale
 from metrics.evaluators import delete_evaluator, save_evaluator
 from metrics.judging.criteria import describe_criteria
 from metrics.judging.llm_judge import DEFAULT_SCHEMA
@@ -78,12 +79,16 @@ def evaluator_detail(request: PageRequest, scope: Scope, pk: str) -> HttpRespons
 @edit_page
 def evaluator_form(request: PageRequest, scope: Scope, pk: str | None = None) -> HttpResponse:
     existing = scope.get(Evaluator, pk) if pk else None
-    form = EvaluatorForm(request, initial=_initial(existing) if existing else _copied(request))
+    initial = _initial(existing) if existing else _copied(request)
+    form = EvaluatorForm(request, initial=initial, edits=existing)
     if form.is_valid():
         try:
-            saved = save_evaluator(
-                scope.project, form.values(), existing=existing, actor=scope.actor
-            )
+            with form.saving():
+                saved = save_evaluator(
+                    scope.project, form.values(), existing=existing, actor=scope.actor
+                )
+        except Stale:
+            pass
         except InvalidInput as error:
             form.show(error.problems)
         else:
@@ -94,7 +99,9 @@ def evaluator_form(request: PageRequest, scope: Scope, pk: str | None = None) ->
 
 @action
 def evaluator_delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
-    delete_evaluator(scope.get(Evaluator, pk), actor=scope.actor)
+    evaluator = scope.get(Evaluator, pk)
+    with request.seen.unchanged(evaluator):
+        delete_evaluator(evaluator, actor=scope.actor)
     messages.success(request, "Deleted.")
     return redirect(scope.url("evaluator-list"))
 

@@ -15,6 +15,7 @@ from evalsite.web.actions import Action
 from evalsite.web.forms import Form
 from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest, action, edit_page, page
+from evalsite.web.stale import Value
 from metrics.models import Provider
 from metrics.providers import delete_provider, save_provider, sync_provider
 
@@ -58,6 +59,8 @@ class ProviderGrid(Grid):
 
 
 class ProviderForm(Form):
+    together = [("url", "token", "stored_token")]
+
     name = forms.CharField(max_length=200)
     url = forms.CharField(
         label="Address", help_text="The base address, such as http://metrics.internal:5000."
@@ -86,13 +89,22 @@ def provider_list(request: PageRequest, scope: Scope) -> HttpResponse:
 @edit_page
 def provider_form(request: PageRequest, scope: Scope, pk: str | None = None) -> HttpResponse:
     existing = scope.get(Provider, pk) if pk else None
-    form = ProviderForm(request, initial=existing and {k: getattr(existing, k) for k in SETTINGS})
+    initial = existing and {key: getattr(existing, key) for key in SETTINGS}
+    form = ProviderForm(request, initial=initial, edits=existing)
+    if existing:
+        stored = Value(existing.encrypted_token, "The stored token", "was replaced or removed")
+        request.seen.watch({"stored_token": stored})
     if form.is_valid():
         with form.catching():
             token = form.cleaned_data.pop("token") or None
-            provider = save_provider(
-                scope.project, form.cleaned_data, existing=existing, token=token, actor=scope.actor
-            )
+            with form.saving():
+                provider = save_provider(
+                    scope.project,
+                    form.cleaned_data,
+                    existing=existing,
+                    token=token,
+                    actor=scope.actor,
+                )
             return _synced(request, scope, provider)
     title = "Edit provider" if existing else "New provider"
     return render(request, "dialog.html", {"title": title, "form": form, "submit": "Save and sync"})
@@ -105,7 +117,9 @@ def provider_sync(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 
 @action
 def provider_delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
-    delete_provider(scope.get(Provider, pk), actor=scope.actor)
+    provider = scope.get(Provider, pk)
+    with request.seen.unchanged(provider):
+        delete_provider(provider, actor=scope.actor)
     messages.success(request, "Deleted.")
     return redirect(scope.url("provider-list"))
 

@@ -1,7 +1,6 @@
 """The project's runs, a suite's Runs tab, and what is done with a selection of runs."""
 
 from django.contrib import messages
-from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -14,8 +13,8 @@ from runs.listing import listed_configs
 from runs.models import Run, RunConfig
 from runs.pages.config_grid import with_last_runs
 from runs.pages.grid import ConfigRunGrid, RunGrid, SuiteRunGrid
+from runs.pages.steering import delete_unless_changed
 from runs.results.wording import count
-from runs.services import delete_run
 from suites.models import Suite
 from suites.views.detail import suite_context
 
@@ -53,9 +52,7 @@ def compare_selected(request: PageRequest, scope: Scope) -> HttpResponse:
 @action
 def delete_selected(request: PageRequest, scope: Scope) -> HttpResponse:
     chosen = list(_selected(request, scope).defer("snapshot", "summary"))
-    with transaction.atomic():  # one that is refused keeps them all
-        for run in chosen:
-            delete_run(run, actor=scope.actor)
+    delete_unless_changed(request, chosen)
     messages.success(request, f"Deleted {count(len(chosen), 'run')}.")
     return back(request, scope.url("run-list"))
 

@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
+from evalsite.accounts.models import AuditEntry
 from evalsite.accounts.scope import Scope
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, action, back, edit_page
@@ -16,6 +17,8 @@ from runs.engine.budget import is_spent
 from runs.estimates.history import cost_to_go_on
 from runs.models import Run
 from runs.pages.fields import BudgetField, evaluators_field
+from runs.results.models import PinnedBaseline
+from runs.review.models import ReviewQueue
 from runs.services.options import evaluators_of
 
 # A suggested budget is this many times what the whole run is expected to cost.
@@ -58,10 +61,12 @@ def _go_on(request: PageRequest, run: Run, service: Callable[..., Run], verb: st
     if budget is not None and is_spent(run.spent, budget):
         budget = math.ceil(max(whole or 0, run.spent) * HEADROOM * 100) / 100
     form = BudgetForm(request, initial={"budget": budget})
+    request.seen.watch({"The run's budget": run.budget})
     if run.budget is not None:
         form.fields["budget"].widget.attrs["placeholder"] = f"{run.budget:g}"
     if form.is_valid():
-        with form.catching():
+        with form.catching(), request.seen.saving(run):
+            request.seen.require()
             if not service(run, **form.cleaned_data, actor=request.scope.actor).is_active:
                 messages.info(request, f"There is nothing to {verb.lower()}.")
             return redirect(request.scope.url("run-detail", run.pk))
@@ -81,12 +86,24 @@ def rescore(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     return render(request, "runs/rescore.html", {"run": source, "form": form})
 
 
+def delete_unless_changed(request: PageRequest, runs: list[Run]) -> None:
+    """A run's progress is no news. That it is new, resumed, pinned or being reviewed is."""
+    ids = [run.pk for run in runs]
+    pins = PinnedBaseline.objects.filter(run__in=ids)
+    queues = ReviewQueue.objects.filter(run__in=ids)
+    entries = AuditEntry.objects.filter(object_id__in=[str(each) for each in ids])
+    resumed = entries.filter(action__in=("resume", "retry"))
+    with request.seen.unchanged(*pins, queues, resumed, Run.objects.filter(pk__in=ids)):
+        for run in runs:
+            services.delete_run(run, actor=request.scope.actor)
+
+
 @action
 def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     run = scope.get(Run, pk)
     done = f"Deleted run {run.short_id}."
     suite_runs = scope.url("suite-runs", run.suite_id)
-    services.delete_run(run, actor=scope.actor)
+    delete_unless_changed(request, [run])
     messages.success(request, done)
     on_its_page = str(pk) in request.headers.get("Referer", "")
     return redirect(suite_runs) if on_its_page else back(request, suite_runs)

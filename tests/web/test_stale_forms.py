@@ -11,6 +11,7 @@ from datasets import services
 from datasets.pages.cells import field_key
 from datasets.values import Field
 from evalsite.accounts.models import ApiKey
+from evalsite.targets.forms import TargetForm
 from evalsite.targets.models import Target
 from evalsite.web.stale import Stale, place_now, seen_by
 from suites.models import Suite
@@ -81,7 +82,7 @@ def test_a_clash_is_told_once_and_keeps_what_was_typed(web, target):
     assert mine.send(description="Mine").changes == [
         "Description is now “&lt;b&gt;Theirs&lt;/b&gt;”"
     ]
-    assert fresh(target).description == "<b>Theirs</b>"
+    assert fresh(target).description == "<b>Theirs</b>" and mine.values["version"] == ["2"]
     assert mine.send().is_saved
     assert (fresh(target).description, fresh(target).version) == ("Mine", "2")
 
@@ -245,6 +246,20 @@ def test_a_change_between_the_read_and_the_write_is_refused(rf, target):
 
     with pytest.raises(Stale, match="The target “bot” was changed"), seen.saving(target):
         pytest.fail("It went on.")
+
+
+def test_a_save_that_is_overtaken_starts_again(web, target, monkeypatch):
+    mine, theirs = tabs(web, of(target, "edit/"))
+
+    def overtake(form):
+        monkeypatch.undo()
+        theirs.send(version="2")
+        return form.saving()
+
+    monkeypatch.setattr(TargetForm, "saving", overtake)
+
+    assert mine.send(description="Mine").is_saved
+    assert (fresh(target).description, fresh(target).version) == ("Mine", "2")
 
 
 def test_the_admin_merges_and_refuses_as_the_pages_do(client, db):

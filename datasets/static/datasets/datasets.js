@@ -1,5 +1,6 @@
 // Editing cells in place, the field filter, and choosing a file to import.
 import { each, on } from "../web/js/events.js";
+import { isLeaving } from "../web/js/requests.js";
 import { toast } from "../web/js/toasts.js";
 
 const isEditing = () => document.querySelector(".cell-editor, .cell.htmx-request");
@@ -7,7 +8,7 @@ let isStale = false;
 
 // Validity and inclusion follow an edit, but the grid never reloads under an open editor.
 function refreshWhenIdle() {
-  if (isStale && !isEditing()) htmx.trigger("#case-refresh", "refresh");
+  if (isStale && !isEditing() && !isLeaving()) htmx.trigger("#case-refresh", "refresh");
 }
 
 document.addEventListener("cases-changed", () => {

@@ -60,7 +60,7 @@ def menu_item(context: Context, label: str, to: str = "", *args: Any, **options:
 
 
 @register.simple_tag(takes_context=True)
-def form_guard(context: Context, go_on: str = "Send it again to go on all the same.") -> str:
+def form_guard(context: Context, go_on: str = "Submit it again to apply it anyway.") -> str:
     """Opens each form that posts: its tokens, and what has changed since it was opened."""
     request = context["request"]
     seen = seen_by(request)

@@ -60,6 +60,9 @@ window.addEventListener("submit", ({ defaultPrevented, target }) => {
 document.addEventListener("htmx:beforeRequest", (event) => isLeaving() && event.preventDefault());
 window.addEventListener("input", () => (leavingSince = 0), { capture: true });
 
+// A browser loads nothing for an address that differs only in its fragment.
+window.addEventListener("hashchange", () => isLeaving() && location.reload());
+
 // To go back and send a form again is meant.
 window.addEventListener("pageshow", ({ persisted }) => {
   leavingSince = 0;
@@ -67,9 +70,9 @@ window.addEventListener("pageshow", ({ persisted }) => {
   for (const input of document.querySelectorAll("[name=once]")) input.value += Date.now();
 });
 
-document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
+document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr, elt } }) => {
   withdraw(UNREACHABLE);
-  if (xhr.getResponseHeader("HX-Redirect")) leavingSince = Date.now();
+  if (xhr.getResponseHeader("HX-Redirect") && elt.matches("form")) leavingSince = Date.now();
   for (const [level, text] of JSON.parse(xhr.getResponseHeader("X-Messages") ?? "[]")) toast(level, text);
 });
 

@@ -4,7 +4,7 @@ import { ask } from "./dialogs.js";
 import { each, on } from "./events.js";
 import { isLeaving } from "./requests.js";
 
-const CONTROLS = ":is(input:not([type=hidden]), select, textarea)[name]";
+const CONTROLS = ":is(input:not([type=hidden], [autocomplete=current-password]), select, textarea)[name]";
 const OPENERS = ':is(a, button):is([hx-target="#dialog"], [hx-target="#panel"])';
 const RESUME = "open-after-saving";
 
@@ -32,7 +32,8 @@ each("form:has([name=once])", (form) => opened.set(form, contentOf(form)));
 
 export function isUnsaved(form) {
   const cameBack = form.querySelector("[data-unsaved]") && !form.dataset.unsavedIn;
-  if (cameBack) return [...form.elements].some((each) => each.type === "submit");
+  // A dialog that only shows a result has nothing left to send.
+  if (cameBack) return [...form.elements].some((each) => each.type === "submit" || each.matches(CONTROLS));
   return opened.has(form) && opened.get(form) !== contentOf(form);
 }
 
@@ -77,7 +78,7 @@ function leavesPage(element, event) {
 
 /** A dialog works with what is stored, and may reload the page. */
 async function saveBefore(opener, form) {
-  const question = "Save your changes first? Otherwise this goes on without them, and they may be lost.";
+  const question = "Save your changes first? If not, this uses what is saved, and they may be lost.";
   const answer = await ask(question, { yes: "Save and go on", other: "Go on without", no: "Keep editing" });
   if (answer === "other") clickAgain(opener);
   if (answer !== "yes" || !form.reportValidity()) return;
@@ -85,26 +86,42 @@ async function saveBefore(opener, form) {
   form.requestSubmit();
 }
 
+function clickAfterSaving(element) {
+  const goOn = () => setTimeout(() => unsavedIn(document).length || element.click());
+  document.addEventListener("htmx:afterRequest", goOn, { once: true });
+}
+
 window.addEventListener(
   "click",
   async (event) => {
     const element = event.target.closest?.("a, button");
     if (!element || element === approved || isLeaving()) return;
-    // A cell's editor saves itself when the focus leaves it.
-    const forms = unsavedIn(document).filter((form) => !form.matches("[data-saves-itself]"));
+    const forms = unsavedIn(document);
     if (element.matches("[data-discard], [data-close]:not(dialog *)")) mayLeave = true;
     if (!forms.length || mayLeave || element.matches("[data-saves]")) return;
     const opens = element.matches(`${OPENERS}[hx-get]`) && !element.closest("dialog");
     if (!opens && !leavesPage(element, event)) return;
     event.preventDefault();
     event.stopPropagation();
-    if (opens) return saveBefore(element, forms[0]);
+    // A cell's editor began to save itself when this click took the focus from it.
+    if (forms[0].matches("[data-saves-itself].htmx-request")) return clickAfterSaving(element);
+    if (opens && !forms[0].matches("[data-saves-itself]")) return saveBefore(element, forms[0]);
     if (!(await mayDiscard(forms[0]))) return;
     mayLeave = true;
     clickAgain(element);
   },
   { capture: true },
 );
+
+// Something else, such as a grid's next page, is about to take a form's place.
+document.addEventListener("htmx:confirm", async (event) => {
+  const { elt, verb, target, issueRequest } = event.detail;
+  const isWaiting = (form) => !form.matches(".htmx-request") && form !== elt;
+  const form = verb === "get" && elt !== approved && target && unsavedIn(target).find(isWaiting);
+  if (!form) return;
+  event.preventDefault();
+  if (await mayDiscard(form)) issueRequest(true);
+});
 
 // A download does not leave the page, so an answer holds only until the user goes on.
 for (const type of ["input", "pointerdown", "keydown", "pageshow"]) {
