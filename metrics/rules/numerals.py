@@ -36,7 +36,8 @@ _DATE = re.compile(
     r"(?:(?P<year>\d{4})([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(?P<last>\d{4})|\d\d?/\d\d?/\d\d)"
     r"(?!\d)(?:T[\d:.]+)?"
 )
-_TIME = re.compile(r"(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?::[0-5]\d)?(?!\d)")
+# A time or a ratio. Of these, only a full hour is a number.
+_TIME = re.compile(r"(?P<hour>\d+):(?P<minute>\d+)(?::\d+)*")
 _OVER = re.compile(r" ?/ ?(?P<minus>-)?(?=[\d√π])")
 _PROPER_FRACTION = re.compile(rf"(?:[ {THIN}]| and )(\d{{1,3}})/(\d{{1,3}})(?![/\d]|\.\d)")
 _SCALE = re.compile(
@@ -106,6 +107,9 @@ def _numbers(text: str, point: str) -> Iterator[Number]:
     text = re.sub(r"(?<![\d)] )(?<![\d)])− ", "−", text)
     text = re.sub(r"，(?!\d{3}(?!\d))", ", ", text)  # Chinese puts no space after a comma
     text = without_latex(plain(re.sub(r"(?<![⁄₀-₉])[₀-₉]+|[①-⑳]", " ", text)))
+    text = re.sub(r"<sub>\w*</sub>|</sup>", "", text.replace("<sup>", "^"))
+    text = re.sub(r"(?<=\d)~(?=000)", THIN, text)  # LaTeX's space; before other digits, a range
+    text = re.sub(r"(?<!\d)(\d{1,9})\.(\d{0,9})\\(?:overline|bar)\{(\d{1,9})}", _recurring, text)
     text = re.sub(r"\*\*|`|__", "", re.sub(r"(?<=\d)\*\*(?=\d)", "^", text))
     text = re.sub(r"(?<=[(\[])(-?\d+),(?=-?\d{1,2}[)\]])", r"\1, ", text)  # a pair: (3,5)
     text = re.sub(r"(?<![\d.,])\d+(?:[.,]\d+){2,}", _list_spaced, text)
@@ -117,6 +121,12 @@ def _numbers(text: str, point: str) -> Iterator[Number]:
             yield number
 
 
+def _recurring(found: re.Match[str]) -> str:
+    whole, once, repeated = found.groups()
+    rest = Fraction(int(repeated), 10 ** len(once) * (10 ** len(repeated) - 1))
+    return str(Fraction(f"{whole}.{once}0") + rest)
+
+
 def _list_spaced(found: re.Match[str]) -> str:
     """1,2,3 is three numbers."""
     return found[0] if _decimal(found[0], ".") is not None else found[0].replace(",", ", ")
@@ -126,7 +136,7 @@ def _date_or_time(text: str, start: int) -> tuple[Number, int] | None:
     if found := _DATE.match(text, start):
         whole = found["year"] or found["last"]
     elif found := _TIME.match(text, start):
-        whole = found["hour"] if found["minute"] == "00" else None
+        whole = found["hour"] if found["minute"] == "00" and len(found["hour"]) < 3 else None
     else:
         return None
     return Number(found[0], Fraction(whole) if whole else None, is_aside=True), found.end()

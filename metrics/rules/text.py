@@ -60,6 +60,7 @@ class NormalizedMatch(Metric, frozen=True):
 
     def _normalized(self, text: str, turkish: bool) -> str:
         text = ungrouped(text, f", {THIN}")
+        text = re.sub(r"(?<=\d)\s(?=[%°€])|(?<=[$€£¥₹])\s(?=\d)", "", text)
         if self.ignore_articles:
             text = without_articles(text)
         if self.ignore_punctuation:

@@ -6,12 +6,12 @@ from metrics.rules.typography import is_in_word, is_mark, is_minus, is_unspaced
 
 # These follow the label of a choice, as in "A is right", and never an article.
 _AFTER_A_LABEL = re.compile(
-    r" +(?:is|was|and|or|nor|but|because|since|as|with|for|would|should|must|has|seems|appears"
-    r"|fits|best(?= \w+s\b)|matches|describes|correctly|only|then|[b-z]\b(?!-))\b",
+    r" +(?:is|was|and|or|nor|but|because|since|as|would|has|seems|appears|fits|matches|describes"
+    r"|(?:best|correctly) \w+s)\b",
     re.IGNORECASE,
 )
 _AFTER_THE_LABEL_I = re.compile(r" +(?:is|because|since|seems|appears|fits|matches)\b")
-_NEXT_WORD = re.compile(r""" +[*_"'$]*\w""")
+_NEXT_WORD = re.compile(r""" +(?:[*_"'$]*\w|\([a-z]+\) \w)""")
 _SENTENCE_START = re.compile(r"""(?:\A|[\n.!?:)\]>"-])[ \t*_#"]*\Z""")
 _ANNOUNCED = re.compile(r"(?i)\b(?:answer|option|choice)(?: is)?[*_ ]*[:-][*_ ]*\Z")
 # The letters that are also a word, in English or in a Romance language.
@@ -48,7 +48,10 @@ def has_sign_at(text: str, at: int) -> bool:
     """Whether a sign here ends a short name, and makes another of it: O-, A+, C# or C++."""
     sign = re.match(r"(?:\+\+?|#|-)(?![\w+#>-])", text[at : at + 3])
     name = re.search(r"(?<!\w)[^\W\d_]\w?\d?\Z", text[max(at - 4, 0) : at])
-    return bool(sign and name)
+    if not (sign and name):
+        return False
+    # After a word, as in "No- it is not", a hyphen is only a dash.
+    return sign[0] != "-" or bool(re.fullmatch(r"(?i).|ab|rh|cl|oh|.*\d", name[0]))
 
 
 def _is_label(text: str, at: int) -> bool:
@@ -82,6 +85,8 @@ def _is_word(text: str, at: int) -> bool:
         return False
     if letter.islower():
         return True
+    if re.match(r" [B-Z]\b(?!-)", text[at + 1 : at + 4]):  # A B C
+        return False
     starts_sentence = _SENTENCE_START.search(before) and not _ANNOUNCED.search(before)
     return letter == "A" and bool(starts_sentence)
 
