@@ -79,7 +79,7 @@ def test_confirming_an_untouched_form_changes_no_value(
     [
         ({"weights-0": "", "weights-1": ""}, "at least one output"),
         ({"weights-1": "0"}, "greater than 0"),
-        ({"weights-0": "gone::score"}, "Choose an output for each"),
+        ({"weights-0": "gone::score"}, "Choose another, or remove it"),
         ({"threshold": "1.5"}, "less than or equal to 1"),
     ],
 )

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalsite.errors import InvalidInput
+from evalsite.targets.calls import Reply
 from suites.columns import Column, column_bindings
 from suites.expressions import ExpressionError, compile_expression
 from suites.expressions.compiling import sandbox
@@ -98,7 +99,9 @@ def test_a_plain_path_gives_what_the_library_gives(document, path):
     ],
 )
 def test_a_column_has_its_type_or_says_why_not(expression, kind, value, warning):
-    bindings = column_bindings({"body": {"q": "Why?"}}, {"n": 4, "text": "12.5"}, "Because", [])
+    bindings = column_bindings(
+        {"body": {"q": "Why?"}}, {"n": 4, "text": "12.5"}, Reply(text="Because")
+    )
 
     found, why = Column("c", ColumnSpec(expression=expression, type=kind)).read(bindings)
 
