@@ -10,7 +10,7 @@ from msgspec import UNSET
 from evalsite.jsontext import as_text
 from metrics.interface import NotScorable
 from metrics.literals import read_literal, unfenced
-from metrics.spec import Input, InputKind, Source
+from metrics.spec import FrozenMetric, Input, InputKind, Source
 
 # What a metric can read of every step as a response column, beside the suite's own columns.
 STEP_COLUMNS = {
@@ -179,6 +179,28 @@ _FITTERS: dict[InputKind, Callable[[Any], Any]] = {
 # `contains` looks for phrases such as "Paris, France"; a chunk or a fact may have a comma too.
 _LEAST_PARTS = {"contains": None, "set_comparison": 2}
 _MOST_WORDS_IN_PART = 3
+_LIST_ITEM = re.compile(r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,[\]]+""")
+_POINT_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?%?")
+
+
+def as_written(metric: FrozenMetric, bound: Input, value: Any, written: Any) -> Any:
+    """Where the input is read as text, the user's `3.10` or `True` in place of the value."""
+    is_text = bound.kind in ("text", "texts") or (
+        bound.kind == "any" and metric.type == "llm_judge"
+    )
+    if written is None or not is_text or isinstance(value, dict):
+        return value
+    if isinstance(value, list):
+        if bound.kind == "text" or not all(isinstance(each, str | int | float) for each in value):
+            return value
+        items = written if isinstance(written, list) else _LIST_ITEM.findall(written)
+        if len(items) != len(value):
+            return value
+        return [old if isinstance(old, str) else new for old, new in zip(value, items, strict=True)]
+    if type(value) in (int, float) and metric.type == "numeric_match":
+        # The number is known, and `4,50` or `0x1F` could be read as another.
+        return NumberText(written) if _POINT_NUMBER.fullmatch(written) else value
+    return [written] if bound.kind == "texts" else written
 
 
 def input_value(metric_type: str, name: str, bound: Input, value: Any) -> Any:

@@ -20,6 +20,8 @@ class Source(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     data: str | UnsetType = UNSET
     response: str | UnsetType = UNSET
     constant: Any = UNSET
+    # The constant as it was written, such as `3.10`, for where text is needed.
+    written: Any = UNSET
 
     def __post_init__(self) -> None:
         if sum(each is not UNSET for each in (self.data, self.response, self.constant)) != 1:

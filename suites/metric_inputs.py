@@ -9,9 +9,16 @@ from datasets.values import CaseValue
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 from metrics.attachments import has_attachment
-from metrics.inputs import STEP_COLUMNS, content_text, input_value, messages_in, origin_of
+from metrics.inputs import (
+    STEP_COLUMNS,
+    as_written,
+    content_text,
+    input_value,
+    messages_in,
+    origin_of,
+)
 from metrics.interface import NotScorable
-from metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input
+from metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, Source
 from suites.expressions import Expression, compile_expression
 from suites.spec import RequestSpec
 from suites.steps import PlayedStep
@@ -27,6 +34,7 @@ class StepView:
     ) -> None:
         self.step = steps[index]
         self.data = case.turn_data()[self.step.turn] if case.turns else case.data
+        self._case = case
         self._steps = steps
         self._requests = requests
 
@@ -46,10 +54,17 @@ class StepView:
                         f"The input '{name}' has no value: {origin_of(bound.source)} is empty."
                     )
                 continue
+            if self._case.spellings or bound.source.written is not UNSET:
+                value = as_written(metric, bound, value, self._spelling(bound.source, value))
             if metric.judged:
                 value = self._for_judge(metric, name, value, (files or {}).get(name))
             inputs[name] = input_value(metric.type, name, bound, value)
         return inputs
+
+    def _spelling(self, source: Source, value: Any) -> Any:
+        if source.data is not UNSET:
+            return self._case.spelling_of(source.data, value)
+        return None if source.written is UNSET else source.written
 
     def _for_judge(
         self, metric: FrozenMetric, name: str, value: Any, file: Attachment | None

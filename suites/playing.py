@@ -17,7 +17,7 @@ from evalsite.targets.protocols.reasoning import split_reasoning
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from suites.columns import Column, column_bindings
 from suites.expressions import ExpressionError
-from suites.requests import CompiledRequest, compile_chain
+from suites.requests import CompiledRequest, compile_chain, with_spellings
 from suites.snapshot import Snapshot
 from suites.spec import BUILT_IN_COLUMNS
 from suites.steps import PlayedStep, StepError
@@ -50,6 +50,7 @@ class Player:
         ]
         defined = {column.name for columns in self._columns for column in columns}
         self._built_in = [name for name in BUILT_IN_COLUMNS if name not in defined]
+        self._compares_models = len({each.spec.model for each in snapshot.targets} - {""}) > 1
         file_fields = {each.name for each in snapshot.fields if each.type == "file"}
         self._files = [file_fields & set(each.fields_in_placeholders) for each in self._requests]
 
@@ -62,7 +63,10 @@ class Player:
             reply = None
             for turn, data in enumerate(turns_of(case, request, protocol.name)):
                 try:
-                    call = await self._build(index, data, columns, protocol.name)
+                    written = with_spellings(data, case) if case.spellings else data
+                    call = await self._build(index, written, columns, protocol.name)
+                    if self._compares_models:
+                        _check_model(call, client.endpoint.spec.model)
                     if reply and request.spec.history:
                         call.json = protocol.with_history(call.json, reply.sent.get("body"), reply)
                     reply = await client.send(call)
@@ -143,6 +147,13 @@ def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[V
         if any(not read.isdisjoint(turn) for turn in case.turns):
             return case.turn_data()
     return [case.data]
+
+
+def _check_model(call: Call, model: str) -> None:
+    """A whole body that comes from the case can't be checked before the run."""
+    asked = call.json.get("model") if isinstance(call.json, dict) else None
+    if model and asked not in (None, model):
+        raise RenderError(f"Its body names the model '{asked}', but the target's is '{model}'.")
 
 
 def _bindings(step: PlayedStep, reply: Reply) -> Values:

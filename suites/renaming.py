@@ -23,6 +23,8 @@ from suites.spec import MODEL_SETTINGS, Definition, RequestSpec, column_origins
 from suites.templating.placeholders import rewrite_placeholders
 
 Names = Mapping[str, str]
+# The renames under each start of a path.
+Holders = Mapping[tuple[str, ...], Names]
 Part = TypeVar("Part", RequestSpec, MetricSpec)
 
 _BARE = re.compile(r"(?!(?:true|false|null|and|or|in|function)$)[^\W\d]\w*")
@@ -188,7 +190,7 @@ def _metric(metric: MetricSpec, renames: Renames) -> MetricSpec:
         for key in MODEL_SETTINGS
         if isinstance(name := metric.config.get(key), str) and metric.provider is None
     }
-    holders = {("data",): renames.fields, ("response",): renames.columns}
+    holders: Holders = {("data",): renames.fields, ("response",): renames.columns}
     return replace(
         metric,
         provider=metric.provider and renames.providers.get(metric.provider, metric.provider),
@@ -251,11 +253,11 @@ def _template(value: Any, names: Names, known: Collection[str]) -> Any:
 
 def _expression(
     text: str,
-    holders: Mapping[tuple[str, ...], Names],
+    holders: Holders,
     renames: Renames,
     known: Collection[str] | None = None,
 ) -> str:
-    """`holders` has the renames under each start of a path. With `known`, it is a template."""
+    """With `known`, the text is a template."""
     if not (any(holders.values()) or renames.requests or renames.indexes):
         return text
     from suites.expressions.mentions import Mentions

@@ -7,23 +7,30 @@ from typing import Any
 from msgspec import UNSET
 
 from datasets.conversations import INPUT
+from datasets.values import CaseValue
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 from evalsite.targets.calls import Call
 from evalsite.targets.protocols import get_protocol
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from suites.spec import RequestSpec, column_origins
-from suites.templating.attachments import Attachment, with_data_urls
+from suites.templating.attachments import Attachment, as_json
 from suites.templating.jsonata import JsonataTemplate
-from suites.templating.messages import message_content, messages_of, with_text_content
+from suites.templating.messages import (
+    message_content,
+    messages_of,
+    respell_content,
+    with_text_content,
+)
 from suites.templating.placeholders import LEFT_OUT, RenderError
 from suites.templating.templates import Render, TemplateCompiler, Values
-from suites.values import preview
+from suites.values import Spelled, preview
 
 TEMPLATE_KEYS = (
     *("path", "query", "headers", "system", "prompt"),
     *("body", "form", "multipart", "arguments"),
 )
+_NOT_JSON = frozenset((Attachment, Spelled))
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -44,6 +51,7 @@ class CompiledRequest:
         self.variables = list(names)
         if self.jsonata:
             names |= dict.fromkeys(sorted(self.jsonata.variables - {"data"}))
+        self._has_spelled_default = any(each.has_spelled_default for _, each in self.placeholders)
         self._sources = [(name, *self._source_of(name, columns)) for name in names]
 
     def _source_of(self, name: str, columns: Collection[str]) -> tuple[str, Any]:
@@ -53,6 +61,8 @@ class CompiledRequest:
             is_field = name in self.variables and (name in self._fields or name not in columns)
             return ("data" if is_field else "response"), name
         kind = next(k for k in ("data", "response", "constant") if getattr(binding, k) is not UNSET)
+        if isinstance(binding.written, str):
+            return kind, Spelled(binding.constant, binding.written)
         return kind, getattr(binding, kind)
 
     def can_vary(self, variable: str) -> bool:
@@ -98,30 +108,33 @@ class CompiledRequest:
         }
         call = Call(method=self.spec.method and self.spec.method.upper(), path=parts.get("path"))
         if "query" in parts:
-            call.query = with_data_urls(parts["query"])
+            call.query = as_json(parts["query"], texts=True)
         if "headers" in parts:
             call.headers = _headers(parts["headers"])
         if self.spec.tool is not None:
             call.tool, call.arguments = self.spec.tool, _arguments(parts.get("arguments", {}))
         elif self.spec.form is not None:
-            call.form = with_data_urls(parts.get("form", {}))
+            call.form = as_json(parts.get("form", {}), texts=True)
         elif self.spec.multipart is not None:
             call.form, call.files = _multipart(parts.get("multipart", {}))
         else:
             if self.jsonata:
                 parts["body"] = await self._evaluate(self.jsonata, values, data, columns)
             call.json = self._json(parts, data, protocol)
-            if Attachment in map(type, values.values()):
-                call.json = with_data_urls(call.json)
+            if self._has_spelled_default or not _NOT_JSON.isdisjoint(map(type, values.values())):
+                call.json = as_json(call.json)
         return call
 
     async def _evaluate(
         self, jsonata: JsonataTemplate, values: Values, data: Values, columns: Values
     ) -> Any:
-        bound = {
-            name: with_data_urls(values[name]) for name in self.spec.bindings if name in values
-        }
+        bound = {name: as_json(values[name]) for name in self.spec.bindings if name in values}
+        if spelled := [each for each in data.values() if isinstance(each, Spelled)]:
+            data = as_json(data)
         body = await jsonata.render(values, columns | bound | {"data": data})
+        spelled += [each for each in values.values() if isinstance(each, Spelled)]
+        if spelled and isinstance(body, dict):
+            respell_content(body, spelled)
         if not isinstance(body, dict | list):
             found = "nothing" if body is None else preview(body)
             raise RenderError(f"The JSONata body must give an object, but gave {found}.")
@@ -131,13 +144,15 @@ class CompiledRequest:
         if protocol not in CHAT_PROTOCOLS:
             return parts.get("body")
         if "body" in parts:
+            if isinstance(parts["body"], Spelled):
+                parts["body"] = parts["body"].value
             if not isinstance(parts["body"], dict):
                 raise RenderError(f"The body must be an object, but is {preview(parts['body'])}.")
             return with_text_content(parts["body"], protocol)
         if "prompt" in parts:
             messages = [{"role": "user", "content": message_content(parts["prompt"], protocol)}]
         elif self.sends_input(protocol):
-            messages = messages_of(data)
+            messages = messages_of(data.get(INPUT))
         else:
             return None
         if parts.get("system"):
@@ -168,7 +183,9 @@ def _compile_jsonata(spec: RequestSpec, compiler: TemplateCompiler) -> JsonataTe
 
 def _headers(mapping: Values) -> dict[str, str]:
     headers = {
-        name: as_text(with_data_urls(value)) for name, value in mapping.items() if value is not None
+        name: as_text(as_json(value, texts=True))
+        for name, value in mapping.items()
+        if value is not None
     }
     for name, value in headers.items():
         if control := _CONTROL.search(name + value):
@@ -178,9 +195,9 @@ def _headers(mapping: Values) -> dict[str, str]:
 
 
 def _arguments(arguments: Any) -> dict[str, Any]:
-    if not isinstance(arguments, dict):
+    if not isinstance(arguments := as_json(arguments), dict):
         raise RenderError(f"A tool's arguments must be an object, but are {preview(arguments)}.")
-    return with_data_urls(arguments)
+    return arguments
 
 
 def _multipart(mapping: Values) -> tuple[Values, dict[str, Any]]:
@@ -190,8 +207,17 @@ def _multipart(mapping: Values) -> tuple[Values, dict[str, Any]]:
         if isinstance(item, Attachment)
     }
     return {
-        name: with_data_urls(item) for name, item in mapping.items() if name not in files
+        name: as_json(item, texts=True) for name, item in mapping.items() if name not in files
     }, files
+
+
+def with_spellings(data: Values, case: CaseValue) -> Values:
+    """One turn's values, of which those that the user wrote in a way of their own are `Spelled`."""
+    return data | {
+        name: Spelled(value, text)
+        for name, value in data.items()
+        if (text := case.spelling_of(name, value))
+    }
 
 
 def compile_chain(requests: list[RequestSpec], fields: Collection[str]) -> list[CompiledRequest]:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,6 +11,14 @@ import msgspec
 from evalsite.jsontext import as_text, to_json
 
 TYPES = ("string", "integer", "number", "boolean", "object", "array")
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """A value that was written otherwise than JSON writes it, as `3.10` or `True`."""
+
+    value: Any
+    text: str
 
 
 def preview(value: Any, length: int = 60) -> str:

@@ -75,6 +75,12 @@ class InvalidatedCaseSerializer(Serializer):
     reasons = s.ListField(child=s.CharField())
 
 
+class AffectedSuiteSerializer(Serializer):
+    name = s.CharField()
+    updated = s.ListField(child=s.CharField(), help_text="Its parts that follow a rename.")
+    problems = s.ListField(child=s.CharField(), help_text="What the change breaks in it.")
+
+
 class SchemaReportSerializer(Serializer):
     version = s.IntegerField()
     changes = s.ListField(child=s.CharField())
@@ -83,6 +89,7 @@ class SchemaReportSerializer(Serializer):
     mended = s.IntegerField()
     examples = InvalidatedCaseSerializer(many=True)
     kept_values = s.DictField(child=s.IntegerField())
+    suites = AffectedSuiteSerializer(many=True)
 
 
 class DatasetFileSerializer(Serializer):

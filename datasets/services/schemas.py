@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import msgspec
+from django.db import transaction
 
 from datasets.cells import from_text, spelling_in
 from datasets.changes import Change, changing
@@ -13,6 +15,7 @@ from datasets.models import Dataset
 from datasets.revisions import scan
 from datasets.validation import has_type
 from datasets.values import CaseValue, Field, FieldType, Spellings, Values, spell
+from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
 
@@ -35,6 +38,7 @@ class SchemaReport(msgspec.Struct, kw_only=True):
     examples: list[Invalidated] = []
     # For each removed field, the cases that keep a value for it.
     kept_values: dict[str, int] = {}
+    suites: list[dependents.Effect] = []
 
 
 def change_schema(
@@ -47,12 +51,19 @@ def change_schema(
     seen_fields: list[Field] | None = None,
 ) -> SchemaReport:
     """`renames` maps old names to new. `seen_fields` guards against another editor's change."""
-    with changing(dataset, "", actor=actor, pretend=preview) as change:
+    with ExitStack() as stack:
+        if not preview:
+            stack.enter_context(transaction.atomic())
+        # First, as whoever locks both a suite and its dataset starts with the suite.
+        suites = dependents.follow_schema(
+            dataset, fields, renames or {}, preview=preview, actor=actor
+        )
+        change = stack.enter_context(changing(dataset, "", actor=actor, pretend=preview))
         if seen_fields is not None and seen_fields != dataset.fields:
             raise Conflict("Someone has changed the schema since you opened it.")
         change.set_fields(fields)
         migration = _Migration(dataset.fields, fields, renames or {})
-        report = SchemaReport(changes=migration.in_words())
+        report = SchemaReport(changes=migration.in_words(), suites=suites)
         change.summary = f"Changed the schema: {'; '.join(report.changes)}"
         if report.changes:
             _apply(migration, change, report)

@@ -77,6 +77,9 @@ class LlmJudge(JudgedMetric, frozen=True):
     def check(self) -> None:
         if not self.prompt.strip():
             raise NotScorable("The prompt is empty.", setting="prompt")
+        if address := re.fullmatch(r"file://([^\n]+)", self.prompt.strip(), re.IGNORECASE):
+            way = f"To read the file, write `prompt: {{file: {address[1]}}}` in a suite file."
+            raise NotScorable(f"This would be sent as it stands. {way}", setting="prompt")
         if mistake := schema_mistake(self.answer_schema):
             raise NotScorable(f"The schema is not a JSON Schema: {mistake}.", setting="schema")
         if any(SEPARATOR in name for name in properties_of(self.answer_schema)):

@@ -78,6 +78,11 @@ def retry_run(run: Run, *, actor: str, budget: float | None = None, local: bool 
 def delete_run(run: Run, *, actor: str) -> None:
     """Whoever works on the run loses its lease with it, and stops."""
     with transaction.atomic():
+        if Run.objects.filter(pk=run.pk, pin__isnull=False).exists():
+            raise Conflict(
+                f"Run {run.short_id} is the pinned baseline of the suite '{run.suite}'. "
+                "Pin another run, or unpin it, before you delete it."
+            )
         audit.record(actor, "delete", run)
         run.delete()
 

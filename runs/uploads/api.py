@@ -53,7 +53,7 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
         """
         given = self.validated(shapes.NewFileUploadSerializer)
         file = given.pop("file")
-        keys = ("cases", "overwrite", "baseline", "target", "target_url")
+        keys = ("cases", "prompts", "overwrite", "baseline", "target", "target_url")
         choices = {key: given.pop(key) for key in keys if key in given}
         project, actor = self.scope.project, self.scope.actor
         return self.created(

@@ -9,6 +9,7 @@ from runs.models import Run
 from runs.services.creating import MOST_TRIALS
 from runs.uploads.services import STOP_REASONS
 from runs.uploads.trials import MOST_TRIALS_AT_ONCE
+from suites.api.serializers import PromptsField
 
 _ADDRESS = r"\Ahttps?://[^\s/@]+(/\S*)?\Z"
 _NOT_AN_ADDRESS = "It starts with http:// or https://, and holds no user name, password or space."
@@ -43,6 +44,7 @@ class NewUploadSerializer(GateSerializer):
 class NewFileUploadSerializer(NewUploadSerializer):
     file = s.FileField(help_text="A suite file: YAML or JSON.")
     cases = s.FileField(required=False, help_text="The file that `dataset` names.")
+    prompts = PromptsField()
     overwrite = s.BooleanField(default=False, help_text="Also make the stored suite follow it.")
 
 

@@ -67,6 +67,7 @@ def open_file_upload(
     options: RunOptions,
     *,
     cases: IO[bytes] | None = None,
+    prompts: dict[str, str] | None = None,
     overwrite: bool = False,
     actor: str,
     **choices: str | None,
@@ -76,7 +77,14 @@ def open_file_upload(
     That suite stays as it is, unless `overwrite` makes it follow the file.
     """
     suite, _ = upload_suite(
-        project, file, cases=cases, overwrite=True, follow=True, as_copy=not overwrite, actor=actor
+        project,
+        file,
+        cases=cases,
+        prompts=prompts,
+        overwrite=True,
+        follow=True,
+        as_copy=not overwrite,
+        actor=actor,
     )
     return open_upload(pin(suite), options, **choices, actor=actor)
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+import msgspec
 from rest_framework import serializers
 
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
@@ -64,9 +65,22 @@ class SuitePublishSerializer(Serializer):
     description = serializers.CharField(required=False, allow_blank=True)
 
 
+class PromptsField(serializers.CharField):
+    def __init__(self) -> None:
+        about = "A JSON object: the text of each `{file: NAME}` of the suite, by its name."
+        super().__init__(required=False, help_text=about)
+
+    def to_internal_value(self, data: Any) -> Any:
+        try:
+            return msgspec.json.decode(super().to_internal_value(data), type=dict[str, str])
+        except msgspec.DecodeError:
+            raise serializers.ValidationError("Give a JSON object of texts.") from None
+
+
 class SuiteUploadSerializer(Serializer):
     file = serializers.FileField(help_text="A suite file: YAML or JSON.")
     cases = serializers.FileField(required=False, help_text="The file that `dataset` names.")
+    prompts = PromptsField()
     overwrite = serializers.BooleanField(default=False, help_text="Replace one of the same name.")
     follow = serializers.BooleanField(
         default=False,

@@ -1,7 +1,9 @@
+from io import BytesIO
 from typing import Any
 
 import django_filters
 import msgspec
+from django.conf import settings
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins
@@ -11,10 +13,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from datasets.services import find_dataset
+from evalsite.errors import Path
+from evalsite.web.api.formats import JSONParser
 from evalsite.web.api.views import ScopedViewSet
 from suites import services
 from suites.api import serializers
 from suites.api.serializers import SuiteDetailSerializer, SuiteSerializer
+from suites.documents.source import json_spellings
 from suites.listing import SuiteFilter, listed_suites
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases
@@ -33,10 +38,22 @@ class SuiteApiFilter(SuiteFilter):
     agentId = django_filters.UUIDFilter("agents", help_text="The same as `agent_id`.")
 
 
+class SpellingParser(JSONParser):
+    """Keeps how a document's numbers were written, as reading a suite file does."""
+
+    def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
+        body = stream.read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
+        document = super().parse(BytesIO(body), media_type, parser_context)
+        parser_context["view"].spellings = json_spellings(body)
+        return document
+
+
 class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
     queryset = Suite.objects.all()
     serializer_class = SuiteDetailSerializer
     filterset_class = SuiteApiFilter
+    parser_classes = [SpellingParser]
+    spellings: dict[Path, str] | None = None
     search_fields = ["name", "description"]
     ordering_fields = ["name", "created_at", "updated_at"]
     ordering = ["-created_at"]
@@ -54,7 +71,12 @@ class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
         document = {key: value for key, value in document.items() if key not in READ_ONLY}
         scope = self.scope
         return services.save_suite_document(
-            scope.project, document, actor=scope.actor, existing=existing, partial=partial
+            scope.project,
+            document,
+            actor=scope.actor,
+            existing=existing,
+            partial=partial,
+            spellings=self.spellings,
         )
 
     def _shown(self, suite: Suite) -> Response:

@@ -7,6 +7,7 @@ from evalsite.jsontext import is_one_line
 from evalsite.targets.addresses import has_dot_segment
 from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
 from suites.checks.paths import under
+from suites.documents.prompt_files import file_named_in
 from suites.expressions import compile_expression
 from suites.requests import compile_chain
 from suites.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
@@ -49,6 +50,8 @@ def _body(request: RequestSpec) -> Iterator[Problem]:
         yield Problem(f"`system` goes beside `prompt`, not `{kinds[0]}`.", ("system",))
     if request.prompt is not None and not request.prompt.strip():
         yield Problem("The prompt is empty.", ("prompt",))
+    for key in ("system", "prompt"):
+        yield from file_named_in(getattr(request, key), (key,))
     if request.tool is None and request.arguments is not None:
         yield Problem("`arguments` needs the name of a `tool`.", ("arguments",))
     if request.tool is not None:

@@ -9,6 +9,7 @@ import msgspec
 from evalsite.errors import InvalidInput, Problem
 from suites.documents.shape import ShapeChecker
 from suites.documents.source import Source
+from suites.documents.spelling import keep_spellings
 from suites.spec import SHORT_FORM_KEYS, SuiteSpec
 
 _RIVALS = (
@@ -47,6 +48,7 @@ def parse_suite(source: Source) -> Parsed:
     problems = [*source.problems, *checker.problems, *_rivals(checked)]
     broken = {problem.path[0] for problem in problems if problem.path}
     sound = {key: value for key, value in checked.items() if key not in broken}
+    keep_spellings(sound, source.spellings)
     return Parsed(msgspec.convert({"name": "unnamed"} | sound, SuiteSpec), problems, set(sound))
 
 

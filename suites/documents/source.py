@@ -9,7 +9,8 @@ from pathlib import Path as FilePath
 from typing import Any
 
 from evalsite.errors import InvalidInput, Path, Problem, TooLarge
-from suites.documents.yaml_text import YamlReader
+from suites.documents.yaml_text import YamlReader, split_spellings
+from suites.values import Spelled
 
 MAX_FILE_BYTES = 20 * 2**20
 
@@ -49,7 +50,7 @@ def parse_source(content: bytes, name: str) -> Source:
         message = "A suite file may have at most 20 MB. Keep the cases in a `dataset:` file."
         raise TooLarge(Problem(message, file=name))
     try:
-        text = _decode(content)
+        text = decode(content)
         return (
             _parse_json(text, name) if name.lower().endswith(".json") else _parse_yaml(text, name)
         )
@@ -57,7 +58,7 @@ def parse_source(content: bytes, name: str) -> Source:
         raise Source(None, name).refusal(error.problems) from error
 
 
-def _decode(content: bytes) -> str:
+def decode(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -87,7 +88,22 @@ def _parse_json(text: str, name: str) -> Source:
     reader = YamlReader(re.sub(r"\\u[dD]([89a-fA-F])", r"\\u4\1", text).replace("\t", " "))
     with suppress(InvalidInput):
         reader.read()
-    return Source(document, name, reader.lines, reader.spellings, reader.problems)
+    return Source(document, name, reader.lines, json_spellings(text), reader.problems)
+
+
+def json_spellings(text: str | bytes) -> dict[Path, str]:
+    """Of a sound JSON text's numbers that are written like `19.90` or `1e3`."""
+    is_found = False
+
+    def number(written: str) -> Any:
+        nonlocal is_found
+        if repr(value := float(written)) == written:
+            return value
+        is_found = True
+        return Spelled(value, written)
+
+    document = json.loads(text, parse_float=number)
+    return split_spellings(document)[1] if is_found else {}
 
 
 def _json_hint(error: json.JSONDecodeError) -> str:

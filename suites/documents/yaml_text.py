@@ -12,6 +12,8 @@ from typing import Any
 import yaml
 
 from evalsite.errors import InvalidInput, Path, Problem
+from evalsite.jsontext import as_text
+from suites.values import Spelled
 
 MAX_NESTING = 64
 MAX_ALIASED_SIZE = 10_000_000
@@ -39,6 +41,25 @@ def plain_scalar(text: str) -> Any:
     return text
 
 
+def split_spellings(document: Any) -> tuple[Any, dict[Path, str]]:
+    """The document with plain values, and the text of each that was `Spelled`."""
+    spellings: dict[Path, str] = {}
+
+    def plain(value: Any, path: Path) -> Any:
+        if isinstance(value, Spelled):
+            spellings[path] = value.text
+            return value.value
+        if len(path) > MAX_NESTING:  # through aliases, or in JSON; checking the shape refuses it
+            return value
+        if isinstance(value, dict):
+            return {key: plain(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [plain(item, (*path, at)) for at, item in enumerate(value)]
+        return value
+
+    return plain(document, ()), spellings
+
+
 def _line(event: Any) -> int:
     return event.start_mark.line + 1
 
@@ -46,7 +67,8 @@ def _line(event: Any) -> int:
 class YamlReader:
     def __init__(self, text: str) -> None:
         self.lines: dict[Path, int] = {}
-        self.spellings: dict[Path, str] = {}  # of numbers and booleans, in case text is wanted
+        self.spellings: dict[Path, str] = {}  # of numbers and booleans such as `3.10` and `True`
+        self._has_spellings = False
         self.problems: list[Problem] = []
         self._text = text
         self._events: Iterator[Any] = iter(())
@@ -67,7 +89,10 @@ class YamlReader:
         if len(filled) > 1:
             message = "A second document starts here; a file holds one suite."
             raise InvalidInput(Problem(message, line=_line(filled[1][1])))
-        return filled[0][0] if filled else None
+        document = filled[0][0] if filled else None
+        if self._has_spellings:  # which have travelled with their values through aliases
+            document, self.spellings = split_spellings(document)
+        return document
 
     def _syntax_problem(self, error: Any) -> Problem:
         if isinstance(error, yaml.reader.ReaderError):
@@ -109,7 +134,7 @@ class YamlReader:
         size_before = self._size
         self._size += 10
         if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event, path)
+            value = self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = enumerate(self._until(yaml.SequenceEndEvent))
             value = [self._node(item, (*path, index)) for index, item in items]
@@ -123,13 +148,14 @@ class YamlReader:
         while not isinstance(event := next(self._events), end):
             yield event
 
-    def _scalar(self, event: Any, path: Path) -> Any:
+    def _scalar(self, event: Any) -> Any:
         self._size += len(event.value)
         if event.style or event.tag == f"{_CORE_PREFIX}str":
             return event.value
         value = plain_scalar(event.value)
-        if isinstance(value, int | float):
-            self.spellings[path] = event.value
+        if isinstance(value, int | float) and as_text(value) != event.value:
+            self._has_spellings = True
+            return Spelled(value, event.value)
         return value
 
     def _alias(self, event: Any) -> Any:
@@ -181,8 +207,15 @@ class _Dumper(yaml.CSafeDumper):
             style = "'"
         return self.represent_scalar(f"{_CORE_PREFIX}str", data, style)
 
+    def represent_number(self, data: float | Spelled) -> yaml.ScalarNode:
+        """Bare, and with no tag, whatever YAML 1.1 would make of it."""
+        text = data.text if isinstance(data, Spelled) else as_text(data)
+        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), text)
+
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(float, _Dumper.represent_number)
+_Dumper.add_representer(Spelled, _Dumper.represent_number)
 
 
 def write_yaml(value: Any) -> str:

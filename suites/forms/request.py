@@ -166,7 +166,10 @@ class RequestForm(Form):
 
     def _bindings(self) -> dict[str, Any]:
         columns = (self.data.getlist(f"variable_{key}") for key in ("name", "source", "constant"))  # type: ignore[attr-defined]
-        bindings = {name: binding_from(*rest) for name, *rest in zip(*columns, strict=False)}
+        bindings = {
+            name: binding_from(source, constant, self.saved.bindings.get(name))
+            for name, source, constant in zip(*columns, strict=False)
+        }
         return {name: binding for name, binding in bindings.items() if binding}
 
 

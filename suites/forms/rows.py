@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET
 
 from evalsite.jsontext import as_text, storable
+from metrics.spec import Source
 from suites.checks.references import ambiguous_names
 from suites.requests import CompiledRequest, compile_chain
 from suites.spec import RequestSpec, column_origins
@@ -55,10 +56,15 @@ def written_value(value: Any) -> str:
     return value if is_plain else msgspec.json.encode(value).decode()
 
 
-def binding_from(source: str, constant: str) -> dict[str, Any] | None:
+def binding_from(source: str, constant: str, saved: Source | None) -> dict[str, Any] | None:
+    """One that was not touched stays as it is, also where only a file could spell it."""
+    if saved and _shown(saved) == (source, constant):
+        return msgspec.to_builtins(saved)
     kind, _, name = source.partition(":")
     if kind == "constant":
-        return {kind: read_value(constant)}
+        value, text = read_value(constant), constant.strip()
+        is_spelled = isinstance(value, int | float) and as_text(value) != text
+        return {kind: value, "written": text} if is_spelled else {kind: value}
     return {kind: name} if kind in ("data", "response") else None
 
 
@@ -93,7 +99,7 @@ def variable_rows(
     defaults = {each.name: each.default_text for _, each in reversed(compiled.placeholders)}
     rows = []
     for name in dict.fromkeys([*compiled.variables, *bindings_in_use(requests[index], compiled)]):
-        source, constant = _source(requests[index], name)
+        source, constant = _shown(requests[index].bindings.get(name))
         choices = {
             "Test case field": {f"data:{each}": each for each in fields},
             "Response column": {f"response:{each}": each for each in earlier},
@@ -115,9 +121,11 @@ def bindings_in_use(request: RequestSpec, compiled: CompiledRequest) -> list[str
     return [name for name in request.bindings if name in used or compiled.problems]
 
 
-def _source(request: RequestSpec, name: str) -> tuple[str, str]:
-    if (binding := request.bindings.get(name)) is None:
+def _shown(binding: Source | None) -> tuple[str, str]:
+    if binding is None:
         return "", ""
+    if isinstance(binding.written, str):
+        return "constant", binding.written
     if binding.constant is not UNSET:
         return "constant", written_value(binding.constant)
     return f"response:{binding.response}" if binding.data is UNSET else f"data:{binding.data}", ""

@@ -95,5 +95,7 @@ def _shown(value: Any) -> str:
 def _origin(source: Source | None) -> str:
     if source is None or source == Source(constant=None):
         return NO_VALUE
-    ((kind, value),) = msgspec.to_builtins(source).items()
+    kind, value = next(iter(msgspec.to_builtins(source).items()))
+    if source.written is not msgspec.UNSET:
+        return as_text(source.written)[:300]
     return msgspec.json.encode(value).decode()[:300] if kind == "constant" else f"{kind}.{value}"

@@ -179,7 +179,10 @@ class ControlsForm(MetricForm):
             )
         undescribed = {key: value for key, value in schema.items() if key != "description"}
         label = f"{name}: Constant"
-        self._add_control(f"{key}-constant", label, undescribed, written.get("constant", UNSET))
+        constant = written.get("constant", UNSET)
+        if kind_of(schema) in ("text", "texts"):
+            constant = written.get("written", constant)
+        self._add_control(f"{key}-constant", label, undescribed, constant)
 
     def _source(self, key: str, name: str) -> Source | None:
         if not self._is_empty(key):

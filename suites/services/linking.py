@@ -1,5 +1,6 @@
 """Finds or stores the targets and the cases that a suite's document names."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path as FilePath
@@ -243,4 +244,7 @@ def _lists_cases_of(spec: SuiteSpec, dataset: Dataset) -> bool:
     """Whether these are the dataset's cases, as a download wrote them out."""
     if spec.fields != dataset.fields or len(spec.cases or ()) != dataset.case_count:
         return False
-    return to_json(spec.cases or []) == to_json(cases_that_fit(dataset))
+    listed, stored = (
+        json.dumps(each, sort_keys=True) for each in (spec.cases or [], cases_that_fit(dataset))
+    )
+    return listed == stored

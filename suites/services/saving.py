@@ -13,10 +13,13 @@ from msgspec.structs import replace
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
+from evalsite.errors import Path as DocumentPath
 from evalsite.jsontext import storable, to_json
 from suites.checks.paths import in_short_form
 from suites.documents.parsing import Parsed, merged, parse_suite
+from suites.documents.prompt_files import include_prompts, reader_beside, reader_of
 from suites.documents.source import Source, read_source
+from suites.documents.spelling import filter_as_written
 from suites.models import Suite
 from suites.renaming import with_references_kept
 from suites.services.catalogue import (
@@ -53,9 +56,9 @@ def load_suite_file(
     reported with its line, and then nothing is stored.
     """
     path = Path(path)
-    return follow_source(
-        project, read_source(path), actor=actor, overwrite=overwrite, folder=path.parent
-    )
+    source = read_source(path)
+    include_prompts(source, reader_beside(path.parent))
+    return follow_source(project, source, actor=actor, overwrite=overwrite, folder=path.parent)
 
 
 def follow_source(
@@ -116,13 +119,15 @@ def save_suite_document(
     actor: str,
     existing: Suite | None = None,
     partial: bool = False,
+    spellings: dict[DocumentPath, str] | None = None,
 ) -> Suite:
     """Creates a suite, or replaces `existing` or, with `partial`, the sections that are given.
 
     It may name no local file or command. Unlike a file, it is an edit, so references follow what
     it renames.
     """
-    source = Source(document)
+    source = Source(document, spellings=spellings or {})
+    include_prompts(source, reader_of({}))
     if existing:
         lock(existing)
         if partial:
@@ -201,6 +206,7 @@ def _apply(
         _save_new(suite, parsed)
     before, owned = state_of(suite), private_parts(suite)
     linker.link(spec)
+    spec.filter = filter_as_written(spec.filter, ("filter",), source.spellings, suite.fields)
     suite.spec = _definition(spec)
     parsed.problems += linker.problems
     parsed.sound -= {each.path[0] for each in linker.problems if each.path}

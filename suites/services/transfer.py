@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -15,7 +16,9 @@ from datasets.reading import check_file
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import as_text, is_one_line
+from suites.documents.prompt_files import include_prompts, reader_of
 from suites.documents.source import MAX_FILE_BYTES, parse_source
+from suites.documents.spelling import respelled
 from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
 from suites.services.copies import copy_source
@@ -54,7 +57,7 @@ def suite_file(suite: Suite, *, standalone: bool = False, as_json: bool = False)
         ]
     if standalone and any(metric.provider for metric in suite.spec.metrics):
         notes.append("Register its metrics' providers first, with `evalsite metric-provider add`.")
-    return "".join(f"# {note}\n" for note in notes) + write_yaml(document)
+    return "".join(f"# {note}\n" for note in notes) + write_yaml(respelled(document))
 
 
 def upload_suite(
@@ -65,10 +68,13 @@ def upload_suite(
     overwrite: bool = False,
     follow: bool = False,
     as_copy: bool = False,
+    prompts: Mapping[str, str] | None = None,
     actor: str,
 ) -> tuple[Suite, list[str]]:
-    """`cases` is an uploaded dataset file, which stands for the one that the suite names."""
+    """`cases` is an uploaded dataset file, which stands for the one that the suite names.
+    `prompts` has the text of each prompt file that it names."""
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
+    include_prompts(source, reader_of(prompts or {}))
     document = source.document if isinstance(source.document, dict) else {}
     name = source.spellings.get(("name",)) or as_text(document.get("name"))
     if as_copy:

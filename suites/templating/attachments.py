@@ -4,6 +4,8 @@ from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any
 
+from suites.values import Spelled
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -40,11 +42,14 @@ def text_part(text: str, protocol: str) -> dict[str, Any]:
     return {"type": "input_text" if protocol == "responses" else "text", "text": text}
 
 
-def with_data_urls(value: Any) -> Any:
+def as_json(value: Any, *, texts: bool = False) -> Any:
+    """A file becomes a `data:` URL, and a spelled value itself or, with `texts`, its text."""
+    if isinstance(value, Spelled):
+        return value.text if texts and not isinstance(value.value, dict | list) else value.value
     if isinstance(value, Attachment):
         return value.data_url
     if isinstance(value, dict):
-        return {key: with_data_urls(item) for key, item in value.items()}
+        return {key: as_json(item, texts=texts) for key, item in value.items()}
     if isinstance(value, list):
-        return [with_data_urls(item) for item in value]
+        return [as_json(item, texts=texts) for item in value]
     return value

@@ -5,7 +5,7 @@ from collections.abc import Container
 from typing import Any
 
 from suites.expressions import compile_expression
-from suites.templating.attachments import with_data_urls
+from suites.templating.attachments import as_json
 from suites.templating.placeholders import LEFT_OUT, Placeholder, read_placeholder, split_text
 
 _TOKEN = re.compile(r"""/\*.*?\*/|`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\$\{\{""", re.DOTALL)
@@ -54,5 +54,5 @@ class JsonataTemplate:
         for number, (placeholder, as_text) in enumerate(self._slots, start=1):
             value = placeholder.text(values) if as_text else placeholder.value(values)
             if value is not LEFT_OUT:
-                bindings[f"{_PREFIX}{number}"] = with_data_urls(value)
+                bindings[f"{_PREFIX}{number}"] = as_json(value)
         return await self.expression.evaluate_async(None, bindings)

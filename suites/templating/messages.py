@@ -4,20 +4,29 @@ from typing import Any
 
 from datasets.conversations import INPUT, message_text
 from evalsite.jsontext import as_text
-from suites.templating.attachments import Attachment, text_part
+from suites.templating.attachments import Attachment, as_json, text_part
 from suites.templating.placeholders import RenderError
+from suites.values import Spelled
 
 
 def message_content(value: Any, protocol: str) -> Any:
     """Text or content parts. Any other value becomes its JSON text."""
     if isinstance(value, str) or value is None:
         return value
+    if isinstance(value, Spelled):
+        has_parts = isinstance(value.value, list) and any(map(_is_part, value.value))
+        is_item = isinstance(value.value, dict) and message_text(value.value)
+        return message_content(value.value, protocol) if has_parts or is_item else value.text
     if isinstance(value, Attachment):
         return [value.as_part(protocol)]
     if isinstance(value, list) and any(_is_part(item) for item in value):
         return [_as_part(item, protocol) for item in value]
     # A conversation item's `input` stands for its last message.
-    return (isinstance(value, dict) and message_text(value)) or as_text(value)
+    return (isinstance(value, dict) and message_text(value)) or _text(value)
+
+
+def _text(value: Any) -> str:
+    return value.text if isinstance(value, Spelled) else as_text(as_json(value))
 
 
 def _is_part(item: Any) -> bool:
@@ -28,8 +37,8 @@ def _as_part(item: Any, protocol: str) -> Any:
     if isinstance(item, Attachment):
         return item.as_part(protocol)
     if not _is_part(item):
-        return text_part(as_text(item), protocol)
-    return {**item, "text": as_text(item["text"])} if item.get("text") is not None else item
+        return text_part(_text(item), protocol)
+    return {**item, "text": _text(item["text"])} if item.get("text") is not None else item
 
 
 def with_text_content(body: dict[str, Any], protocol: str) -> dict[str, Any]:
@@ -39,10 +48,12 @@ def with_text_content(body: dict[str, Any], protocol: str) -> dict[str, Any]:
             body[key] = message_content(body[key], protocol)
     key = "input" if protocol == "responses" else "messages"
     messages = body.get(key)
+    if isinstance(messages, Spelled) and isinstance(messages.value, list):
+        messages = messages.value
     if isinstance(messages, list):
         body[key] = [_with_content(message, protocol) for message in messages]
-    elif isinstance(messages, int | float) and protocol == "responses":
-        body[key] = as_text(messages)
+    elif isinstance(as_json(messages), int | float) and protocol == "responses":
+        body[key] = _text(messages)
     return body
 
 
@@ -52,9 +63,25 @@ def _with_content(message: Any, protocol: str) -> Any:
     return message
 
 
-def messages_of(data: dict[str, Any]) -> list[dict[str, Any]]:
+def respell_content(body: dict[str, Any], spelled: list[Spelled]) -> None:
+    """JSONata knows only values, so a message that is just a number gets its text back here."""
+    messages = body.get("messages") or body.get("input")
+    for message in messages if isinstance(messages, list) else ():
+        if _is_message(message) and isinstance(content := message.get("content"), int | float):
+            texts = {
+                each.text
+                for each in spelled
+                if each.value == content
+                and isinstance(each.value, bool) == isinstance(content, bool)
+            }
+            if len(texts) == 1:
+                message["content"] = texts.pop()
+
+
+def messages_of(value: Any) -> list[dict[str, Any]]:
     """What a case's `input` sends when the suite has no template."""
-    value = data.get(INPUT)
+    if isinstance(value, Spelled):
+        value = as_json(value, texts=True)
     if value is None:
         raise RenderError(f"'{INPUT}' has no value, and the suite has no prompt or body.")
     if not isinstance(value, dict | list):

@@ -10,7 +10,7 @@ import msgspec
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 from suites.templating.attachments import Attachment
-from suites.values import TYPES, convert, preview
+from suites.values import TYPES, Spelled, convert, preview
 
 PLACEHOLDER_TYPES = (*TYPES, "file", "any")
 OPENING = re.compile(r"(\\?)\$\{\{")
@@ -37,6 +37,10 @@ class Placeholder:
         self._check()
         self._default = self._read_default()
 
+    @property
+    def has_spelled_default(self) -> bool:
+        return isinstance(self._default, Spelled)
+
     def _check(self) -> None:
         if not self.name:
             raise InvalidInput(Problem("A placeholder has no name.", code="FORMAT"))
@@ -52,14 +56,14 @@ class Placeholder:
         if self.type is None or (self.type == "any" and text):
             with suppress(msgspec.DecodeError, RecursionError):
                 if isinstance(value := msgspec.json.decode(text), int | float):
-                    return value
+                    return _as_spelled(value, text)
             return text
         if not text:
             return LEFT_OUT
         try:
             if self.type == "file":
                 raise ValueError("a file can only have an empty default.")
-            return convert(text, self.type)
+            return _as_spelled(convert(text, self.type), text)
         except ValueError as error:
             message = f"The default of '{self.name}' does not fit: {error}"
             raise InvalidInput(Problem(message, code="TYPE")) from error
@@ -73,6 +77,10 @@ class Placeholder:
                 raise self._missing()
         elif self.type in TYPES and not isinstance(value, Attachment):
             try:
+                if isinstance(value, Spelled):
+                    if self.type == "string":
+                        return value.text
+                    return _as_spelled(convert(value.value, str(self.type)), value.text)
                 return convert(value, str(self.type))
             except ValueError as error:
                 raise RenderError(f"'{self.name}' does not fit its type: {error}") from error
@@ -85,11 +93,19 @@ class Placeholder:
                 raise self._missing()
             return self.default_text
         value = self.value(values) if self.type else value
+        if isinstance(value, Spelled):
+            return value.text
         return value.data_url if isinstance(value, Attachment) else as_text(value)
 
     def _missing(self) -> RenderError:
         optional = f"${{{{{self.name}:}}}}"
         return RenderError(f"'{self.name}' has no value. If it may be empty, write {optional}.")
+
+
+def _as_spelled(value: Any, text: str) -> Any:
+    return (
+        Spelled(value, text) if isinstance(value, int | float) and as_text(value) != text else value
+    )
 
 
 def read_placeholder(text: str, start: int, known: Container[str]) -> tuple[Placeholder, int]:

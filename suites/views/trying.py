@@ -8,9 +8,9 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from datasets.cells import from_text
+from datasets.cells import from_text, spelling_in
 from datasets.services import find_case
-from datasets.values import CaseValue
+from datasets.values import CaseValue, Spellings, Values, spell
 from evalsite.accounts.scope import Scope
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, to_json
@@ -78,12 +78,14 @@ class TryForm(Form):
         if self.suite.dataset and self.cleaned_data["case"] != OWN_VALUES:
             return find_case(self.suite.dataset, int(self.cleaned_data["case"])).value
         typed = (self.cleaned_data[each.name].replace("\r\n", "\n") for each in self.value_fields)
-        data = {
-            field.name: from_text(text, field.type)
-            for field, text in zip(self.needed, typed, strict=True)
-            if text
-        }
-        return CaseValue(0, "my own values", data)
+        data: Values = {}
+        spellings: Spellings = {}
+        for field, text in zip(self.needed, typed, strict=True):
+            if text:
+                value = data[field.name] = from_text(text, field.type)
+                if spelling := spelling_in(text, value):
+                    spell(spellings, field.name, value, spelling)
+        return CaseValue(0, "my own values", data, None, spellings)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pytest
 
 from suites.checks.syntax import check_syntax
 from suites.documents.parsing import parse_suite
+from suites.documents.prompt_files import include_prompts
 from suites.documents.source import parse_source
 from suites.spec import RequestSpec, SuiteSpec
 
@@ -20,6 +21,7 @@ def test_an_example_has_no_mistake(example):
         {"requests": [source.document]} if is_request else source.document
     )
 
+    include_prompts(source, lambda name: "Text")
     parsed = parse_suite(source)
 
     assert parsed.problems + check_syntax(parsed.spec.chain, ()) == []

@@ -3,6 +3,8 @@
 import msgspec
 import pytest
 
+from datasets.services import change_schema
+from datasets.values import Field
 from evalsite.errors import Conflict
 from evalsite.targets.services import delete_target, save_target
 from metrics.evaluators import delete_evaluator, save_evaluator
@@ -156,6 +158,43 @@ def test_weights_follow_a_metric_and_a_new_one_gets_one(suite, api):
     assert weights == {"exact": 3, "judged": 1, "valid_json": 2, "holds": 2}
 
 
+def schema(*names):
+    return [Field(name, "integer" if name in ("n", "count") else "string") for name in names]
+
+
+def test_a_suite_follows_its_fields_and_the_preview_says_so(suite, api):
+    fields = msgspec.to_builtins(schema("land", "city", "answer", "count"))
+    change = {"fields": fields, "renames": {"country": "land", "expected": "city", "n": "count"}}
+    url = f"/api/v1/datasets/{suite.dataset_id}/schema"
+
+    (effect,) = api.put(url, change | {"preview": True}).json()["suites"]
+    assert stored().definition == suite.definition
+    api.put(url, change)
+
+    snapshot = freeze(stored())
+    assert effect["problems"] == []
+    assert effect["updated"][:3] == ["request 1", "the run condition", "the metric 'right'"]
+    assert snapshot.metrics[0].inputs["ground_truth"].source.data == "city"
+    assert (snapshot.requests[0].prompt, snapshot.filter[0].any[0].field) == ("${{land}}", "count")
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        (schema("country", "answer", "n"), "'expected' is used by the metric 'right'"),
+        (schema("expected", "answer", "n"), "'country' is used by request 1"),
+        ([*schema("country", "expected", "answer"), Field("n", "boolean")], "`gt` does not suit"),
+        (schema("country", "expected", "answer", "n", "extra"), "field or the earlier column"),
+    ],
+)
+def test_a_preview_names_what_a_change_breaks(suite, fields, words):
+    (effect,) = change_schema(suite.dataset, fields, preview=True, actor="tests").suites
+    change_schema(suite.dataset, fields, actor="tests")
+
+    assert words in effect.problems[0]
+    assert check_suite(Suite.objects.get())  # rather than taking the decoy as the reference
+
+
 def test_a_metric_follows_its_judge_which_cannot_be_deleted(suite, project, critic):
     spec = msgspec.structs.replace(critic.spec, name="reviewer")
     save_target(project, spec, existing=critic, actor="tests")
@@ -213,3 +252,13 @@ def test_a_schedule_follows_an_inline_target(make_suite, project, web, targets, 
 
     assert [each.name for each in config.targets.all()] == agents
     assert words in web.get(f"/p/default/suites/{suite.pk}/runs/").text
+
+
+def test_the_pinned_baseline_is_not_deleted(make_echo_suite, play, api):
+    run = play(make_echo_suite())
+    api.put(f"/api/v1/suites/{run.suite_id}/baseline", {"run": str(run.pk)})
+
+    refusal = api.delete(f"/api/v1/runs/{run.pk}")
+
+    assert refusal.status_code == 409
+    assert "the pinned baseline of the suite" in refusal.text

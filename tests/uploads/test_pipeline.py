@@ -251,3 +251,13 @@ def test_the_servers_suite_follows_a_file_only_when_told_to(client, pipeline, se
 
     pipeline.write("evals/cases.csv", "b\nx\n")
     assert "suite.json, line 1" in pipeline(*run, exit_code=2).stderr
+
+
+def test_a_prompt_file_is_sent_along(pipeline, served, model_server):
+    suite = echo_suite(model_server.target(), 1, name="filed") | {"prompt": {"file": "ask.txt"}}
+    (pipeline.folder / "suite.json").write_text(json.dumps(suite))
+    (pipeline.folder / "ask.txt").write_text("From the file\n")
+
+    pipeline("run", "suite.json", "--server", served.url)
+
+    assert [each.prompt for each in model_server.requests] == ["From the file"]

@@ -203,7 +203,12 @@ def schema() -> None:
     start()
     from suites.spec import SuiteSpec
 
-    print_json(msgspec.json.schema(SuiteSpec))
+    document = msgspec.json.schema(SuiteSpec)
+    file = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
+    for part in ("SuiteSpec", "RequestSpec"):
+        for key in ("prompt", "system"):
+            document["$defs"][part]["properties"][key]["anyOf"].append(file)
+    print_json(document)
 
 
 def _described(suite: "Suite") -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from datasets.reading import is_file_name
+from evalsite.cli.common import tell
 from evalsite.cli.playing import progress_bar
 from evalsite.cli.remote.gate import connected, gate
 from evalsite.cli.remote.grants import Grants
@@ -18,7 +19,11 @@ from evalsite.cli.remote.upload import Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
 from evalsite.errors import EvalsiteError, InvalidInput
+from evalsite.jsontext import to_json
+from suites.checks.references import lookalikes
+from suites.documents.prompt_files import include_prompts, reader_beside
 from suites.documents.source import read_source
+from suites.spec import Definition
 
 # The server ends an upload that it has not heard of for ten minutes.
 KEEP_ALIVE_S = 60
@@ -55,10 +60,16 @@ def _open_each(
 ) -> Iterator[Upload]:
     """A file is sent and frozen in one request, so no other pipeline's can come in between."""
     for file in files:
-        document = read_source(file).document
+        source = read_source(file)
+        document, prompts = source.document, include_prompts(source, reader_beside(file.parent))
+        if source.problems:
+            raise source.refusal(source.problems)
         dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
         cases = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
-        fields = options | {"overwrite": overwrite}
+        fields = options | {
+            "overwrite": overwrite,
+            "prompts": to_json(prompts) if prompts else None,
+        }
         yield Upload(client, client.send_file("uploads/file", file, fields, **cases))
     for name in names:
         path = f"suites/{client.suite(name)['id']}/uploads"
@@ -75,6 +86,10 @@ def _plan_all(opening: Iterator[Upload], options: dict[str, Any], grants: Grants
             snapshot = upload.snapshot()
             if any(each.snapshot.name == snapshot.name for each in plans):
                 raise InvalidInput("A suite is named twice.")
+            found = lookalikes(
+                Definition(requests=snapshot.requests), [each.name for each in snapshot.fields]
+            )
+            tell("Warning", [each.message for each in found])
             endpoints = grants.endpoints(snapshot.targets)
             plans.append(Lanes(upload, snapshot, endpoints, options["budget"]))
     except BaseException:
