@@ -58,15 +58,14 @@ def test_a_small_run_does_not_wait_for_a_large_one(cli, model_server):
 
 
 def test_a_case_that_always_kills_its_worker_ends_as_an_error(cli, model_server):
+    def is_calling(process):
+        with suppress(psutil.Error):  # it may be of the last cluster, and have ended
+            port = model_server.server_port
+            return any(each.raddr[1:] == (port,) for each in process.net_connections())
+
     def callers():
-        with suppress(psutil.Error):  # the last one's cluster may be ending
-            return [
-                process.pid
-                for process in psutil.Process(worker.pid).children(recursive=True)
-                if any(
-                    c.raddr[1:] == (model_server.server_port,) for c in process.net_connections()
-                )
-            ]
+        below = psutil.Process(worker.pid).children(recursive=True)
+        return [process.pid for process in below if is_calling(process)]
 
     def kill_the_caller(request):
         if request.prompt == "q4":
