@@ -145,18 +145,16 @@ def test_a_slow_judge_leaves_no_hole_and_its_usage_is_kept(
     assert judge_server.peak_in_flight <= 2
 
 
-def test_a_judge_that_is_down_gives_metric_errors_and_the_replies_are_kept(
+def test_a_judge_that_is_down_stops_the_run_and_the_replies_are_kept(
     make_echo_suite, play, refusing_url
 ):
     metrics = [EXACT, {"evaluator": "helpfulness"}]
     judge = {"name": "down", "url": refusing_url, "model": "m"}
 
-    run = play(make_echo_suite(12, judge=judge, metrics=metrics, run=NO_RETRIES))
+    run = play(make_echo_suite(2, judge=judge, metrics=metrics, run=NO_RETRIES))
 
-    assert answers(run) == [f"q{number}" for number in range(12)]
-    for trial in run.trials.all():
-        assert (trial.status, trial.outputs) == ("metric_error", {"correct::exact_match": 1})
-        assert "The judge 'down' failed" in trial.error
+    assert answers(run) == ["q0", "q1"]
+    assert "The judge 'down' failed" in run.stop_message
 
 
 def test_a_service_that_is_killed_mid_run_is_started_again(
@@ -246,3 +244,20 @@ def test_a_reference_that_cannot_be_read_is_refused_before_any_call(
         play(make_echo_suite(cases, metrics=[{"type": metric}]))
     assert model_server.requests == []
     assert play(make_echo_suite(cases, name="other", metrics=[left_out])).trials.count() == 2
+
+
+@pytest.mark.parametrize("others", [[], ["3,5"]])
+def test_a_semicolon_files_reference_is_read_with_the_metrics_separator(
+    make_echo_suite, play, project, tmp_path, others
+):
+    from datasets.services import create_dataset, import_file
+
+    rows = [f"{each.replace('.', '')};{each}" for each in ("1.200", "1.234", "12", *others)]
+    (path := tmp_path / "sums.csv").write_text("\n".join(["q;expected", *rows]))
+    import_file(create_dataset(project, "sums", actor="tests"), path, actor="tests")
+    metric = {"type": "numeric_match", "config": {"decimal_separator": ","}}
+
+    run = play(make_echo_suite(None, dataset="sums", metrics=[metric]))
+
+    scores = [trial.outputs["numeric_match::numeric_match"] for trial in run.trials.all()]
+    assert scores == [1] * len(rows)
