@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from evalsite.jsontext import as_text
+from metrics.attachments import Attachments
 from metrics.inputs import content_text, messages_in
 from metrics.interface import (
     JudgedMetric,
@@ -134,8 +135,16 @@ class LlmJudge(JudgedMetric, frozen=True):
             raise NotScorable(f"This case has no {' or '.join(missing)} to judge by.")
         schema = json.dumps(self.answer_schema, ensure_ascii=False)
         instructions = INSTRUCTIONS.format(prompt=self.prompt.strip(), schema=schema)
-        material = "\n\n".join(_tagged(*part) for part in parts.items() if part[1] is not None)
-        return self._scores(await judge.ask_json(material, self.answer_schema, system=instructions))
+        attachments = Attachments()
+        material = "\n\n".join(
+            _tagged(name, attachments.take_from(value))
+            for name, value in parts.items()
+            if value is not None
+        )
+        verdict = await judge.ask_json(
+            material, self.answer_schema, system=instructions, attachments=attachments.labelled
+        )
+        return self._scores(verdict)
 
     def _scores(self, answer: dict[str, Any]) -> Scores:
         reasons = (answer.get(key) for key in ("reason", "reasoning", "explanation", "rationale"))

@@ -14,7 +14,7 @@ from metrics.literals import read_literal
 # Keys are compared without letter case and underscores, so `toolName` is `tool_name`.
 _NAME_KEYS = ("name", "toolname", "tool", "functionname", "function")
 _ARGUMENT_KEYS = ("args", "arguments", "input", "inputparameters", "kwargs", "parameters",
-                  "params", "toolinput", "toolargs")  # fmt: skip
+                  "params", "toolinput", "toolargs", "rawargs")  # fmt: skip
 # OpenAI, Gemini and Bedrock put the call inside one of these.
 _WRAPPERS = ("function", "functioncall", "tooluse")
 # What is said about a call, and is no part of it.
@@ -61,6 +61,8 @@ def _call(item: Any, is_reference: bool) -> ToolCall:
             f"The tool call {as_text(item):.80} has the unknown key '{unknown[0]}'.{hint} "
             "Write a call as {name, args}."
         )
+    if name is None and "name" in values and not is_reference:
+        name = ""  # a model's call without a name is a wrong call
     if name is None or len(given) > 1:
         fault = "no name" if name is None else "its arguments twice"
         raise NotScorable(f"The tool call {as_text(item):.80} has {fault}.")
@@ -70,7 +72,7 @@ def _call(item: Any, is_reference: bool) -> ToolCall:
 
 
 def _by_key(item: dict[str, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for written, value in item.items():
         key = written.replace("_", "").lower()
         if key in _WRAPPERS and isinstance(value, dict):

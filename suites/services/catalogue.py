@@ -18,6 +18,7 @@ from evalsite.jsontext import cleaned, is_one_line, storable
 from evalsite.storage import find_named
 from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
+from metrics.lookup import pin_versions
 from metrics.resolving import outputs_of
 from metrics.spec import SEPARATOR, MetricSpec
 from suites.checks.scoring import repeated_names
@@ -108,6 +109,7 @@ def update_suite(
     spec, judges = with_references_kept(suite, spec), suite.own_models
     if "metrics" in parts:
         drop_orphaned_weights(spec)
+        pin_versions(suite.project, spec.metrics, suite.spec.metrics)
     suite.spec = msgspec.convert(cleaned(spec), Definition)
     description = suite.description if description is None else description
     save_as(suite, suite.name if name is None else name, description)

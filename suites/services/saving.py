@@ -10,11 +10,14 @@ from typing import Any
 from django.db import transaction
 from msgspec.structs import replace
 
+from datasets.services import select_cases
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.errors import Path as DocumentPath
 from evalsite.jsontext import storable, to_json
+from metrics.lookup import pin_versions
+from suites.checks.case_inputs import check_case_inputs
 from suites.checks.paths import in_short_form
 from suites.documents.parsing import Parsed, merged, parse_suite
 from suites.documents.prompt_files import include_prompts, reader_beside, reader_of
@@ -32,7 +35,7 @@ from suites.services.catalogue import (
     weighing_new,
 )
 from suites.services.exporting import suite_document, written_metrics
-from suites.services.freezing import check_suite, notices
+from suites.services.freezing import check_suite, freeze, notices
 from suites.services.linking import Linker
 from suites.spec import Definition, SuiteSpec
 
@@ -107,7 +110,12 @@ def suite_on_trial(
 
 def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
     """The warnings or the refusal that `load_suite_file` would give, with nothing stored."""
-    with suite_on_trial(project, path, actor=actor) as (_, warnings):
+    with suite_on_trial(project, path, actor=actor) as (suite, warnings):
+        assert suite.dataset, "a file without cases is refused"
+        snapshot = freeze(suite)
+        cases = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
+        if problems := check_case_inputs(snapshot, cases.ids):
+            raise read_source(path).refusal(problems)
         return warnings
 
 
@@ -206,6 +214,7 @@ def _apply(
         _save_new(suite, parsed)
     before, owned = state_of(suite), private_parts(suite)
     linker.link(spec)
+    pin_versions(suite.project, spec.metrics, suite.spec.metrics)
     spec.filter = filter_as_written(spec.filter, ("filter",), source.spellings, suite.fields)
     suite.spec = _definition(spec)
     parsed.problems += linker.problems

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalsite.targets.protocols.base import tool_call
 from metrics.inputs import input_value
 from metrics.interface import NotScorable
 from metrics.scoring import LocalScorer
@@ -452,6 +453,12 @@ def test_names_and_whole_calls_mix_in_any_order(metric):
 )
 def test_a_reference_call_that_cannot_be_read_is_refused(reference, message):
     assert message in calls(TOOL_METRICS[0], [{"name": "weather"}], [reference])
+
+
+@pytest.mark.parametrize("metric", TOOL_METRICS)
+@pytest.mark.parametrize(("name", "arguments"), [("f", '{"a": '), ("f", "[1]"), (None, "{}")])
+def test_a_models_malformed_call_is_wrong_and_no_error(metric, name, arguments):
+    assert calls(metric, [tool_call("c1", name, arguments)], [{"name": "f", "args": {}}]) == 0
 
 
 def as_list(text, metric="aidial_rag_eval.retrieval", kind="texts"):

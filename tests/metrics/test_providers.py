@@ -1,13 +1,17 @@
 """Other services that speak the provider protocol: syncing, versions and scoring."""
 
 from ast import literal_eval
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.utils.module_loading import import_string
 from django_q.models import Schedule
 
 from metrics.models import Provider
-from suites.services import check_suite, freeze
+from metrics.spec import MetricSpec
+from suites.services import check_suite, freeze, save_suite_document, update_suite
+from suites.services.saving import state_of
 from tests.fixtures.model_server import Answer, ModelServer
 
 URL = "/api/v1/metric-providers"
@@ -84,7 +88,8 @@ def test_a_changed_declaration_is_a_new_version_and_a_suite_keeps_its_own(
     api, provider, server, make_suite
 ):
     pinned = make_suite(metrics=[METRIC | {"version": 1}])
-    following = make_suite(name="following", metrics=[METRIC])
+    unpinned = make_suite(name="unpinned", metrics=[METRIC])
+    edited = update_suite(make_suite(name="edited"), actor="tests", metrics=[MetricSpec(**METRIC)])
 
     api.post(f"{provider}/sync")
     server.catalog = [TOXICITY | {"output_schema": {"properties": {"rude": {}}}}]
@@ -92,7 +97,27 @@ def test_a_changed_declaration_is_a_new_version_and_a_suite_keeps_its_own(
 
     assert api.get("/api/v1/metrics/toxicity?provider=safety").json()["version"] == 2
     assert [each.name for each in freeze(pinned).metrics[0].outputs] == ["rude", "calm"]
-    assert freeze(following).metrics[0].provider.version == 2
+    saved_again = save_suite_document(
+        unpinned.project, {"metrics": [METRIC]}, actor="tests", existing=unpinned, partial=True
+    )
+    later = make_suite(name="later", metrics=[METRIC])
+    frozen = [freeze(each).metrics[0] for each in (pinned, saved_again, edited, later)]
+    assert [each.provider.version for each in frozen] == [1, 1, 1, 2]
+    assert frozen[0].version == frozen[1].version != frozen[3].version
+
+
+def test_the_upgrade_pins_stored_metrics_and_they_still_follow_their_files(provider, make_suite):
+    suite = make_suite(metrics=[METRIC | {"config": {"level": 2}}])
+    pinned_state = state_of(suite)
+    del suite.definition["metrics"][0]["version"]
+    suite.file_state = state_of(suite)
+    suite.save()
+
+    import_module("suites.migrations.0002_pin_provider_versions").pin_versions(apps, None)
+
+    suite.refresh_from_db()
+    assert suite.spec.metrics[0].version == 1
+    assert suite.file_state == state_of(suite) == pinned_state
 
 
 def test_a_suite_is_invalid_once_its_metric_is_gone(api, provider, server, make_suite):
