@@ -107,8 +107,13 @@ def _dialog(request: PageRequest, title: str, suite: Suite, usual: RunOptions) -
     form = RunForm(request, suite, usual)
     if "sample" in request.POST:
         return _estimate(request, form)
+    # A run changes nothing that is stored, but these two decide what it costs.
+    targets = ", ".join(each.name for each in usual.targets or suite.targets)
+    case_count = suite.dataset and suite.dataset.case_count
+    request.seen.watch({"What is evaluated": targets, "The number of test cases": case_count})
     if form.is_valid():
         with form.catching():
+            request.seen.require()
             run = start_run(suite, form.options(), actor=request.scope.actor)
             return redirect(request.scope.url("run-detail", run.pk))
     context = {

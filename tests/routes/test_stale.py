@@ -5,6 +5,7 @@ from django.contrib.messages import get_messages
 from django.db import transaction
 
 from datasets.services import create_dataset
+from evalsite.web import stale
 from tests.fixtures.suites import add_target
 from tests.routes.test_walk import AREAS, address, methods_of, noting_writes, rules_of, site_routes
 from tests.tabs import Tab
@@ -24,7 +25,7 @@ NEEDS_NO_CHECK = {
         case-create case-copy evaluator-create provider-create suite-create suite-duplicate
         suite-cases-start suite-request-add suite-metric-add suite-answers run-config-create
         review-create answer-add-case""",
-    "It runs the suite as it is now": "suite-run run-config-run run-rerun run-rescore",
+    "It scores stored replies anew, in a new run": "run-rescore",
     "It does the same whatever has changed": "key-revoke member-link provider-sync run-cancel",
     "Its address names the filter by its content": "suite-condition-remove",
     "It replaces what a file names, and shows nothing stored": "suite-upload review-import",
@@ -33,11 +34,14 @@ NEEDS_NO_CHECK = {
         openid_connect_login openid_connect_callback""",
 }
 EXEMPT = {name for names in NEEDS_NO_CHECK.values() for name in names.split()}
+# These check outside `Seen`'s lock: the first in its service's, and the others overwrite nothing.
+LOCK_ELSEWHERE = ("case-detail", "suite-run", "run-config-run", "run-rerun")
 ALL_ROWS = {"select_all": "1"}
 # What a user adds to the form before it would change anything.
 TYPED = {
     "project-delete": {"name": "default"},
     "suite-attach": {"dataset": lambda project: _public_dataset(project).pk},
+    "dataset-schema": {"description": "Changed"},
     "suite-condition": {"apply": "1"},
     "suite-retarget": {
         "next": "4",
@@ -56,7 +60,7 @@ def _service(project):
     return add_target(project, {"name": "service", "protocol": "http", "url": "http://127.0.0.1:9"})
 
 
-def fault_of(name, url, view, client, project):
+def fault_of(name, url, view, client, project, locks):
     typed = {k: v(project) if callable(v) else v for k, v in TYPED.get(name, {}).items()}
     has_form = "GET" in methods_of(view)
     tab = Tab(client, url) if has_form else Tab(client, "/p/default/members/", "post-form")
@@ -72,11 +76,29 @@ def fault_of(name, url, view, client, project):
     toasts = " ".join(map(str, get_messages(tab.reply.wsgi_request)))
     if not (tab.changes if has_form else "has changed since" in toasts):
         return "does not say what has changed"
+    if has_form and tab.send(**typed).changes:
+        return "refuses again, though the user has been told"
+    if "previewed" in tab.values:
+        tab.send()
+    if not (locks or name in LOCK_ELSEWHERE):
+        return "checks and writes outside `saving()` or `unchanged()`"
     return None
 
 
+@pytest.fixture
+def locks(monkeypatch):
+    taken, lock = [], stale._lock
+
+    def noted(rows, **options):
+        taken.append(rows)
+        return lock(rows, **options)
+
+    monkeypatch.setattr(stale, "_lock", noted)
+    return taken
+
+
 @pytest.mark.parametrize("area", AREAS)
-def test_every_editing_route_refuses_a_stale_form(area, web_as, member, project):
+def test_every_editing_route_refuses_a_stale_form(area, web_as, member, project, locks):
     known = {name: rest for name, *rest in site_routes()}
     member("editor")
     client, faults = web_as("owner"), []
@@ -87,9 +109,10 @@ def test_every_editing_route_refuses_a_stale_form(area, web_as, member, project)
             continue
         url = address(name, parameters, rule, project) + (f"?{rule.query}" if rule.query else "")
         with transaction.atomic():
-            if fault := fault_of(name, url, view, client, project):
+            if fault := fault_of(name, url, view, client, project, locks):
                 faults.append(f"{name} {fault}")
             transaction.set_rollback(True)
+        locks.clear()
         client.cookies.pop("messages", None)
 
     assert not faults, "\n".join(faults)

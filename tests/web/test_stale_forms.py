@@ -6,6 +6,7 @@ from html import unescape
 import pytest
 from django.contrib.auth.models import User
 from django.contrib.messages import get_messages
+from django.urls import reverse
 
 from datasets import services
 from datasets.pages.cells import field_key
@@ -14,6 +15,7 @@ from evalsite.accounts.models import ApiKey
 from evalsite.targets.forms import TargetForm
 from evalsite.targets.models import Target
 from evalsite.web.stale import Stale, place_now, seen_by
+from metrics.evaluators import save_evaluator
 from suites.models import Suite
 from suites.services import update_suite
 from suites.spec import RequestSpec
@@ -119,6 +121,33 @@ def test_score_settings_keep_a_newer_threshold(web, make_suite):
 
     assert mine.send(on_error="zero").is_saved
     assert (fresh(suite).spec.score.threshold, fresh(suite).spec.score.on_error) == (0.9, "zero")
+
+
+def test_rows_and_lists_that_were_left_alone_are_no_clash(web, project):
+    def criteria(least):
+        condition = {"field": "quality", "operator": ">=", "value": least}
+        return {"operator": "and", "conditions": [condition]}
+
+    schema = {"type": "object", "properties": {"quality": {"type": "integer"}}}
+    first = {"name": "tone", "prompt": "A\nB", "schema": schema, "pass_criteria": criteria(1)}
+    evaluator = save_evaluator(project, first | {"required_inputs": ["rubric", "context"]}, **BY)
+    mine = Tab(web, of(evaluator, "edit/"))
+    theirs = {"prompt": "C", "pass_criteria": criteria(4), "required_inputs": ["context"]}
+    save_evaluator(project, first | theirs, existing=evaluator, **BY)
+
+    assert mine.send(description="Mine").is_saved
+    saved = fresh(evaluator)
+    assert {key: getattr(saved, key) for key in theirs} == theirs and saved.description == "Mine"
+
+
+def test_a_configuration_keeps_a_newer_schedule_and_agents(web, run_config, target):
+    mine, theirs = tabs(web, reverse("run-config-edit", args=["default", run_config.pk]))
+    assert theirs.send(when="custom", schedule="5 4 * * *", targets=target.pk, budget="2").is_saved
+
+    assert mine.send(name="Mine").is_saved
+    saved = fresh(run_config)
+    assert (saved.name, saved.schedule, saved.budget) == ("Mine", "5 4 * * *", 2)
+    assert list(saved.targets.all()) == [target]
 
 
 def test_a_metric_is_merged_part_by_part(web, make_suite):

@@ -117,7 +117,8 @@ window.addEventListener(
 document.addEventListener("htmx:confirm", async (event) => {
   const { elt, verb, target, issueRequest } = event.detail;
   const isWaiting = (form) => !form.matches(".htmx-request") && form !== elt;
-  const form = verb === "get" && elt !== approved && target && unsavedIn(target).find(isWaiting);
+  const dropsValues = verb === "get" && !elt.matches("[hx-include]") && elt !== approved;
+  const form = dropsValues && target && unsavedIn(target).find(isWaiting);
   if (!form) return;
   event.preventDefault();
   if (await mayDiscard(form)) issueRequest(true);
