@@ -59,13 +59,14 @@ def test_a_small_run_does_not_wait_for_a_large_one(cli, model_server):
 
 def test_a_case_that_always_kills_its_worker_ends_as_an_error(cli, model_server):
     def is_calling(process):
-        with suppress(psutil.Error):  # it may be of the last cluster, and have ended
-            port = model_server.server_port
-            return any(each.raddr[1:] == (port,) for each in process.net_connections())
+        with suppress(psutil.Error):  # it may have ended, or be another user's
+            return process.environ().get("EVALSITE_HOME") == str(cli.home) and any(
+                each.raddr[1:] == (model_server.server_port,) for each in process.net_connections()
+            )
 
     def callers():
-        below = psutil.Process(worker.pid).children(recursive=True)
-        return [process.pid for process in below if is_calling(process)]
+        # Not the worker's children: a retired cluster's last process has lost its parent.
+        return [process.pid for process in psutil.process_iter() if is_calling(process)]
 
     def kill_the_caller(request):
         if request.prompt == "q4":
@@ -74,7 +75,7 @@ def test_a_case_that_always_kills_its_worker_ends_as_an_error(cli, model_server)
         return None
 
     model_server.respond = kill_the_caller
-    worker = cli.start("worker", "--processes", 1)
+    cli.start("worker", "--processes", 1)
 
     summary = ended(cli, start_run(cli, echo_suite(model_server.target(), 10)))
 
