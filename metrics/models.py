@@ -57,6 +57,11 @@ class Provider(ProjectOwned):
     name = models.CharField(max_length=200)
     url = models.CharField("address", max_length=2000)
     encrypted_token = models.TextField(blank=True, editable=False)
+    public_only = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="Its address was set on a shared server. A private one needs an allowed host.",
+    )
     concurrency = models.PositiveSmallIntegerField(
         default=5,
         validators=[MinValueValidator(1)],

@@ -74,7 +74,7 @@ class Panel:
         self._concurrency = concurrency
         self._pacer_for = pacer_for or (lambda target: LocalPacer(target.spec.limits))
         self._models = {t.id: t for m in metrics for t in (m.embeddings, m.judge) if t}
-        self._credentials = {id: open_endpoint(t).credential for id, t in self._models.items()}
+        self._opened = {id: open_endpoint(target) for id, target in self._models.items()}
         self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
         self._endpoints = {m.judge.id: open_endpoint(m.judge) for m in metrics if m.judge}
         self._providers = {m.provider.id: open_provider(m.provider) for m in metrics if m.provider}
@@ -164,11 +164,14 @@ class Panel:
         if judge is None:
             return None
         return JudgeAccess(
-            judge.spec,
-            self._credentials[judge.id],
-            Model(embeddings.spec, self._credentials[embeddings.id]) if embeddings else None,
+            **msgspec.structs.asdict(self._model(judge)),
+            embeddings=self._model(embeddings) if embeddings else None,
             **self._options,
         )
+
+    def _model(self, target: FrozenTarget) -> Model:
+        opened = self._opened[target.id]
+        return Model(target.spec, opened.credential, opened.secrets, opened.public_only)
 
     @asynccontextmanager
     async def _within_limits(self, metric: FrozenMetric, calls: int) -> AsyncIterator[None]:

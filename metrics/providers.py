@@ -12,11 +12,13 @@ from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
 from evalsite.storage import find_named
-from evalsite.targets import secrets
-from evalsite.targets.addresses import address_problem, normal_address
+from evalsite.targets import grants, secrets
+from evalsite.targets.addresses import address_problem, is_same_origin, normal_address
 from evalsite.targets.calls import Call, CallError
 from evalsite.targets.client import open_client
+from evalsite.targets.credentials import check_for_credentials
 from evalsite.targets.endpoint import Endpoint
+from evalsite.targets.opening import check_consent
 from evalsite.targets.spec import Limits, TargetSpec
 from metrics.declarations import Declaration
 from metrics.models import Provider, ProviderMetric
@@ -28,6 +30,11 @@ from metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenProvider
 SYNC_TIMEOUT_S = 15
 MAX_METRICS = 500
 
+_KEY_IN_ADDRESS = (
+    "The address holds what looks like a credential, which every member could read. Give it as "
+    "the token, and write ${{secrets.token}} in its place."
+)
+
 
 def save_provider(
     project: Project,
@@ -36,11 +43,19 @@ def save_provider(
     existing: Provider | None = None,
     token: str | None = None,
     actor: str,
+    local: bool = False,
 ) -> Provider:
     """A `token` of None keeps the stored one, unless the address changes; "" removes it."""
     provider = existing or Provider(project=project, created_by=actor)
     url = values.get("url", provider.url).strip()
     problems = [Problem(message, ("url",))] if (message := address_problem(url)) else []
+    if not problems and url != provider.url:
+        problems += [
+            Problem(_KEY_IN_ADDRESS, ("url",)) for _ in check_for_credentials({"url": url})
+        ]
+    if not problems and (local or not is_same_origin(url, provider.url)):
+        provider.public_only = not local and grants.is_shared()
+        problems += check_consent(url) if provider.public_only else []
     if token and not (token.isascii() and token.strip().isprintable()):
         problems.append(Problem("A token is one line of ASCII characters.", ("token",)))
     if problems:
@@ -116,7 +131,11 @@ def _endpoint(provider: Provider) -> Endpoint:
         raise InvalidInput(f"The token of '{provider}' was stored under another encryption key.")
     limits = Limits(concurrency=provider.concurrency)
     spec = TargetSpec(name=provider.name, protocol="http", url=provider.url, limits=limits)
-    return Endpoint.from_spec(spec, token)
+    public_only = provider.public_only and not grants.is_allowed(provider.url)
+    if public_only and (problems := check_consent(provider.url)):
+        raise InvalidInput(*problems)
+    named = {"token": token} if token else {}
+    return Endpoint.from_spec(spec, token, named, public_only=public_only)
 
 
 async def _fetch_catalog(endpoint: Endpoint) -> list[Declaration]:

@@ -11,6 +11,7 @@ from datasets.values import CaseValue
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 from evalsite.targets.calls import Call
+from evalsite.targets.credentials import REFERENCE, reference, rewritten
 from evalsite.targets.protocols import get_protocol
 from evalsite.targets.spec import CHAT_PROTOCOLS
 from suites.spec import RequestSpec, column_origins
@@ -162,8 +163,13 @@ class CompiledRequest:
 
 def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, Render]:
     ways = {"path": compiler.url_path, "system": compiler.text, "prompt": compiler.content}
+    # A reference to a secret is escaped, and so reaches the target's client, which fills it in.
+    sent_as_written = rewritten(
+        {"path": spec.path, "query": spec.query, "headers": spec.headers},
+        lambda place, text: REFERENCE.sub(lambda found: "\\" + reference(found[1]), text),
+    )
     return {
-        key: ways.get(key, compiler.value)(template, (key,))
+        key: ways.get(key, compiler.value)(sent_as_written.get(key, template), (key,))
         for key in TEMPLATE_KEYS
         if (template := getattr(spec, key)) is not None and (template != {} or key == "body")
     }

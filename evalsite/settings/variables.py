@@ -106,7 +106,8 @@ TOPICS = [
             Variable(
                 "EVALSITE_TARGET_HOSTS",
                 "Any host",
-                "The hosts, `*.domain` patterns and networks to allow, separated by commas.",
+                "The hosts, `*.domain` patterns and networks to allow, separated by commas. "
+                "Naming a private one is the consent that a shared server needs for it.",
             ),
             Variable(
                 "EVALSITE_TARGET_VARIABLES",

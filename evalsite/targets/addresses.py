@@ -83,6 +83,22 @@ def consent_refusal(host: str) -> str:
     )
 
 
+def host_of(address: str) -> str:
+    """One spelling of the host of an address, which may be the bare host."""
+    if (ip := as_ip(address)) is None:
+        host = urlsplit(address if "://" in address else f"//{address}").hostname or ""
+        host = host.encode("idna").decode().rstrip(".")
+        if (ip := as_ip(host)) is None:
+            return host
+    return str(_unwrapped(ip))
+
+
+def is_listed(host: str) -> bool:
+    """Whether EVALSITE_TARGET_HOSTS names it."""
+    patterns = [pattern for pattern in config.allowed_hosts() if pattern != "*"]
+    return any(_matches(host, as_ip(host), pattern) for pattern in patterns)
+
+
 def _matches(host: str, ip: IPAddress | None, pattern: str) -> bool:
     if ip is not None:
         with suppress(ValueError):
@@ -100,6 +116,10 @@ def normal_address(url: str) -> str:
     default_port = ":443" if parts.scheme == "https" else ":80"
     host = parts.netloc.lower().removesuffix(default_port)
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
+
+
+def is_same_origin(one: str, other: str) -> bool:
+    return urlsplit(normal_address(one))[:2] == urlsplit(normal_address(other))[:2]
 
 
 def is_same_address(one: str, other: str) -> bool:

@@ -5,8 +5,8 @@ from django.contrib import admin
 
 from evalsite.accounts.scope import Caller
 from evalsite.targets.addresses import address_problem, normal_address
-from evalsite.targets.grants import grant_variable
-from evalsite.targets.models import Target, VariableGrant
+from evalsite.targets.grants import allow_host, grant_variable
+from evalsite.targets.models import AllowedHost, Target, VariableGrant
 from evalsite.targets.services import delete_target, refuse_private
 from evalsite.web.admin import ModelAdmin, delete_plainly, save_plainly
 
@@ -51,3 +51,14 @@ class VariableGrantAdmin(ModelAdmin):
     def create(self, values: dict[str, Any], caller: Caller) -> VariableGrant:
         grant_variable(values["project"], values["variable"], values["address"], actor=caller.actor)
         return VariableGrant.objects.filter(**values).earliest("pk")
+
+
+@admin.register(AllowedHost)
+class AllowedHostAdmin(ModelAdmin):
+    fields = ["host"]
+    list_display = ["host", "created_by", "created_at"]
+    search_fields = ["host"]
+    remove = staticmethod(delete_plainly)
+
+    def create(self, values: dict[str, Any], caller: Caller) -> AllowedHost:
+        return allow_host(values["host"], actor=caller.actor)

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -11,7 +11,7 @@ from evalsite.accounts.models import Role
 from evalsite.targets import probing, services
 from evalsite.targets.documents import read_target
 from evalsite.targets.models import Target
-from evalsite.targets.opening import open_draft
+from evalsite.targets.opening import Secrets, open_draft
 from evalsite.targets.serializers import (
     ChosenDeploymentsSerializer,
     ConnectionTestSerializer,
@@ -21,6 +21,12 @@ from evalsite.targets.serializers import (
 )
 from evalsite.targets.spec import TargetSpec
 from evalsite.web.api.views import ScopedViewSet
+
+
+class _Given(NamedTuple):
+    spec: TargetSpec
+    credential: str | None
+    secrets: Secrets
 
 
 class Targets(
@@ -48,13 +54,12 @@ class Targets(
         return super().filter_queryset(queryset)
 
     def perform_create(self, serializer: Any) -> None:
-        spec, credential = _read(serializer.validated_data, {})
-        serializer.instance = self._save(spec, credential, None)
+        serializer.instance = self._save(_read(serializer.validated_data, {}), None)
 
     def perform_update(self, serializer: Any) -> None:
         target = serializer.instance
         kept = target.definition if serializer.partial else {}
-        self._save(*_read(serializer.validated_data, kept), target)
+        self._save(_read(serializer.validated_data, kept), target)
 
     def perform_destroy(self, instance: Target) -> None:
         services.delete_target(instance, actor=self.scope.actor)
@@ -74,8 +79,10 @@ class Targets(
     @action(detail=False, methods=["post"], url_path="test", url_name="test-unsaved")
     def test_unsaved(self, request: Request) -> Response:
         """Test a target without saving it."""
-        spec, credential = _read(self.validated(TargetSerializer), {})
-        endpoint = open_draft(self.scope.project, spec, credential=credential)
+        given = _read(self.validated(TargetSerializer), {})
+        endpoint = open_draft(
+            self.scope.project, given.spec, credential=given.credential, secrets=given.secrets
+        )
         return Response(ConnectionTestSerializer(probing.check_endpoint(endpoint)).data)
 
     @extend_schema(responses=ToolSerializer(many=True), filters=False)
@@ -111,12 +118,13 @@ class Targets(
             {"count": len(added), "next": None, "previous": None, "results": results}, 201
         )
 
-    def _save(self, spec: TargetSpec, credential: str | None, existing: Target | None) -> Target:
+    def _save(self, given: _Given, existing: Target | None) -> Target:
         return services.save_target(
             self.scope.project,
-            spec,
+            given.spec,
             existing=existing,
-            credential=credential,
+            credential=given.credential,
+            secrets=given.secrets,
             actor=self.scope.actor,
         )
 
@@ -125,8 +133,9 @@ class Targets(
         return self.get_paginated_response(page.data)
 
 
-def _read(given: dict[str, Any], kept: dict[str, Any]) -> tuple[TargetSpec, str | None]:
+def _read(given: dict[str, Any], kept: dict[str, Any]) -> _Given:
     document = {**kept, **given}
     credential = (document.pop("api_key") or "") if "api_key" in document else None
     preset = document.pop("preset", None)
-    return read_target(document, preset=preset), credential
+    secrets = document.pop("secrets", {})
+    return _Given(read_target(document, preset=preset), credential, secrets)

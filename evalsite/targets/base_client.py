@@ -134,15 +134,16 @@ class TargetClient:
             error.message += self._key_advice()
         if (error.retry_after or 0) > LONGEST_RETRY_AFTER_S:
             error.message += f" It asks for a wait of {error.retry_after:.0f} s, which is too long."
-        error.message = storable(self.endpoint.masked(error.message))
+        error.message = storable(self.endpoint.masker.masked_error(error.message))
         error.args = (error.message,)
         error.body = self.endpoint.masked(cleaned(error.body))
         if len(str(error.body)) > LARGEST_ERROR_BODY:
             error.body = excerpt(error.body)
+        error.body = self.endpoint.masker.masked_error(error.body)
         return error
 
     def _key_advice(self) -> str:
-        if not self.endpoint.credential:
+        if not (self.endpoint.credential or self.endpoint.secrets):
             return " — The target has no key."
         if self.spec.api_key_env and not self.endpoint.is_callers_token:
             return f" — Check the variable {self.spec.api_key_env}."

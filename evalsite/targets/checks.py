@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from evalsite.errors import Problem
 from evalsite.jsontext import is_one_line
 from evalsite.targets.addresses import address_problem
-from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
+from evalsite.targets.credentials import REFERENCE, SECRET_NAME
+from evalsite.targets.headers import header_problem
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -14,6 +15,7 @@ _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEY_LIKE = re.compile(r"(?=[^_]*[a-z])(?=[^_]*[0-9])[^_]{24}")
 # The value is left out of the message, since it may be the key itself.
 _NOT_A_VARIABLE = "This must be the name of an environment variable, never the key itself."
+NOT_A_SECRETS_NAME = "A secret's name has up to 64 letters, digits, '_' and '-'."
 
 
 def check_spec(spec: TargetSpec) -> list[Problem]:
@@ -40,8 +42,9 @@ def _location(spec: TargetSpec) -> Iterator[Problem]:
         yield Problem("Only a target with `protocol: mcp` can have a command.", ("command",))
     elif spec.url:
         yield Problem("Give either `url` or `command`, not both.", ("command",))
-    elif spec.api_key_env:
-        yield Problem("List the variables that a command needs under `env`.", ("api_key_env",))
+    elif spec.variables:
+        key = "api_key_env" if spec.api_key_env else "secrets_env"
+        yield Problem("List the variables that a command needs under `env`.", (key,))
 
 
 def _is_variable(name: str) -> bool:
@@ -54,16 +57,19 @@ def _credentials(spec: TargetSpec) -> Iterator[Problem]:
     for index, name in enumerate(spec.env):
         if not _is_variable(name):
             yield Problem(_NOT_A_VARIABLE, ("env", index))
+    for name, variable in spec.secrets_env.items():
+        if not SECRET_NAME.fullmatch(name):
+            yield Problem(NOT_A_SECRETS_NAME, ("secrets_env",))
+        elif not _is_variable(variable):
+            yield Problem(_NOT_A_VARIABLE, ("secrets_env", name))
     if spec.api_key_header and (problem := header_problem(spec.api_key_header)):
         yield Problem(problem, ("api_key_header",))
-    secret_headers = {*CREDENTIAL_HEADERS, (spec.api_key_header or "").lower()}
     for name, value in spec.headers.items():
         if problem := header_problem(name, value):
             yield Problem(problem, ("headers", name))
-        elif name.lower() in secret_headers:
+        elif name.lower() == (spec.api_key_header or "").lower() and not REFERENCE.search(value):
             yield Problem(
-                f"Headers are shown to every member, so '{name}' does not belong here. Give the "
-                f"target a key (in a file, `api_key_env`), with `api_key_header: {name}`.",
+                f"'{name}' takes the target's key, so it does not belong among the headers.",
                 ("headers", name),
             )
 

@@ -57,7 +57,7 @@ _SUMMARIES = {
 
 def http_failure(status: int, headers: Mapping[str, str], body: Any) -> CallError:
     if 300 <= status < 400:
-        place = headers.get("location", "another address")[:LONGEST_DETAIL]
+        place = excerpt(headers.get("location", "another address"))
         message = f"The target redirects to {place} (HTTP {status}). Redirects are not followed."
         return CallError("redirect", message, status=status, body=body)
     failure = _failure(status, body, f"HTTP {status}")
@@ -120,9 +120,11 @@ def _detail(error: dict[str, Any], body: Any) -> str:
 
 def excerpt(value: Any) -> str:
     """The start of a value, on one line."""
-    start = as_text(value)[: LONGEST_DETAIL * 4]
+    whole = as_text(value)
+    start = whole[: LONGEST_DETAIL * 4]
     text = " ".join(_CONTROL.sub(" ", start).split())
-    return text if len(text) <= LONGEST_DETAIL else f"{text[:LONGEST_DETAIL]}…"
+    # Every cut is marked, which is how the start of a secret before it is found.
+    return text if len(text) <= LONGEST_DETAIL and start == whole else f"{text[:LONGEST_DETAIL]}…"
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

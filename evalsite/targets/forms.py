@@ -1,10 +1,16 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from django import forms
 
 from evalsite.errors import InvalidInput, Problem
+from evalsite.targets import grants
+from evalsite.targets.credentials import REFERENCE, reference
 from evalsite.targets.documents import read_target
 from evalsite.targets.models import Target
+from evalsite.targets.opening import MAX_SECRETS, NEEDS_CONSENT, Secrets
 from evalsite.targets.presets import PRESETS
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.web.forms import CodeEditor, Form, JSONField
@@ -13,7 +19,16 @@ from evalsite.web.stale import Value
 
 _PRICE = ("input", "output", "cached_input")
 _LIMITS = ("concurrency", "requests_per_minute")
-_ADVANCED = ("api_key_env", "headers", "params", *_PRICE, *_LIMITS)
+_SECRET = "secret-"
+_ADVANCED = (
+    "api_key_env",
+    "secrets_env",
+    "new_secret_name",
+    "headers",
+    "params",
+    *_PRICE,
+    *_LIMITS,
+)
 
 
 def _text(label: str, help_text: str = "", *, max_length: int = 200, **attrs: str) -> forms.Field:
@@ -25,6 +40,11 @@ def _text(label: str, help_text: str = "", *, max_length: int = 200, **attrs: st
 
 def _dollars(label: str) -> forms.Field:
     return forms.FloatField(label=label, min_value=0, max_value=1_000_000, required=False)
+
+
+def _password(label: str, help_text: str = "", placeholder: str = "") -> forms.Field:
+    widget = forms.PasswordInput({"autocomplete": "new-password", "placeholder": placeholder})
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
 
 
 class TargetForm(Form):
@@ -70,6 +90,17 @@ class TargetForm(Form):
         "Variable that holds the key",
         "In place of a stored key. The operator must allow it for this address.",
     )
+    new_secret_name = _text("Name of another secret", max_length=64)
+    new_secret = _password("Its value")
+    secrets_env = JSONField(
+        label="Variables that hold secrets",
+        required=False,
+        widget=CodeEditor(rows=2),
+        help_text='In place of stored ones, such as {"helicone": "HELICONE_API_KEY"}.',
+    )
+    allow_host = forms.BooleanField(
+        label="Allow this host for the editors of all projects", required=False
+    )
     headers = JSONField(
         required=False,
         widget=CodeEditor(rows=3),
@@ -84,10 +115,12 @@ class TargetForm(Form):
 
     def __init__(self, request: PageRequest, *, target: Target | None, preset: str | None) -> None:
         self.target, self.preset = target, preset
+        self.needs_consent = False
         spec = target.spec if target else read_target({}, preset=preset)
         super().__init__(request, initial=_initial(spec), edits=target)
         if target:
-            key = Value(target.encrypted_credential, "The stored key", "was replaced or removed")
+            stored = target.encrypted_credential + target.encrypted_secrets
+            key = Value(stored, "The stored key", "was replaced or removed")
             request.seen.watch({"stored_key": key})
 
     def prepare(self) -> None:
@@ -102,6 +135,62 @@ class TargetForm(Form):
             )
         else:
             del self.fields["remove_key"]
+        if not (self.request.caller.is_operator and grants.is_shared()):
+            del self.fields["allow_host"]
+        self._add_secrets()
+
+    def _add_secrets(self) -> None:
+        """A field for each stored secret, and for each that the typed text refers to."""
+        stored = self.target.secret_names if self.target else []
+        typed = " ".join(str(self.data.get(name, "")) for name in ("url", "headers", "params"))
+        elsewhere = f'{self.data.get("secrets_env", "")} "{self.data.get("new_secret_name", "")}"'
+        wanted = [name for name in REFERENCE.findall(typed) if f'"{name}"' not in elsewhere]
+        for name in list(dict.fromkeys([*stored, *wanted]))[:MAX_SECRETS]:
+            self.fields[_SECRET + name] = _password(
+                f"Secret “{name}”",
+                f"Stored encrypted, and sent in place of {reference(name)}.",
+                "A value is stored" if name in stored else "",
+            )
+            if name in stored:
+                remove = forms.BooleanField(label=f"Remove the secret “{name}”", required=False)
+                self.fields[f"remove-{_SECRET}{name}"] = remove
+
+    @property
+    def secret_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.fields if _SECRET in name]
+
+    def secrets(self) -> Secrets:
+        values = self.cleaned_data
+        given = {
+            name.removeprefix(_SECRET): value or None
+            for name, value in values.items()
+            if name.startswith(_SECRET) and (value or values.get(f"remove-{name}"))
+        }
+        if values["new_secret"] or values["new_secret_name"]:
+            for part in ("new_secret_name", "new_secret"):
+                if not values[part]:
+                    raise InvalidInput(Problem("A secret needs a name and a value.", (part,)))
+            given[values["new_secret_name"]] = values["new_secret"]
+        return given
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        with super().catching():
+            try:
+                yield
+            except InvalidInput as error:
+                self.needs_consent = any(each.code == NEEDS_CONSENT for each in error.problems)
+                raise InvalidInput(*map(self._beside_its_field, error.problems)) from None
+
+    def _beside_its_field(self, problem: Problem) -> Problem:
+        if problem.path[:1] != ("secrets",):
+            return problem
+        field = f"{_SECRET}{problem.path[-1]}"
+        if problem.code == "REQUIRED" and field in self.fields:
+            return Problem(
+                "Enter this secret. A stored one is dropped when the address changes.", (field,)
+            )
+        return replace(problem, path=(field if field in self.fields else "new_secret_name",))
 
     @property
     def shows_advanced(self) -> bool:

@@ -1,8 +1,11 @@
+import json
+
 import msgspec
 from django.db import models
 
 from evalsite.accounts.models import Project, ProjectOwned
 from evalsite.storage import OrderedJSONField
+from evalsite.targets.secrets import decrypt, encrypt
 from evalsite.targets.spec import FrozenTarget, TargetSpec
 
 
@@ -25,6 +28,13 @@ class Target(ProjectOwned):
     definition = OrderedJSONField(default=dict, help_text="The target as a suite file writes it.")
     private = models.BooleanField(default=False, help_text="Written inline in one suite.")
     encrypted_credential = models.TextField(blank=True, editable=False)
+    # One token for a JSON object: the value of each `${{secrets.NAME}}` that is stored.
+    encrypted_secrets = models.TextField(blank=True, editable=False)
+    public_only = models.BooleanField(
+        default=False,
+        editable=False,
+        help_text="Its address was set on a shared server. A private one needs an allowed host.",
+    )
     forward_token = models.BooleanField(
         "forward the caller's token",
         default=False,
@@ -70,8 +80,24 @@ class Target(ProjectOwned):
     def has_credential(self) -> bool:
         return bool(self.encrypted_credential)
 
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The stored ones. Empty if today's encryption keys don't open them."""
+        text = decrypt(self.encrypted_secrets) if self.encrypted_secrets else None
+        return json.loads(text) if text else {}
+
+    @secrets.setter
+    def secrets(self, secrets: dict[str, str]) -> None:
+        self.encrypted_secrets = encrypt(json.dumps(secrets)) if secrets else ""
+
+    @property
+    def secret_names(self) -> list[str]:
+        return sorted(self.secrets)
+
     def freeze(self) -> FrozenTarget:
-        return FrozenTarget(str(self.pk), self.name, self.spec, str(self.project_id), self.folder)
+        return FrozenTarget(
+            str(self.pk), self.name, self.spec, str(self.project_id), self.folder, self.public_only
+        )
 
 
 class VariableGrant(models.Model):
@@ -85,3 +111,17 @@ class VariableGrant(models.Model):
 
     def __str__(self) -> str:
         return f"{self.variable} to {self.address}"
+
+
+class AllowedHost(models.Model):
+    """The operator's consent for editors to call a loopback or private host, on any port."""
+
+    host = models.CharField(max_length=255, unique=True)
+    created_by = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["host"]
+
+    def __str__(self) -> str:
+        return self.host

@@ -2,46 +2,144 @@
 
 import os
 import uuid
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from evalsite.accounts.models import Project
 from evalsite.errors import InvalidInput, Problem
-from evalsite.targets import grants, secrets
-from evalsite.targets.addresses import is_same_address
-from evalsite.targets.checks import check_spec
+from evalsite.targets import grants
+from evalsite.targets.addresses import (
+    consent_refusal,
+    host_of,
+    is_same_address,
+    is_same_origin,
+)
+from evalsite.targets.checks import NOT_A_SECRETS_NAME, check_spec
+from evalsite.targets.credentials import (
+    SECRET_NAME,
+    Place,
+    check_for_credentials,
+    reference,
+    references,
+)
 from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.models import Target
+from evalsite.targets.secrets import decrypt
 from evalsite.targets.spec import FrozenTarget, TargetSpec
 
 LONGEST_CREDENTIAL = 8000
+MAX_SECRETS = 20
+NEEDS_CONSENT = "NEEDS_CONSENT"
+
+# Secrets to store, by name. None removes one, and those that are left out stay.
+Secrets = Mapping[str, str | None]
 
 
 def check_target(
-    project: Project, spec: TargetSpec, *, existing: Target | None = None, local: bool = False
+    project: Project,
+    spec: TargetSpec,
+    *,
+    existing: Target | None = None,
+    secrets: Secrets | None = None,
+    local: bool = False,
 ) -> list[Problem]:
     """Why the target can't be saved. `local` is for the operator, at the local CLI."""
-    if (problems := check_spec(spec)) or local:
+    problems = check_spec(spec) or [*check_for_credentials(spec.document())]
+    problems = problems or [*_check_secrets(spec, existing, secrets or {}, local)]
+    if problems or local:
         return problems
     if spec.command and not (existing and spec.has_command_of(existing.spec)):
         message = "A command can be set only by a suite file that is run from the local CLI."
         return [Problem(message, ("command",))]
-    if spec.api_key_env and not grants.may_send(project, spec.api_key_env, spec.url):
-        return [Problem(grants.refusal(project, spec.api_key_env, spec.url), ("api_key_env",))]
-    return []
+    return [
+        Problem(
+            grants.refusal(project, variable, spec.url),
+            ("api_key_env" if variable == spec.api_key_env else "secrets_env",),
+        )
+        for variable in spec.variables
+        if not grants.may_send(project, variable, spec.url)
+    ]
+
+
+def secrets_after(spec: TargetSpec, existing: Target | None, given: Secrets) -> dict[str, str]:
+    """Those that saving would leave stored. None outlives a change of the address."""
+    kept = existing.secrets if existing and is_same_address(existing.url, spec.url) else {}
+    return {
+        name: value.strip()
+        for name, value in {**kept, **given}.items()
+        if value and value.strip() and name not in spec.secrets_env
+    }
+
+
+def _check_secrets(
+    spec: TargetSpec, existing: Target | None, given: Secrets, local: bool
+) -> Iterator[Problem]:
+    for name, value in given.items():
+        if not SECRET_NAME.fullmatch(name):
+            yield Problem(NOT_A_SECRETS_NAME, ("secrets",))
+        elif message := _value_problem(value, has_variable=name in spec.secrets_env):
+            yield Problem(message, ("secrets", name))
+    stored = secrets_after(spec, existing, given)
+    if len(stored) + len(spec.secrets_env) > MAX_SECRETS:
+        yield Problem(f"A target may have at most {MAX_SECRETS} secrets.", ("secrets",))
+    for name in dict.fromkeys(name for _, name in references(spec.document())):
+        if name not in stored and name not in spec.secrets_env:
+            yield Problem(
+                f"{reference(name)} has no value for this address. Store one with the target, or "
+                f"name its variable: `secrets_env: {{{name}: VARIABLE}}`.",
+                ("secrets", name),
+                "REQUIRED",
+            )
+    for place, name in () if local else _newly_exposed(spec, existing):
+        if name in spec.secrets_env:
+            message = "Only the server's own command line can put a variable's value here."
+            yield Problem(f"A model could read {reference(name)}. {message}", place.path)
+        elif name in stored and not given.get(name):
+            message = f"{reference(name)} is now where a model could read it, so enter it again."
+            yield Problem(message, ("secrets", name))
+
+
+def _newly_exposed(spec: TargetSpec, before: Target | None) -> list[tuple[Place, str]]:
+    """Else an editor could move a secret into a prompt, and have the model spell it out."""
+    old = before.spec if before else TargetSpec()
+    known = references(old.document())
+    return [
+        (place, name)
+        for place, name in references(spec.document())
+        if not place.takes_any_secret
+        and ((place, name) not in known or spec.secrets_env.get(name) != old.secrets_env.get(name))
+    ]
+
+
+def is_public_only(project: Project, spec: TargetSpec, existing: Target | None) -> bool:
+    """What `Target.public_only` becomes when an editor saves this."""
+    if existing and is_same_origin(existing.url, spec.url):
+        return existing.public_only
+    return grants.is_public_only(project, spec.url)
+
+
+def check_consent(url: str) -> list[Problem]:
+    """For an address that is held to public and allowed hosts."""
+    if grants.is_allowed(url) or not grants.leads_inside(url):
+        return []
+    return [Problem(consent_refusal(host_of(url)), ("url",), NEEDS_CONSENT)]
 
 
 def check_credential(spec: TargetSpec, credential: str | None) -> list[Problem]:
-    if not (credential := (credential or "").strip()):
-        return []
-    if spec.api_key_env:
-        message = "Give either a key or the name of a variable that holds it, not both."
-    elif not (credential.isascii() and credential.isprintable()):
-        message = "A key may hold only ASCII characters, and no line break."
-    elif len(credential) > LONGEST_CREDENTIAL:
-        message = f"A key may have at most {LONGEST_CREDENTIAL:,} characters."
-    else:
-        return []
-    return [Problem(message, ("api_key",))]
+    message = _value_problem(credential, has_variable=bool(spec.api_key_env))
+    return [Problem(message, ("api_key",))] if message else []
+
+
+def _value_problem(value: str | None, *, has_variable: bool) -> str | None:
+    if not (value := (value or "").strip()):
+        return None
+    if has_variable:
+        return "Give either a key or the name of a variable that holds it, not both."
+    if not (value.isascii() and value.isprintable()):
+        return "A key may hold only ASCII characters, and no line break."
+    if len(value) > LONGEST_CREDENTIAL:
+        return f"A key may have at most {LONGEST_CREDENTIAL:,} characters."
+    return None
 
 
 def open_endpoint(
@@ -55,7 +153,7 @@ def open_endpoint(
     """
     spec = frozen.spec
     endpoint = Endpoint.from_spec(spec)
-    target = Target.objects.select_related("project").filter(pk=frozen.id).first()
+    target = Target.objects.filter(pk=frozen.id).first()
     if spec.command:
         kept_in = target.folder if target and spec.has_command_of(target.spec) else ""
         if not kept_in and not (local and frozen.folder):
@@ -63,20 +161,43 @@ def open_endpoint(
         variables = {name: _variable(frozen, name) for name in spec.env}
         return replace(endpoint, environment=variables, folder=frozen.folder or kept_in)
     is_same_place = target is not None and is_same_address(target.url, spec.url)
-    if caller_token and target and target.forward_token and is_same_place:
+    stored = target.secrets if target and is_same_place and target.encrypted_secrets else {}
+    for _, name in _newly_exposed(spec, target) if stored else ():
+        stored.pop(name, None)  # It was entered for the target as it is now.
+    return _opened(frozen, target, None, stored, caller_token)
+
+
+def _opened(
+    frozen: FrozenTarget,
+    target: Target | None,
+    credential: str | None,
+    stored: dict[str, str],
+    caller_token: str | None,
+) -> Endpoint:
+    """A `credential` of None stands for the target's own."""
+    spec = frozen.spec
+    public_only = frozen.public_only and not grants.is_allowed(spec.url)
+    # A number is connected to without a look-up, and a proxy makes its own.
+    if public_only and grants.leads_inside(spec.url):
+        raise _unusable(frozen, consent_refusal(host_of(spec.url)))
+    secrets = stored | {name: _granted(frozen, each) for name, each in spec.secrets_env.items()}
+    for _, name in references(spec.document()):
+        if name not in secrets:
+            raise _unusable(frozen, f"its secret '{name}' is not stored for this address.")
+    is_same_place = target is not None and is_same_address(target.url, spec.url)
+    if credential is None and caller_token and target and target.forward_token and is_same_place:
+        endpoint = Endpoint.from_spec(spec, None, secrets, public_only=public_only)
         return endpoint.as_caller(caller_token)
     if spec.api_key_env:
-        project = target.project if target else Project.objects.get(pk=frozen.project_id)
-        if not grants.may_send(project, spec.api_key_env, spec.url):
-            raise _unusable(frozen, grants.refusal(project, spec.api_key_env, spec.url))
-        return Endpoint.from_spec(spec, _variable(frozen, spec.api_key_env))
-    if target is None or not target.has_credential:
-        return endpoint
-    if not is_same_place:
-        raise _unusable(frozen, "its address has changed since the run began. Start a new run.")
-    if (credential := secrets.decrypt(target.encrypted_credential)) is None:
-        raise _unusable(frozen, "its key was stored under another encryption key. Enter it again.")
-    return Endpoint.from_spec(spec, credential)
+        credential = _granted(frozen, spec.api_key_env)
+    elif credential is None and target and target.has_credential:
+        if not is_same_place:
+            reason = "its address has changed since the run began. Start a new run."
+            raise _unusable(frozen, reason)
+        if (credential := decrypt(target.encrypted_credential)) is None:
+            reason = "its key was stored under another encryption key. Enter it again."
+            raise _unusable(frozen, reason)
+    return Endpoint.from_spec(spec, credential, secrets, public_only=public_only)
 
 
 def open_draft(
@@ -85,18 +206,30 @@ def open_draft(
     *,
     existing: Target | None = None,
     credential: str | None = None,
+    secrets: Secrets | None = None,
     caller_token: str | None = None,
 ) -> Endpoint:
     """The endpoint that saving this would give, for trying it first."""
-    problems = check_target(project, spec, existing=existing) or check_credential(spec, credential)
-    if problems:
+    problems = check_target(project, spec, existing=existing, secrets=secrets)
+    if problems := problems or check_credential(spec, credential):
         raise InvalidInput(*problems)
-    if credential is not None and not (spec.api_key_env or spec.command):
-        return Endpoint.from_spec(spec, credential)
-    stays = existing is not None and is_same_address(existing.url, spec.url)
-    target_id = existing.pk if existing and stays else uuid.uuid4()
-    frozen = FrozenTarget(str(target_id), spec.display_name, spec, str(project.pk))
-    return open_endpoint(frozen, caller_token=caller_token)
+    public_only = is_public_only(project, spec, existing)
+    if public_only and (problems := check_consent(spec.url)):
+        raise InvalidInput(*problems)
+    target = existing if existing and is_same_address(existing.url, spec.url) else None
+    target_id = str(target.pk if target else uuid.uuid4())
+    frozen = FrozenTarget(target_id, spec.display_name, spec, str(project.pk), "", public_only)
+    if spec.command:
+        return open_endpoint(frozen)
+    stored = secrets_after(spec, existing, secrets or {})
+    return _opened(frozen, target, None if spec.api_key_env else credential, stored, caller_token)
+
+
+def _granted(frozen: FrozenTarget, variable: str) -> str:
+    project = Project.objects.get(pk=frozen.project_id)
+    if not grants.may_send(project, variable, frozen.spec.url):
+        raise _unusable(frozen, grants.refusal(project, variable, frozen.spec.url))
+    return _variable(frozen, variable)
 
 
 def _variable(frozen: FrozenTarget, name: str) -> str:

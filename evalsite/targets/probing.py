@@ -74,9 +74,10 @@ def list_tools(target: Target, *, caller_token: str | None = None) -> list[Tool]
 
 def discover(project: Project, endpoint: Endpoint) -> list[Deployment]:
     """What the server at this endpoint offers."""
-    variable, core = endpoint.spec.api_key_env, core_address(endpoint.spec.url)
-    if variable and core and not (endpoint.is_callers_token or may_send(project, variable, core)):
-        raise InvalidInput(refusal(project, variable, core))
+    spec, core = endpoint.spec, core_address(endpoint.spec.url)
+    for variable in spec.secrets_env.values() if endpoint.is_callers_token else spec.variables:
+        if core and not may_send(project, variable, core):
+            raise InvalidInput(refusal(project, variable, core))
     try:
         return list_deployments(endpoint, TIMEOUT_S)
     except CallError as error:
@@ -99,9 +100,10 @@ def add_discovered(
     if unknown := [each for each in chosen if each not in offered]:
         raise InvalidInput(f"The server offers no '{unknown[0]}'.{suggest(unknown[0], offered)}")
     key = decrypt(target.encrypted_credential) if target.has_credential else None
+    secrets = target.secrets
     with transaction.atomic():
         return [
-            save_target(target.project, offered[each], credential=key, actor=actor)
+            save_target(target.project, offered[each], credential=key, secrets=secrets, actor=actor)
             for each in chosen
         ]
 

@@ -1,7 +1,7 @@
 """Builds the HTTP request for a call, and the record of it that is stored."""
 
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote_plus, urlencode, urlsplit
 
 from yarl import URL
 
@@ -9,8 +9,10 @@ from evalsite import __version__
 from evalsite.jsontext import as_text, storable, to_json
 from evalsite.targets.addresses import has_dot_segment
 from evalsite.targets.calls import Call, CallError
-from evalsite.targets.endpoint import MASK, Endpoint
+from evalsite.targets.credentials import REFERENCE, is_credential_name
+from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
+from evalsite.targets.masking import MASK
 from evalsite.targets.protocols import PROTOCOLS, WireProtocol
 from evalsite.targets.transport import Request
 
@@ -28,12 +30,12 @@ class RequestBuilder:
         self._spec = spec = endpoint.spec
         parts = urlsplit(spec.url)
         self._origin = str(URL(f"{parts.scheme}://{parts.netloc}"))  # in ASCII
-        self._query = quote(parts.query, safe=_KEPT_IN_A_PATH + "?[]")
-        self._base_path = parts.path
+        self._query = _quoted(parts.query, _KEPT_IN_A_PATH + "?[]")
+        self._base_path = _quoted(parts.path, _KEPT_IN_A_PATH)
         if spec.protocol != "http":
             # People paste the whole endpoint where the base address is meant.
             own_path = PROTOCOLS[spec.protocol].default_path
-            self._base_path = parts.path.rstrip("/").removesuffix(own_path)
+            self._base_path = self._base_path.rstrip("/").removesuffix(own_path)
         self._headers = {name.lower(): value for name, value in spec.headers.items()}
         self._default_urls: dict[str, tuple[URL, str]] = {}
 
@@ -48,7 +50,8 @@ class RequestBuilder:
         if content_type and (call.files is not None or "content-type" not in shown):
             shown["content-type"] = content_type
         secret = self._endpoint.credential_headers(protocol.name)
-        headers = {**COMMON_HEADERS, **shown, **secret}
+        filled = {name: self._endpoint.filled(value) for name, value in shown.items()}
+        headers = {**COMMON_HEADERS, **filled, **secret}
         if url.scheme == "http" and isinstance(recorded_body, dict) and recorded_body.get("stream"):
             # llama.cpp drops a connection after a stream, unannounced. Without TLS, one is cheap.
             headers["connection"] = "close"
@@ -70,18 +73,20 @@ class RequestBuilder:
         if path.lower().startswith(("http://", "https://")) or has_dot_segment(path):
             raise _invalid("A path must stay under the target's address: no host, '.' or '..'.")
         if path:
-            path = f"{self._base_path.rstrip('/')}/{path.removeprefix('/')}"
+            path = (
+                self._base_path.rstrip("/") + "/" + quote(path.removeprefix("/"), _KEPT_IN_A_PATH)
+            )
         queries = (
             self._query,
-            quote(written_query, safe=_KEPT_IN_A_PATH + "?"),
-            urlencode(_pairs(query), quote_via=quote),
+            *(_written_pair(pair) for pair in written_query.split("&")),
+            *(_pair(name, value.decode()) for name, value in _pairs(query)),
         )
-        text = self._origin + quote(path or self._base_path or "/", safe=_KEPT_IN_A_PATH)
+        text = self._origin + (path or self._base_path or "/")
         if any(queries):
             text += "?" + "&".join(filter(None, queries))
         if len(text) > LONGEST_URL:
             raise _invalid(f"The request's address has more than {LONGEST_URL:,} characters.")
-        return URL(text, encoded=True), text
+        return URL(self._endpoint.filled_url(text), encoded=True), text
 
     def _body(self, call: Call, protocol: WireProtocol) -> tuple[bytes, str | None, Any]:
         """The bytes, their content type, and the body as it is recorded."""
@@ -92,11 +97,13 @@ class RequestBuilder:
             return content, "application/x-www-form-urlencoded", call.form
         if call.json is None:
             return b"", None, None
-        body = call.json
+        body = recorded = call.json
         if isinstance(body, dict):
-            body = protocol.completed(body, self._spec)
+            body = recorded = protocol.completed(body, self._spec)
+            if (with_secrets := self._endpoint.spec_to_send) is not self._spec:
+                body = protocol.completed(call.json, with_secrets)
         try:
-            return to_json(body).encode(), "application/json", body
+            return to_json(body).encode(), "application/json", recorded
         except (TypeError, ValueError, RecursionError) as error:
             raise _invalid(f"The body can't be written as JSON: {error}.") from error
 
@@ -108,6 +115,29 @@ def checked_headers(headers: dict[str, str] | None) -> dict[str, str]:
         if problem := header_problem(name, text):
             raise _invalid(problem)
     return checked
+
+
+def _quoted(text: str, safe: str) -> str:
+    """Percent-encoded, but for its references to secrets, which are filled in last."""
+    pieces, start = [], 0
+    for found in REFERENCE.finditer(text):
+        pieces += [quote(text[start : found.start()], safe=safe), found[0]]
+        start = found.end()
+    return "".join([*pieces, quote(text[start:], safe=safe)])
+
+
+def _pair(name: str, value: str) -> str:
+    # Under another name, a reference is a case's text, and is sent as that.
+    may_be_secret = "${{" in value and is_credential_name(name)
+    return (
+        f"{quote(name, safe='')}={_quoted(value, '') if may_be_secret else quote(value, safe='')}"
+    )
+
+
+def _written_pair(pair: str) -> str:
+    may_be_secret = "${{" in pair and is_credential_name(unquote_plus(pair.partition("=")[0]))
+    safe = _KEPT_IN_A_PATH + "?"
+    return _quoted(pair, safe) if may_be_secret else quote(pair, safe=safe)
 
 
 def _pairs(fields: dict[str, Any]) -> list[tuple[str, bytes]]:

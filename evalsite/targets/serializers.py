@@ -42,6 +42,19 @@ class TargetSerializer(OwnedSerializer):
     has_api_key = serializers.BooleanField(source="has_credential", read_only=True)
     api_key_env = _optional_text("A variable that the operator has allowed for this address.")
     api_key_header = _optional_text()
+    secrets = serializers.DictField(
+        child=serializers.CharField(allow_null=True, allow_blank=True),
+        write_only=True,
+        required=False,
+        help_text="The value of each `${{secrets.NAME}}`, stored encrypted. One that is left out "
+        "is kept unless the address changes. Null removes it.",
+    )
+    secret_names = serializers.ListField(child=serializers.CharField(), read_only=True)
+    secrets_env = serializers.DictField(
+        child=serializers.CharField(),
+        required=False,
+        help_text="In place of a stored secret, a variable that the operator has allowed.",
+    )
     headers = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
     params = serializers.DictField(required=False)
     price = PriceSerializer(required=False, allow_null=True)
@@ -62,6 +75,7 @@ class TargetSerializer(OwnedSerializer):
             *OWNED_FIELDS,
             *("name", "description", "kind", "version", "protocol", "other_protocols"),
             *("url", "model", "api_key", "has_api_key", "api_key_env", "api_key_header"),
+            *("secrets", "secret_names", "secrets_env"),
             *("headers", "params", "price", "limits", "command", "env"),
             *("preset", "private", "forward_token"),
         ]

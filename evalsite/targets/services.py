@@ -14,10 +14,19 @@ from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import cleaned
 from evalsite.storage import find_named
-from evalsite.targets import grants, secrets
+from evalsite.targets import grants
 from evalsite.targets.addresses import is_same_address
 from evalsite.targets.models import Target
-from evalsite.targets.opening import check_credential, check_target, open_endpoint
+from evalsite.targets.opening import (
+    Secrets,
+    check_consent,
+    check_credential,
+    check_target,
+    is_public_only,
+    open_endpoint,
+    secrets_after,
+)
+from evalsite.targets.secrets import encrypt
 from evalsite.targets.spec import TargetSpec
 
 __all__ = [
@@ -50,7 +59,7 @@ def save_inline_target(
 ) -> Target:
     """Save a suite's own target. `folder` is the suite file's, in which a command starts."""
     target = existing or Target(project=project, private=True, created_by=actor)
-    return _save(target, spec, None, actor=actor, local=local, folder=folder)
+    return _save(target, spec, None, {}, actor=actor, local=local, folder=folder)
 
 
 def save_target(
@@ -59,6 +68,7 @@ def save_target(
     *,
     existing: Target | None = None,
     credential: str | None = None,
+    secrets: Secrets | None = None,
     actor: str,
     local: bool = False,
 ) -> Target:
@@ -67,7 +77,7 @@ def save_target(
     refuse_private(target)
     spec = msgspec.structs.replace(spec, name=spec.display_name.strip())
     try:
-        return _save(target, spec, credential, actor=actor, local=local, folder=None)
+        return _save(target, spec, credential, secrets or {}, actor=actor, local=local, folder=None)
     except IntegrityError:
         message = f"This project already has a target named '{spec.name}'."
         raise InvalidInput(Problem(message, ("name",))) from None
@@ -83,6 +93,7 @@ def _save(
     target: Target,
     spec: TargetSpec,
     credential: str | None,
+    secrets: Secrets,
     *,
     actor: str,
     local: bool,
@@ -92,12 +103,22 @@ def _save(
     if not is_new:
         # Else a key that was saved meanwhile, for another address, could outlive this change.
         target.refresh_from_db(from_queryset=Target.objects.select_for_update())
-    problems = check_target(target.project, spec, existing=None if is_new else target, local=local)
+    existing = None if is_new else target
+    problems = check_target(target.project, spec, existing=existing, secrets=secrets, local=local)
     if problems := problems or check_credential(spec, credential):
         raise InvalidInput(*problems)
-    if local and spec.api_key_env:
-        grants.grant_variable(target.project, spec.api_key_env, spec.url, actor=actor)
+    public_only = not local and is_public_only(target.project, spec, existing)
+    # A suite's own target may be meant for another machine, which plays it and uploads the run.
+    if public_only and not target.private and (problems := check_consent(spec.url)):
+        raise InvalidInput(*problems)
+    for variable in spec.variables if local else ():
+        grants.grant_variable(target.project, variable, spec.url, actor=actor)
     before, old_name = _state(target), target.name
+    target.public_only = public_only
+    # Unreadable ones stay as they are, since their encryption key may come back.
+    stored = secrets_after(spec, existing, secrets)
+    if stored != target.secrets or not is_same_address(target.url, spec.url):
+        target.secrets = stored
     _apply(target, msgspec.convert(cleaned(spec), TargetSpec), credential)
     if not spec.command:
         target.folder = ""
@@ -116,14 +137,15 @@ def _apply(target: Target, spec: TargetSpec, credential: str | None) -> None:
     if not is_same_address(target.url, spec.url):
         target.encrypted_credential, target.forward_token = "", False
     if credential and credential.strip():
-        target.encrypted_credential = secrets.encrypt(credential.strip())
+        target.encrypted_credential = encrypt(credential.strip())
     elif credential is not None or spec.api_key_env:
         target.encrypted_credential = ""
     target.spec = spec
 
 
 def _state(target: Target) -> dict[str, object]:
-    return {**target.definition, "api_key": target.encrypted_credential, "folder": target.folder}
+    kept = {"api_key": target.encrypted_credential, "secrets": target.encrypted_secrets}
+    return {**target.definition, **kept, "folder": target.folder, "public_only": target.public_only}
 
 
 def copy_inline_target(target: Target, *, actor: str) -> Target:
@@ -147,6 +169,7 @@ def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Tar
     """The key or command goes along, since the project and the address stay the same."""
     copy = Target(project=source.project, private=private, created_by=actor, folder=source.folder)
     copy.spec, copy.encrypted_credential = spec, source.encrypted_credential
+    copy.encrypted_secrets, copy.public_only = source.encrypted_secrets, source.public_only
     copy.save()
     audit.record(actor, "create", copy, copied_from=str(source.pk))
     return copy

@@ -33,7 +33,7 @@ class Limits(_Document, kw_only=True):
 
 
 class TargetSpec(_Document, kw_only=True):
-    """Never holds a secret: `api_key_env` and `env` are the names of variables."""
+    """Never holds a secret: `api_key_env`, `secrets_env` and `env` name variables."""
 
     name: Annotated[str, Meta(max_length=200)] = ""
     description: Annotated[str, Meta(max_length=2000)] = ""
@@ -45,6 +45,7 @@ class TargetSpec(_Document, kw_only=True):
     model: Annotated[str, Meta(max_length=200)] = ""
     api_key_env: Annotated[str, Meta(max_length=200)] | None = None
     api_key_header: Annotated[str, Meta(max_length=100)] | None = None
+    secrets_env: dict[str, str] = {}  # the variable behind each `${{secrets.NAME}}`
     headers: dict[str, str] = {}
     params: dict[str, Any] = {}
     price: Price | None = None
@@ -67,6 +68,11 @@ class TargetSpec(_Document, kw_only=True):
         """Every protocol that the target speaks, its default first."""
         return list(dict.fromkeys([self.protocol, *self.other_protocols]))
 
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that are sent to its address."""
+        return list(filter(None, [self.api_key_env, *self.secrets_env.values()]))
+
     def has_command_of(self, other: "TargetSpec") -> bool:
         return (self.command, self.env) == (other.command, other.env)
 
@@ -83,3 +89,4 @@ class FrozenTarget(Struct):
     spec: TargetSpec
     project_id: str = ""
     folder: str = ""  # where its command starts
+    public_only: bool = False  # A private address needs an operator's consent.

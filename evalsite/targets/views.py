@@ -10,7 +10,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from evalsite.accounts.scope import Scope
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
-from evalsite.targets import probing, services
+from evalsite.targets import grants, probing, services
 from evalsite.targets.discovery import Deployment
 from evalsite.targets.forms import TargetForm
 from evalsite.targets.models import Target
@@ -46,7 +46,7 @@ def target_detail(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     return render(request, "targets/detail.html", context)
 
 
-@sensitive_post_parameters("api_key")
+@sensitive_post_parameters()
 @edit_page
 def target_create(request: PageRequest, scope: Scope) -> HttpResponse:
     preset = request.GET.get("preset")
@@ -55,7 +55,7 @@ def target_create(request: PageRequest, scope: Scope) -> HttpResponse:
     return _form_page(request, scope, TargetForm(request, target=None, preset=preset))
 
 
-@sensitive_post_parameters("api_key")
+@sensitive_post_parameters()
 @edit_page
 def target_edit(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
     target = scope.get(Target, pk)
@@ -68,6 +68,8 @@ def _form_page(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResp
     intent = request.POST.get("intent")
     if form.is_valid():
         with form.catching():
+            if form.cleaned_data.get("allow_host"):
+                grants.allow_host(form.spec().url, actor=scope.actor)
             if intent not in ("test", "list"):
                 with form.saving():
                     return _save(request, scope, form)
@@ -79,7 +81,12 @@ def _save(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResponse:
     had_key = form.target is not None and form.target.has_credential
     credential = form.credential()
     target = services.save_target(
-        scope.project, form.spec(), existing=form.target, credential=credential, actor=scope.actor
+        scope.project,
+        form.spec(),
+        existing=form.target,
+        credential=credential,
+        secrets=form.secrets(),
+        actor=scope.actor,
     )
     if had_key and credential is None and not (target.has_credential or target.spec.api_key_env):
         messages.warning(request, "Saved. The address changed, so the stored key was removed.")
@@ -95,6 +102,7 @@ def _try_draft(scope: Scope, form: TargetForm, intent: str) -> dict[str, Any]:
         form.spec(),
         existing=form.target,
         credential=form.credential(),
+        secrets=form.secrets(),
         caller_token=scope.caller.oidc_token,
     )
     if intent == "test":

@@ -59,9 +59,11 @@ class Judges:
             wanted = metric.embeddings_model or next(
                 iter(self._embeddings), DEFAULT_EMBEDDINGS_MODEL
             )
-            beside_judge = Model(on_same_server(judge.target, wanted), judge.credential)
+            beside_judge = Model(
+                on_same_server(judge.target, wanted), judge.credential, judge.secrets
+            )
             embeddings = self._embeddings.get(wanted, beside_judge)
-        return JudgeAccess(judge.target, judge.credential, embeddings)
+        return JudgeAccess(judge.target, judge.credential, judge.secrets, embeddings=embeddings)
 
     @asynccontextmanager
     async def open(self, access: JudgeAccess) -> AsyncIterator[Judge]:
@@ -97,12 +99,15 @@ def _endpoint(model: Model) -> Endpoint:
     if model.target.protocol not in CHAT_PROTOCOLS:
         message = f"A judge's protocol is one of {', '.join(CHAT_PROTOCOLS)}."
         raise InvalidInput(Problem(message, ("judge", "target", "protocol")))
-    return Endpoint.from_spec(model.target, model.credential)
+    return Endpoint.from_spec(
+        model.target, model.credential, model.secrets, public_only=model.public_only
+    )
 
 
 def _with_credential(spec: TargetSpec) -> Model:
-    model = Model(spec, os.environ.get(spec.api_key_env) if spec.api_key_env else None)
-    _endpoint(model)
-    if spec.api_key_env and not model.credential:
+    if not all(os.environ.get(variable) for variable in spec.variables):
         raise InvalidInput(f"Judge '{spec.display_name}': the variable of its key is not set.")
+    secrets = {name: os.environ[variable].strip() for name, variable in spec.secrets_env.items()}
+    model = Model(spec, os.environ[spec.api_key_env] if spec.api_key_env else None, secrets)
+    _endpoint(model)
     return model

@@ -22,6 +22,8 @@ class ServiceDown(NotScorable):
 class Model(Struct, omit_defaults=True, forbid_unknown_fields=True):
     target: TargetSpec
     credential: str | None = None
+    secrets: dict[str, str] = {}
+    public_only: bool = False
 
 
 class JudgeAccess(Model, omit_defaults=True, forbid_unknown_fields=True):

@@ -15,6 +15,8 @@ from datasets.values import CaseValue
 from evalsite.accounts.models import Project
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import storable
+from evalsite.targets.credentials import check_for_credentials
+from evalsite.targets.grants import is_shared
 from evalsite.targets.models import Target
 from evalsite.targets.spec import FrozenTarget
 from runs.engine.jobs import places_of
@@ -103,7 +105,10 @@ def _moved(targets: list[FrozenTarget], url: str) -> FrozenTarget:
         message = f"Another address is for one target: name one of {names}."
         raise InvalidInput(Problem(message, ("target",)))
     spec = msgspec.structs.replace(targets[0].spec, url=url, command=[], env=[])
-    return msgspec.structs.replace(targets[0], spec=spec)
+    if problems := list(check_for_credentials({"url": url})):
+        raise InvalidInput(*problems)
+    # The address is the uploader's, and nothing that this server was allowed to call.
+    return msgspec.structs.replace(targets[0], spec=spec, public_only=is_shared())
 
 
 class PlannedCases:

@@ -5,6 +5,8 @@ from typing import Any
 
 from datasets.conversations import INPUT
 from evalsite.errors import Path, Problem
+from evalsite.targets.credentials import references
+from evalsite.targets.models import Target
 from evalsite.targets.protocols import protocol_for
 from evalsite.targets.protocols.conversation import is_variable
 from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
@@ -30,6 +32,18 @@ def check_fit(
         for index, request in enumerate(compile_chain(requests, fields or ()))
         for problem in under(("requests", index), _misfits(request, target, fields))
     ]
+
+
+def check_secrets(requests: list[RequestSpec], target: Target) -> Iterator[Problem]:
+    for index, request in enumerate(requests):
+        written = {"path": request.path, "query": request.query, "headers": request.headers}
+        for place, name in references(written):
+            if name not in target.spec.secrets_env and name not in target.secrets:
+                message = (
+                    f"'{target.name}' has no secret '{name}'. Store one with it, or name its "
+                    f"variable: `secrets_env: {{{name}: VARIABLE}}`."
+                )
+                yield Problem(message, ("requests", index, *place.path), "UNRESOLVED_REFERENCE")
 
 
 def _misfits(

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import is_one_line
 from evalsite.targets.addresses import has_dot_segment
-from evalsite.targets.headers import CREDENTIAL_HEADERS, header_problem
+from evalsite.targets.credentials import check_for_credentials, reference, references
+from evalsite.targets.headers import header_problem
 from suites.checks.paths import under
 from suites.documents.prompt_files import file_named_in
 from suites.expressions import compile_expression
@@ -73,13 +74,17 @@ def _address(request: RequestSpec) -> Iterator[Problem]:
     if route.lower().startswith(("http://", "https://")) or has_dot_segment(route):
         message = "A path is added to the target's address, so it can't hold a host, '.' or '..'."
         yield Problem(message, ("path",))
-    for name in request.headers:
-        if name.lower() in CREDENTIAL_HEADERS and "${{" not in str(request.headers[name]):
-            message = (
-                "Keys don't belong in a suite. Give the target one (in a file, `api_key_env`)."
+    written = {"path": request.path, "query": request.query, "headers": request.headers}
+    yield from check_for_credentials(written)
+    for place, name in references(written):
+        if not place.takes_any_secret:
+            yield Problem(
+                f"In a request, {reference(name)} goes in a header, or in the query under a "
+                "credential's name such as `key`. Anywhere else, write it in the target.",
+                place.path,
             )
-            yield Problem(message, ("headers", name))
-        elif "${{" not in name and (problem := header_problem(name)):
+    for name in request.headers:
+        if "${{" not in name and (problem := header_problem(name)):
             yield Problem(problem, ("headers", name))
 
 

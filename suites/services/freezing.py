@@ -12,7 +12,7 @@ from evalsite.targets.models import Target
 from evalsite.targets.protocols import protocol_for
 from metrics.resolving import freeze_metric
 from metrics.spec import FrozenMetric, MetricSpec
-from suites.checks.fit import check_fit, check_models_differ
+from suites.checks.fit import check_fit, check_models_differ, check_secrets
 from suites.checks.paths import under
 from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import as_applied, check_metrics
@@ -59,6 +59,7 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
         problems += under(("filter",), check_filter(spec.filter, fields))
     for target in targets:
         problems += check_fit(spec.requests, target.spec, names)
+        problems += check_secrets(spec.requests, target)
     problems += check_models_differ(spec.requests, [each.spec for each in targets], names or ())
     problems += check_metrics(suite, spec, names)
     return list(dict.fromkeys(problems))

@@ -156,7 +156,7 @@ def test_a_binding_wins_over_the_field_of_the_same_name(send, model_server):
 
 
 def test_a_key_is_refused_in_a_header(make_suite):
-    with pytest.raises(InvalidInput, match="Keys don't belong in a suite"):
+    with pytest.raises(InvalidInput, match="looks like a credential"):
         make_suite(requests=[{"prompt": "Hi", "headers": {"Authorization": "Bearer abc"}}])
 
 

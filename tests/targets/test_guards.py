@@ -79,7 +79,6 @@ def test_the_operators_list_of_hosts(monkeypatch, host, allowed):
         ({"url": f"http://me:{KEY}@h/v1"}, "url"),
         ({"api_key_env": KEY}, "api_key_env"),
         ({"api_key_env": "gsk_" + "aB1" * 10}, "api_key_env"),
-        ({"headers": {"Authorization": KEY}}, "headers"),
         ({"headers": {"X-Own": KEY}, "api_key_header": "x-own"}, "headers"),
         ({"headers": {"Host": "other"}}, "headers"),
         ({"command": ["tool"]}, "command"),

@@ -50,7 +50,9 @@ def add(
     values["name"] = None if existing else name
     given = {key: value for key, value in values.items() if value is not None}
     token = read_secret("token") if store_token else None
-    provider = save_provider(project, given, existing=existing, token=token, actor=local_actor())
+    provider = save_provider(
+        project, given, existing=existing, token=token, actor=local_actor(), local=True
+    )
     _sync(provider, as_json)
 
 

@@ -1,3 +1,4 @@
+import os
 from urllib.parse import urlencode
 
 import click
@@ -76,6 +77,7 @@ def serve_site(
     from evalsite.web.serving import Server
 
     listener = listen(host, port)
+    os.environ["EVALSITE_HOST"] = host  # tells the guards on targets whether others can reach us
     local = address_of(listener, ANY_ADDRESS.get(host, host))
     address = settings.PUBLIC_URL or local
     link = first_link(actor=local_actor())

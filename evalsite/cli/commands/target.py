@@ -15,6 +15,7 @@ from evalsite.cli.common import (
     project_option,
     read_secret,
 )
+from evalsite.startup import start
 from evalsite.targets.presets import PRESETS
 from evalsite.targets.spec import ProtocolName
 
@@ -42,6 +43,23 @@ def command() -> None:
 @click.option("--api-key-env", metavar="VARIABLE", help="The variable that holds the key.")
 @click.option("--api-key-header", metavar="HEADER", help="The header that takes the key.")
 @click.option("--store-key", is_flag=True, help="Read a key from standard input, and encrypt it.")
+@click.option(
+    "--header", "headers", multiple=True, metavar="NAME=VALUE", help="Sent with each call."
+)
+@click.option(
+    "--secret-env",
+    "secrets_env",
+    multiple=True,
+    metavar="NAME=VARIABLE",
+    help="The variable that holds ${{secrets.NAME}}.",
+)
+@click.option(
+    "--store-secret",
+    "secret_names",
+    multiple=True,
+    metavar="NAME",
+    help="Read ${{secrets.NAME}} from standard input, one a line after any key, and encrypt it.",
+)
 @click.option("--update", is_flag=True, help="Change the target of this name.")
 @project_option
 @json_option
@@ -49,6 +67,9 @@ def add(
     name: str,
     preset: str | None,
     store_key: bool,
+    headers: tuple[str, ...],
+    secrets_env: tuple[str, ...],
+    secret_names: tuple[str, ...],
     update: bool,
     project_name: str,
     as_json: bool,
@@ -60,13 +81,18 @@ def add(
     from evalsite.targets.services import find_target, save_target
 
     existing = find_target(project, name) if update else None
-    given = {key: value for key, value in fields.items() if value is not None}
-    kept = existing.definition if existing else {"name": name}
+    given: dict[str, Any] = {key: value for key, value in fields.items() if value is not None}
+    kept: dict[str, Any] = existing.definition if existing else {"name": name}
+    given["headers"] = kept.get("headers", {}) | _pairs("--header", headers)
+    variables = {k: v for k, v in kept.get("secrets_env", {}).items() if k not in secret_names}
+    given["secrets_env"] = variables | _pairs("--secret-env", secrets_env)
+    values = _read_secrets(["API key", *secret_names] if store_key else [*secret_names])
     target = save_target(
         project,
         read_target({**kept, **given}, preset=preset),
         existing=existing,
-        credential=read_secret("API key") if store_key else None,
+        credential=values.pop("API key", None),
+        secrets=values,
         actor=local_actor(),
         local=True,
     )
@@ -74,6 +100,36 @@ def add(
         print_json(_described(target))
     else:
         click.echo(f"Saved target '{target.name}'.")
+
+
+def _pairs(option: str, written: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in each for each in written):
+        raise click.UsageError(f"{option} takes a name, '=' and a value.")
+    return dict(each.split("=", 1) for each in written)
+
+
+def _read_secrets(names: list[str]) -> dict[str, str]:
+    if len(names) < 2 or sys.stdin.isatty():
+        return {name: read_secret(name) for name in names}
+    lines = [line for line in read_secret(names[0]).splitlines() if line.strip()]
+    if len(lines) != len(names):
+        raise click.UsageError(f"Standard input needs one line for each of: {', '.join(names)}.")
+    return dict(zip(names, lines, strict=True))
+
+
+@command.command()
+@click.argument("host")
+@click.option("--withdraw", is_flag=True, help="Take the consent back.")
+def allow(host: str, withdraw: bool) -> None:
+    """Let the editors of a shared server call a loopback or private host."""
+    start()
+    from evalsite.targets.grants import allow_host, withdraw_host
+
+    if withdraw:
+        withdraw_host(host, actor=local_actor())
+        click.echo(f"{host} is no longer allowed.")
+    else:
+        click.echo(f"Editors may now call {allow_host(host, actor=local_actor())}, on any port.")
 
 
 @command.command("list")
@@ -156,4 +212,5 @@ def _find(project_name: str, name: str) -> "Target":
 
 def _described(target: "Target") -> dict[str, Any]:
     known = {"id": str(target.pk), "kind": target.kind, "protocol": target.protocol}
-    return {**known, **target.definition, "has_api_key": target.has_credential}
+    stored = {"has_api_key": target.has_credential, "secret_names": target.secret_names}
+    return {**known, **target.definition, **stored}

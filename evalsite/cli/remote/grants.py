@@ -50,11 +50,13 @@ class Grants:
                 raise _refusal(target, f"it starts a command. To allow that, add: {flag}")
             variables = {name: self._granted(target, name) for name in spec.env}
             return replace(endpoint, environment=variables, folder=str(Path.cwd()))
+        key = None
         if self._key_variable:
-            return Endpoint.from_spec(spec, _value(target, self._key_variable))
-        if spec.api_key_env:
-            return Endpoint.from_spec(spec, self._granted(target, spec.api_key_env))
-        return endpoint
+            key = _value(target, self._key_variable)
+        elif spec.api_key_env:
+            key = self._granted(target, spec.api_key_env)
+        secrets = {name: self._granted(target, each) for name, each in spec.secrets_env.items()}
+        return Endpoint.from_spec(spec, key, secrets)
 
     def _granted(self, target: FrozenTarget, variable: str) -> str:
         url = "" if target.spec.command else target.spec.url

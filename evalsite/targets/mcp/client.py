@@ -46,10 +46,11 @@ class McpClient(TargetClient):
         if not isinstance(call.arguments, dict | None):
             raise CallError("invalid_request", "A tool's arguments must be an object.")
         arguments = cleaned({**self.spec.params, **(call.arguments or {})})
+        to_send = cleaned({**self.endpoint.spec_to_send.params, **(call.arguments or {})})
         headers = checked_headers(call.headers)
 
         async def call_tool(client: Client) -> Any:
-            result = await client.call_tool(tool, arguments)
+            result = await client.call_tool(tool, to_send)
             body = result.model_dump(mode="json", by_alias=True, exclude_none=True)
             body.pop("resultType", None)
             return body
@@ -107,6 +108,8 @@ class McpClient(TargetClient):
         if session.error is None:
             return CallError("timeout", "The MCP server did not finish its handshake in time.")
         error = _leaf(session.error)
+        if isinstance(error, CallError):
+            return self._own_copy(error)
         if self.spec.command:
             reason = session.error_output or (
                 error.strerror if isinstance(error, OSError) else _in_words(error)

@@ -77,11 +77,12 @@ class Session:
         # The client limits the calls in flight, and the SDK needs connections besides those.
         transport = Transport(spec.url, connections=0, public_only=self._endpoint.public_only)
         bridge = Bridge(transport, self._max_bytes)
-        given = {**COMMON_HEADERS, **spec.headers, **self._endpoint.credential_headers("mcp")}
+        own = {name: self._endpoint.filled(value) for name, value in spec.headers.items()}
+        given = {**COMMON_HEADERS, **own, **self._endpoint.credential_headers("mcp")}
         headers = {name.lower().encode(): value.encode() for name, value in given.items()}
         http = httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False, timeout=None)
         return streamable_http_client(
-            spec.url,
+            self._endpoint.filled_url(spec.url),
             http_client=await stack.enter_async_context(http),
             max_sse_event_size=None,
             keep_open_on_network_error=True,
