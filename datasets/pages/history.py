@@ -1,6 +1,6 @@
 """A dataset's versions, what each changed, and restoring one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -11,19 +11,17 @@ from django.shortcuts import redirect, render
 from django.utils.html import format_html, format_html_join
 
 from datasets import services
+from datasets.differences import differences
 from datasets.models import Dataset, DatasetVersion
 from datasets.pages.common import editable, readable
 from datasets.services.history import CaseChange, changes_of, touched_cases
-from datasets.values import CaseValue
 from evalsite.accounts.scope import Scope
-from evalsite.jsontext import as_text, storable
 from evalsite.web import columns, markup
 from evalsite.web.actions import Action
 from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest, action, page
 
 CHANGES_PER_PAGE = 50
-SHOWN_CHARACTERS = 1000
 TONES = {"added": "good", "changed": "info", "removed": "bad"}
 NO_VALUES = ("", None, None)
 
@@ -81,34 +79,15 @@ def dataset_version(request: PageRequest, scope: Scope, pk: UUID, number: int) -
     paginator.count = version.added + version.changed + version.removed
     shown = paginator.get_page(request.GET.get("page"))
     changes = [
-        {"change": each, "tone": TONES[each.kind], "lines": list(_differences(each)) or [NO_VALUES]}
+        {"change": each, "tone": TONES[each.kind], "lines": _lines(each)}
         for each in changes_of(dataset, number, list(shown))
     ]
     context = {"dataset": dataset, "entry": version, "page": shown, "changes": changes}
     return render(request, "datasets/version.html", context)
 
 
-def _differences(change: CaseChange) -> Iterator[tuple[str, str | None, str | None]]:
-    before, after = _flattened(change.before), _flattened(change.after)
-    if change.before and change.after and change.before.name != change.after.name:
-        yield "Name", change.before.name, change.after.name
-    for label in {**before, **after}:
-        if repr(before.get(label)) != repr(after.get(label)):
-            yield label, _shown(before, label), _shown(after, label)
-
-
-def _flattened(case: CaseValue | None) -> dict[str, Any]:
-    values = dict(case.data) if case else {}
-    for number, turn in enumerate((case and case.turns) or [], start=1):
-        values |= {f"Turn {number}: {name}": value for name, value in turn.items()}
-    return values
-
-
-def _shown(values: dict[str, Any], label: str) -> str | None:
-    if label not in values:
-        return None
-    text = as_text(values[label])
-    return storable(text[:SHOWN_CHARACTERS]) + ("…" if len(text) > SHOWN_CHARACTERS else "")
+def _lines(change: CaseChange) -> list[Any]:
+    return list(differences(change.before, change.after)) or [NO_VALUES]
 
 
 @action

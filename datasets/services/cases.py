@@ -16,7 +16,7 @@ from datasets.naming import content_name
 from datasets.revisions import BATCH_ROWS, Revision, by_id, check_depth
 from datasets.services.selection import fields_at
 from datasets.validation import Validator
-from datasets.values import CaseValue, Values
+from datasets.values import CaseValue, Spellings, Values
 from evalsite.accounts import audit
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.jsontext import storable
@@ -46,10 +46,11 @@ def add_case(
     actor: str,
     name: str | None = None,
     turns: list[Values] | None = None,
+    spellings: Spellings | None = None,
 ) -> Case:
     """Add a case at the end. A field that the schema lacks is added to it."""
     with changing(dataset, "Added a case", actor=actor) as change:
-        revision = _revision(change, CaseValue(0, name or "", data, turns), None)
+        revision = _revision(change, CaseValue(0, name or "", data, turns, spellings), None)
         revision.position = change.last_position() + POSITION_STEP
         change.add(revision)
         _finish(change, actor, "add case", f"Added {revision.name}")

@@ -85,7 +85,8 @@ SCORE_COLUMNS = (
 
 def fingerprint(case: CaseValue, fields: Sequence[str]) -> str:
     """Equal for two cases exactly when these fields are, whatever the order of keys."""
-    read = [{name: turn[name] for name in fields if name in turn} for turn in case.turn_data()]
+    turns = case.as_written().turn_data()
+    read = [{name: turn[name] for name in fields if name in turn} for turn in turns]
     return hashlib.blake2b(_encode_sorted(read), digest_size=16).hexdigest()
 
 

@@ -87,7 +87,14 @@ def add_as_case(
         data, *turns = (_with_files(run, each, dataset) for each in (old.data, *(old.turns or ())))
         case = CaseValue(0, name or free_name(dataset, old.name), data, turns or None)
         _write(case, answer, expectation, is_shared=expectation.field in data)
-        added = add_case(dataset, case.data, turns=case.turns, name=case.name, actor=actor)
+        added = add_case(
+            dataset,
+            case.data,
+            turns=case.turns,
+            name=case.name,
+            spellings=old.spellings,
+            actor=actor,
+        )
     return added, expectation.field
 
 

@@ -55,3 +55,15 @@ def workbook(**sheets):
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     return buffer.getvalue()
+
+
+def formatted(code, *values):
+    """A sheet whose column `v` has this number format."""
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet, style = book.add_worksheet(), book.add_format({"num_format": code})
+        sheet.write_row(0, 1, ["q", "v"])
+        for row, value in enumerate(values, start=1):
+            sheet.write(row, 1, f"q{row}")
+            sheet.write(row, 2, value, style)
+    return buffer.getvalue()

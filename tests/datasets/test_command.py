@@ -13,8 +13,12 @@ def test_import_export_and_restore(cli):
     cli.write("new.csv", "\ufeffq\nnew")
     report = cli.json("dataset", "import", "new.csv", "--name", "help", "--mode", "replace")
     assert (report["removed"], report["sample"][0]["data"]) == (2, {"q": "new"})
+    cli.write("bare.csv", "a,Why?\nc,How?")
     assert cli.json("dataset", "restore", "help", 1)["version"] == 3
     assert cli.json("dataset", "history", "help")[0]["summary"] == "Restored version 1"
+    options = ("--name", "help", "--mode", "update", "--preview", "--columns", "testCaseName,q")
+    shown = cli("dataset", "import", "bare.csv", *options).stdout
+    assert "Changed a (line 1)\n  q: café -> Why?" in shown
     lines = cli("dataset", "export", "help", "--format", "jsonl").stdout.splitlines()
     assert [json.loads(line) for line in lines] == [
         {"name": "a", "data": {"q": "café"}},

@@ -5,6 +5,7 @@ from datasets import services
 from datasets.filters import Condition, Filter, check_filter, compile_filter
 from datasets.listing import CaseListing
 from datasets.values import CaseValue, Field
+from evalsite.errors import InvalidInput
 
 FIELDS = [Field("q", per_turn=True), Field("n", "integer"), Field("ok", "boolean")]
 FIELDS += [Field("tags", "array")]
@@ -71,3 +72,37 @@ def test_selecting_searching_and_sorting(make_dataset):
     assert [each.name for each in listing.sorted_by("n", descending=False)] == list("cadb")
     assert [each.name for each in listing.containing(["é"])] == ["d"]
     assert [each.name for each in listing.with_validity(True)[1:3]] == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "names"),
+    [
+        (where("q", "contains", "weg"), "c"),
+        (where("q", "not_contains", "weg"), "ab"),
+        (where("q", "eq", "Straße"), "ac"),
+        (where("q", "ne", "Straße"), "b"),
+        (where("q", "not_in", ["Weg", "4"]), "a"),
+        ([where("q", "eq", "Weg"), where("q", "eq", "Straße")], "c"),
+    ],
+)
+def test_a_search_finds_a_conversation_by_any_of_its_turns(condition, names):
+    matches = compile_filter(msgspec.convert(condition, Filter), FIELDS, in_any_turn=True)
+    assert "".join(case.name for case in CASES if matches(case)) == names
+
+
+def test_the_page_and_the_api_look_in_each_turn_and_name_a_wrong_value(make_dataset, web, api):
+    dataset = make_dataset([{"name": "talk", "n": 1, "turns": [{"q": "A refund?"}, {"q": "Why?"}]}])
+    page = f"/p/default/datasets/{dataset.pk}/"
+    assert "A refund?" in web.get(f"{page}?field=q&op=contains&value=refund").text
+    assert "compared only with a number" in web.get(f"{page}?field=n&op=eq&value=many").text
+    query = {"filter": msgspec.json.encode(where("q", "contains", "refund")).decode()}
+    assert "talk" in api.get(f"/api/v1/datasets/{dataset.pk}/cases", query).text
+
+
+def test_amounts_that_are_text_can_be_compared(make_dataset):
+    prices = ["19.90", "$1,200.00", "4,50", "($30.00)", "35%", "free"]
+    dataset = make_dataset([{"price": price, "q": "x"} for price in prices])
+    chosen = services.select_cases(dataset, filter=Condition(field="price", op="gt", value=4))
+    assert [case.data["price"] for case in services.load_cases(chosen.ids)] == prices[:3]
+    with pytest.raises(InvalidInput, match="'q' holds no numbers"):
+        services.select_cases(dataset, filter=Condition(field="q", op="gt", value=4))

@@ -1,5 +1,6 @@
 """Each limit is passed in a process that has little memory and processor time to do it in."""
 
+import gzip
 import subprocess
 import sys
 import zipfile
@@ -52,7 +53,13 @@ def far_corner():
     return workbook(Cases=[["q"], *[[]] * 99_998, [None] * 16_000 + ["stray"]])
 
 
+def one_shared_text():
+    return workbook(Cases=[["q"], *[["x" * 32_000]] * 20_000])
+
+
 TOO_LARGE = {
+    "shared.xlsx": (holding(one_shared_text), "640 MB of text in its cells"),
+    "unpacked.csv.gz": (holding(lambda: gzip.compress(b"\n" * 11_000_000) * 11), "limit of 120 MB"),
     "size.csv": (sparse, "over the limit of 500 MB"),
     "unpacked.zip": (packed_zeros(121, "cases.csv"), "Unpacked, it is over the limit of 120 MB"),
     "line.zip": (packed_zeros(17, "cases.csv"), "A row is over the limit of 16 MB"),

@@ -60,6 +60,20 @@ def test_only_what_was_previewed_is_imported(dataset, web):
     assert data_of(dataset) == [{"q": "new"}]
 
 
+def test_a_reimport_updates_and_shows_what_changes(dataset, web):
+    url = at(dataset, "import/")
+    file = SimpleUploadedFile("a.csv", b"a,Is it <b>new</b>?\nb,Why?,extra\nc,How?")
+    refused = web.post(url, {"file": file})
+    assert "seems to have no header" in refused.text
+    named = {**hidden_inputs(refused), "columns": "testCaseName, q"}
+    preview = web.post(url, named)
+    assert "<ins>Is it &lt;b&gt;new&lt;/b&gt;?</ins>" in preview.text
+    done = web.post(url, {**named, **hidden_inputs(preview), "go": ""}, follow=True)
+    (message,) = done.context["messages"]
+    assert message.level_tag == "warning"
+    assert "1 added, 1 changed, 1 skipped" in message.message
+
+
 def test_deleting_all_means_the_rows_that_the_filter_showed(dataset, web):
     web.post(at(dataset, "cases/delete/?field=n&op=gt&value=1"), {"select_all": "1"})
     assert names_of(dataset) == ["a"]

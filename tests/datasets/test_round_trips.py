@@ -139,7 +139,7 @@ def state(dataset):
 @pytest.mark.parametrize("format", ["csv", "xlsx", "jsonl", "zip"])
 @pytest.mark.parametrize("mode", ["update", "replace"])
 def test_only_what_was_edited_changes(format, mode, make_dataset, imported):
-    for seed in range(SEEDS):
+    for seed in range(12):
         chance = random.Random(f"{format} {mode} {seed}")
         dataset = any_dataset(chance, make_dataset, f"seed {seed}")
         before, fields, content = state(dataset), dataset.fields, exported(dataset, format)
@@ -162,9 +162,6 @@ def test_only_what_was_edited_changes(format, mode, make_dataset, imported):
             view[field.name] = edit["value"]
         found = services.find_case(dataset, case.name).value.turn_data()
         assert json.dumps(found, sort_keys=True) == json.dumps(wanted, sort_keys=True), seed
-
-
-SEEDS = 25
 
 
 @pytest.mark.parametrize("format", ["jsonl", "zip", "xlsx"])

@@ -8,7 +8,6 @@ from decimal import Decimal
 
 import pyarrow
 import pytest
-import xlsxwriter
 from pyarrow import parquet
 
 from datasets import config, services
@@ -16,7 +15,15 @@ from datasets.naming import former_name
 from datasets.reading.number_formats import shown
 from datasets.values import Field
 from evalsite.errors import InvalidInput, TooLarge
-from tests.datasets.content import cases_of, content_of, data_of, exactly, names_of, types_of
+from tests.datasets.content import (
+    cases_of,
+    content_of,
+    data_of,
+    exactly,
+    formatted,
+    names_of,
+    types_of,
+)
 
 BY = {"actor": "tests"}
 
@@ -27,17 +34,6 @@ def written(dataset, field="v"):
 
 def stored(dataset, field="v"):
     return exactly([data[field] for data in data_of(dataset)])
-
-
-def formatted(code, *values):
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer) as book:
-        sheet, style = book.add_worksheet(), book.add_format({"num_format": code})
-        sheet.write_row(0, 1, ["q", "v"])
-        for row, value in enumerate(values, start=1):
-            sheet.write(row, 1, f"q{row}")
-            sheet.write(row, 2, value, style)
-    return buffer.getvalue()
 
 
 def as_parquet(**columns):

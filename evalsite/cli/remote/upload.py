@@ -51,7 +51,8 @@ class Upload:
 
     def cases(self) -> Iterator[tuple[int, CaseValue]]:
         for case in self._client.each(f"uploads/{self.id}/cases"):
-            yield case["position"], CaseValue(0, case["name"], case["data"], case["turns"])
+            value = CaseValue(0, case["name"], case["data"], case["turns"], case.get("spellings"))
+            yield case["position"], value
 
     def _fetch_file(self, dataset_id: str, reference: str) -> tuple[str, str, bytes]:
         chunks = self._client.download(f"datasets/{dataset_id}/files", reference=reference)
