@@ -60,6 +60,19 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
             services.open_file_upload(project, file, RunOptions(**given), **choices, actor=actor)
         )
 
+    @extend_schema(
+        request=shapes.AnswerAndSuiteFileSerializer,
+        responses={201: shapes.ImportedAnswersSerializer},
+    )
+    @action(["POST"], detail=False, parser_classes=[UploadParser])
+    def answers(self, request: Request) -> Response:
+        """Scores a file of answers with a suite file, of which the run keeps its own copy."""
+        given = self.validated(shapes.AnswerAndSuiteFileSerializer)
+        sent = {key: given.pop(key) for key in ("cases", "prompts", "overwrite")}
+        project, actor = self.scope.project, self.scope.actor
+        suite = services.sent_suite(project, given.pop("suite"), **sent, actor=actor)
+        return _import_file(self, suite, given)
+
     def destroy(self, request: Request, pk: str) -> Response:
         """Deletes an upload that is still open, and its run."""
         services.discard_upload(self.get_object(), actor=self.scope.actor)
@@ -109,7 +122,7 @@ class Answers(ScopedViewSet):
     def create(self, request: Request, **kwargs: Any) -> Response:
         """Scores a list of answers that were made elsewhere, as a new run of the suite."""
         given = self.validated(shapes.AnswerListSerializer)
-        return self._imported(ListedAnswers(given.pop("answers")), given)
+        return _import(self, self.parent, ListedAnswers(given.pop("answers")), given)
 
     @extend_schema(operation_id="answers_import", request=shapes.AnswerFileSerializer)
     @action(
@@ -117,14 +130,20 @@ class Answers(ScopedViewSet):
     )
     def import_file(self, request: Request, **kwargs: Any) -> Response:
         """Scores a file of answers that were made elsewhere, as a new run of the suite."""
-        given = self.validated(shapes.AnswerFileSerializer)
-        upload = given.pop("file")
-        how = ReadOptions(**{key: given.pop(key, None) for key in ReadOptions.__struct_fields__})
-        with as_path(upload) as path, open_rows(path, how, name=upload.name) as source:
-            return self._imported(source, given)
+        return _import_file(self, self.parent, self.validated(shapes.AnswerFileSerializer))
 
-    def _imported(self, source: RowSource, given: dict[str, Any]) -> Response:
-        options = AnswerOptions(**given)
-        run, notes = import_answers(pinned(self.parent), source, options, actor=self.scope.actor)
-        context = {**self.get_serializer_context(), "notes": notes}
-        return Response(shapes.ImportedAnswersSerializer(run, context=context).data, 201)
+
+def _import_file(view: ScopedViewSet, suite: Suite, given: dict[str, Any]) -> Response:
+    upload = given.pop("file")
+    how = ReadOptions(**{key: given.pop(key, None) for key in ReadOptions.__struct_fields__})
+    with as_path(upload) as path, open_rows(path, how, name=upload.name) as source:
+        return _import(view, suite, source, given)
+
+
+def _import(
+    view: ScopedViewSet, suite: Suite, source: RowSource, given: dict[str, Any]
+) -> Response:
+    options = AnswerOptions(**given)
+    run, notes = import_answers(pinned(suite), source, options, actor=view.scope.actor)
+    context = {**view.get_serializer_context(), "notes": notes}
+    return Response(shapes.ImportedAnswersSerializer(run, context=context).data, 201)

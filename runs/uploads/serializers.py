@@ -168,6 +168,13 @@ class AnswerFileSerializer(AnswerOptionsSerializer):
     sheet = s.CharField(required=False)
 
 
+class AnswerAndSuiteFileSerializer(AnswerFileSerializer):
+    suite = s.FileField(help_text="A suite file: YAML or JSON.")
+    cases = s.FileField(allow_null=True, default=None, help_text="The file that `dataset` names.")
+    prompts = PromptsField()
+    overwrite = s.BooleanField(default=False, help_text="Also make the stored suite follow it.")
+
+
 class ImportedAnswersSerializer(UploadSerializer):
     notes = s.SerializerMethodField(help_text="How the rows were read.")
 

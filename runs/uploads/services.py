@@ -74,10 +74,17 @@ def open_file_upload(
     actor: str,
     **choices: str | None,
 ) -> Run:
-    """An upload of a suite file, in the history of the stored suite of its name.
+    """An upload of a suite file, in the history of the stored suite of its name."""
+    suite = sent_suite(project, file, cases=cases, prompts=prompts, overwrite=overwrite, actor=actor)
+    return open_upload(suite, options, **choices, actor=actor)
 
-    That suite stays as it is, unless `overwrite` makes it follow the file.
-    """
+
+@transaction.atomic
+def sent_suite(
+    project: Project, file: IO[bytes], *, cases: IO[bytes] | None, prompts: dict[str, str] | None, overwrite: bool, actor: str
+) -> Suite:
+    """A pipeline's suite file, pinned. The stored suite of its name stays as it is, unless
+    `overwrite` makes it follow the file."""
     suite, _ = upload_suite(
         project,
         file,
@@ -88,7 +95,7 @@ def open_file_upload(
         as_copy=not overwrite,
         actor=actor,
     )
-    return open_upload(pin(suite), options, **choices, actor=actor)
+    return pin(suite)
 
 
 def _named(suite: Suite, name: str) -> Target:

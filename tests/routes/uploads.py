@@ -15,5 +15,5 @@ def rules(project):
         Rule("api:suite-uploads-list api:answers-list api:answers-import", suite_id=suite.pk),
         Rule("api:upload-detail api:upload-cases api:upload-trials api:upload-finish", pk=run.pk),
         Rule("api:upload-sample", pk=run.pk),
-        Rule("api:upload-file"),
+        Rule("api:upload-file api:upload-answers"),
     ]

@@ -249,6 +249,11 @@ def test_the_servers_suite_follows_a_file_only_when_told_to(client, pipeline, se
     assert "description" not in client.suite("filed")
     assert len(list(client.runs("filed"))) == 4
 
+    pipeline.write("evals/cases.csv", "a\nz\n")
+    score = ("score", pipeline.write("answers.csv", "a,answer\nz,z\n"), "--suite", *run[1:])
+    assert pipeline.json(*score)["score"] == 1
+    assert pipeline.json("run", "--suite", "filed", *run[2:])["trials"]["scored"] == 2
+
     pipeline.write("evals/cases.csv", "b\nx\n")
     assert "suite.json, line 1" in pipeline(*run, exit_code=2).stderr
 

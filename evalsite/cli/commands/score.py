@@ -45,7 +45,7 @@ def command(
     server = ServerOptions.take(options)
     options["target"] = options.pop("answered_by")
     if server:
-        _score_on_server(server, answers, suite_reference, options, reports)
+        _score_on_server(server, answers, suite_reference, overwrite, options, reports)
     is_file = playing.names_a_file(suite_reference)
     with playing.quick_start():
         project = open_project(project_name, create=is_file)
@@ -67,11 +67,22 @@ def command(
 
 
 def _score_on_server(
-    server: ServerOptions, answers: Path, suite: str, options: Any, reports: dict[str, Any]
+    server: ServerOptions,
+    answers: Path,
+    suite: str,
+    overwrite: bool,
+    options: Any,
+    reports: dict[str, Any],
 ) -> NoReturn:
     from evalsite.cli.remote.gate import connected, gate
+    from evalsite.cli.remote.running import sent_with
 
     with connected(server) as client:
-        run = client.import_answers(suite, answers, **options)
+        if playing.names_a_file(suite):
+            fields, files = sent_with(Path(suite))
+            fields |= options | {"overwrite": overwrite}
+            run = client.send_file("uploads/answers", answers, fields, suite=Path(suite), **files)
+        else:
+            run = client.import_answers(suite, answers, **options)
         click.echo("\n".join([*run["notes"], run["url"]]), err=True)
         gate(client, [run["id"]], server.wait, **reports)

@@ -51,6 +51,17 @@ def run_on_server(
         gate(client, [each.upload.id for each in plans], server.wait, **reports)
 
 
+def sent_with(file: Path) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The form fields and files that go along with a suite file: its prompts and its cases."""
+    source = read_source(file)
+    document, prompts = source.document, include_prompts(source, reader_beside(file.parent))
+    if source.problems:
+        raise source.refusal(source.problems)
+    dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
+    files = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
+    return {"prompts": to_json(prompts) if prompts else None}, files
+
+
 def _open_each(
     client: Client,
     files: tuple[Path, ...],
@@ -60,17 +71,9 @@ def _open_each(
 ) -> Iterator[Upload]:
     """A file is sent and frozen in one request, so no other pipeline's can come in between."""
     for file in files:
-        source = read_source(file)
-        document, prompts = source.document, include_prompts(source, reader_beside(file.parent))
-        if source.problems:
-            raise source.refusal(source.problems)
-        dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
-        cases = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
-        fields = options | {
-            "overwrite": overwrite,
-            "prompts": to_json(prompts) if prompts else None,
-        }
-        yield Upload(client, client.send_file("uploads/file", file, fields, **cases))
+        fields, files = sent_with(file)
+        fields |= options | {"overwrite": overwrite}
+        yield Upload(client, client.send_file("uploads/file", file, fields, **files))
     for name in names:
         path = f"suites/{client.suite(name)['id']}/uploads"
         yield Upload(client, client.request("POST", path, options))
