@@ -8,6 +8,10 @@ from evalsite.targets.spec import FrozenTarget
 from metrics.spec import FrozenMetric
 from suites.spec import RequestSpec, RunSettings, ScoreSettings
 
+# Of the rules that read and score a reply. Raise it when the same reply would score differently,
+# and teach `runs/results/editions.py` which judges' verdicts no longer stand.
+EDITION = 2
+
 
 class Snapshot(Struct, kw_only=True):
     name: str
@@ -22,3 +26,4 @@ class Snapshot(Struct, kw_only=True):
     metrics: list[FrozenMetric] = []
     score: ScoreSettings = ScoreSettings()
     run: RunSettings = RunSettings()
+    edition: int = EDITION

@@ -23,7 +23,6 @@ from runs.results.comparisons import (
 from runs.results.exported_runs import ExportedRun
 from runs.results.models import BaselineFile, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
-from runs.results.rules import Rules
 from runs.results.sides import Side, run_sides
 from runs.results.summaries import Summary, exit_code, own_summary
 from suites.models import Suite
@@ -37,8 +36,8 @@ class Baseline:
     file: ExportedRun | None = None
     target: str | None = None
 
-    def sides(self, rules: Rules) -> list[Side]:
-        sides = run_sides(self.run) if self.run else self.file.sides(rules) if self.file else []
+    def sides(self, run: Run) -> list[Side]:
+        sides = run_sides(self.run) if self.run else self.file.sides(run) if self.file else []
         return pick(sides, self.target)
 
     def check(self, targets: list[str], margin: float | None = None) -> None:
@@ -81,7 +80,7 @@ def compare_with(
 
 def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple[Side, Side]]:
     candidates = pick(run_sides(run), target)
-    bases = baseline.sides(candidates[0].rules)
+    bases = baseline.sides(run)
     return pair_sides(bases, candidates, picked=bool(baseline.target or target))
 
 
@@ -94,7 +93,7 @@ def targets_left_out(run: Run, comparisons: list[Comparison], target: str | None
 
 def keep_baseline_file(run: Run, file: ExportedRun, target: str | None) -> None:
     """Gate a new run on the file, however often it is resumed or retried."""
-    file.sides(Rules(run.frozen))  # refuses values that don't suit the run, before any call
+    file.sides(run)  # refuses values that don't suit the run, before any call
     BaselineFile.objects.create(run=run, name=file.name, packed=file.pack())
     run.has_baseline, run.baseline_target = True, target or ""
     run.save(update_fields=["has_baseline", "baseline_target"])

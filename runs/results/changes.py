@@ -11,7 +11,7 @@ SCORING = ("metric", "judge", "score settings")
 
 @dataclass(frozen=True)
 class Change:
-    kind: str  # prompt, model, target, metric, judge, score settings, cases or repeats
+    kind: str  # prompt, model, target, metric, judge, score settings, cases, repeats…
     subject: str
     before: Any
     after: Any
@@ -50,6 +50,7 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
     version = f"version {snapshot['dataset_version']} of {snapshot['dataset_id'][:8]}"
     yield ("cases", "Dataset"), version
     yield ("cases", "Run condition"), snapshot.get("filter")
+    yield ("scoring rules", "Edition of evalsite's rules"), snapshot.get("edition", 1)
     yield ("repeats", "Repeats"), snapshot.get("run", {}).get("repeats", 1)
 
 

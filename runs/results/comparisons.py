@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from evalsite.errors import InvalidInput, NotFound, suggest
+from evalsite.errors import Conflict, InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
 from runs.results.changes import SCORING, Change, changes_between, kinds_of
-from runs.results.differences import MOVES, PairedCases, Test
-from runs.results.sides import RunSide, Side
+from runs.results.differences import COUNTS, MOVES, PairedCases, Test
+from runs.results.sides import RunSide, Side, on_equal_terms
 from runs.results.tally import left_out, tidy, tidy_interval
 from runs.results.wording import comparison_sentence, count
 from runs.statistics.paired import Difference, paired_difference, within_margin
@@ -71,6 +71,7 @@ def snapshot_changes(base: Side, candidate: Side) -> list[Change]:
 def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> Comparison:
     """The comparison, with the cases that moved most under each of `MOVES`."""
     check_margin(margin)
+    base, candidate = on_equal_terms(base, candidate)
     test = _test_for(base, candidate)
     if base.run and candidate.run:
         question = ["compare", base.target, candidate.target, test.__name__]
@@ -79,7 +80,7 @@ def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> C
         )
     else:
         measured = _measure(base, candidate, test)
-    seen, at_worst = (measured.pop(key) for key in ("seen", "at_worst"))
+    seen, at_worst, refusal = (measured.pop(key, None) for key in ("seen", "at_worst", "refusal"))
     difference = Difference(**seen) if seen else None
     comparison = _headline(difference) | measured | _context(base, candidate, difference)
     if test is stopped_difference:
@@ -92,7 +93,7 @@ def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> C
         }
     _distrust_survivors(comparison, at_worst and Difference(**at_worst), base, candidate)
     comparison |= _advice(comparison, difference)
-    return comparison | {"sentence": comparison_sentence(comparison)}
+    return comparison | {"sentence": refusal or comparison_sentence(comparison)}
 
 
 def _test_for(base: Side, candidate: Side) -> Test:
@@ -110,7 +111,11 @@ def _looked_early(side: Side, other: Side) -> bool:
 
 
 def _measure(base: Side, candidate: Side, test: Test) -> dict[str, Any]:
-    cases = PairedCases(base, candidate)
+    try:
+        cases = PairedCases(base, candidate)
+    except Conflict as refusal:  # a judge's verdicts rest on older rules
+        empty = {"cases": dict.fromkeys(COUNTS, 0), "outputs": {}} | {move: [] for move in MOVES}
+        return empty | {"refusal": str(refusal)}
     return {
         "seen": vars(test(cases.scores)) if cases.scores else None,
         "at_worst": vars(test(cases.at_worst)) if cases.at_worst != cases.scores else None,

@@ -18,6 +18,7 @@ from runs.statistics.significance import holm
 LISTED_CASES = 500
 # How a case moved: across the pass mark, or on one side of it.
 MOVES = ("broken", "fixed", "lower", "higher")
+COUNTS = ("paired", "better", "worse", *MOVES, "unpaired", "unscored")
 
 Test = Callable[[Pairs], Difference]
 
@@ -130,7 +131,7 @@ class PairedCases:
         pairing = Pairing(base, candidate)
         for pair in pairing:
             self._add(*pair)
-        self.counts = dict.fromkeys(("paired", "better", "worse", *MOVES, "unscored"), 0)
+        self.counts = dict.fromkeys(COUNTS, 0)
         self.counts["unpaired"] = pairing.unpaired
         self.scores: Counter[tuple[float, float]] = Counter()
         self.at_worst: Counter[tuple[float, float]] = Counter()

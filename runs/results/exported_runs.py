@@ -13,11 +13,13 @@ import msgspec
 
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
+from metrics.spec import SEPARATOR
 from runs.models import Run
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint
 from runs.results.tally import known_sum
 from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
+from suites.snapshot import EDITION
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -30,6 +32,18 @@ class _Line(msgspec.Struct, gc=False):
     turns: list[dict[str, Any]] | None = None
     latency_ms: float | None = None
     cost: float | None = None
+    edition: int | None = None
+    # What it takes to score a line of an earlier edition again. Other lines drop it.
+    request: int = 0
+    turn: int = 0
+    columns: dict[str, Any] | None = None
+    warnings: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        # A line that lacks these was not written by evalsite, and its scores are taken as given.
+        if self.edition == EDITION or self.warnings is None:
+            self.columns = None
+        self.warnings = None
 
 
 @dataclass
@@ -60,9 +74,37 @@ class ExportedRun:
         """Its cases and values, without the replies."""
         return zlib.compress(msgspec.json.encode(self._lines), level=1)
 
-    def sides(self, rules: Rules) -> list[Side]:
+    def sides(self, run: Run) -> list[Side]:
         """A file holds values, not rules, so it is scored by those of the run that it meets."""
+        if any(line.columns is not None for line in self._lines):
+            self._regrade(run)
+        rules = Rules(run.frozen)
         return [_FileSide(self.name, *target, rules) for target in self.targets.items()]
+
+    def _regrade(self, run: Run) -> None:
+        from runs.results import editions  # it loads all that scoring needs
+
+        trials = [
+            (name, case, lines)
+            for cases in self.targets.values()
+            for name, case in cases.items()
+            for lines in case.repeats.values()
+            if lines[0].columns is not None and lines[0].status in (SCORED, METRIC_ERROR)
+        ]
+        old = [editions.exported_trial(name, case.turns, lines) for name, case, lines in trials]
+        regraded = editions.regrade_exported(old, run, self.name)
+        for (_, _, lines), grades in zip(trials, regraded, strict=True):
+            for index, line in enumerate(lines):
+                line.scores = {
+                    f"{grade.metric}{SEPARATOR}{output}": value
+                    for grade in grades
+                    if grade.step == index
+                    for output, value in grade.outcome.values.items()
+                }
+                if any(grade.outcome.error for grade in grades):
+                    line.status = "metric_error"
+        for line in self._lines:
+            line.columns = None
 
 
 def _read_lines(path: Path) -> Iterator[_Line]:
@@ -85,6 +127,7 @@ def _read_lines(path: Path) -> Iterator[_Line]:
 class _FileSide:
     def __init__(self, file_name: str, target: str, cases: dict[str, _Case], rules: Rules) -> None:
         self.run: Run | None = None
+        self.edition: int | None = EDITION
         self.fields_read: set[str] | None = None
         self.target, self.label, self._cases = target, f"{target} in {file_name}", cases
         self._trials = [steps for case in cases.values() for steps in case.repeats.values()]

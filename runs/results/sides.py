@@ -13,12 +13,16 @@ from runs.results.cases import case_results, with_data
 from runs.results.rules import Rules
 from runs.results.summaries import own_summary
 from runs.results.trials import CaseResult
+from suites.snapshot import EDITION
+
+_TODAY = {"edition": EDITION}
 
 
 class Side(Protocol):
     target: str
     label: str
     rules: Rules
+    edition: int | None
     fields: set[str]
     fields_read: set[str] | None  # what its cases' fingerprints were made from
 
@@ -48,6 +52,9 @@ class RunSide:
         self.label = f"{self.target} in run {run.short_id}"
         self.snapshot = run.snapshot
         self.rules = Rules(run.frozen)
+        # None if its trials were scored under several: it was resumed or retried after an upgrade.
+        begun, ended = (each.get("edition", 1) for each in (run.snapshot, run.summary or _TODAY))
+        self.edition: int | None = begun if begun == ended else None
         self.fields = {field.name for field in run.frozen.fields}
         self.fields_read: set[str] | None = set(run.frozen.fields_read)
 
@@ -77,13 +84,22 @@ class RunSide:
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
         results = case_results(self.run, self.index)
-        return results if fields is None else _refingerprinted(results, fields)
+        return results if fields is None else refingerprinted(results, fields)
 
 
-def _refingerprinted(results: Iterator[CaseResult], fields: list[str]) -> Iterator[CaseResult]:
+def refingerprinted(results: Iterator[CaseResult], fields: list[str]) -> Iterator[CaseResult]:
     for result, case in with_data(results):
         result.fingerprint = fingerprint(case.turn_data(), fields)
         yield result
+
+
+def on_equal_terms(base: Side, candidate: Side) -> tuple[Side, Side]:
+    """The sides, scored by one edition of the rules."""
+    if base.edition and base.edition == candidate.edition:
+        return base, candidate
+    from runs.results.editions import regraded  # it loads all that scoring needs
+
+    return regraded(base, candidate), regraded(candidate, base)
 
 
 def run_sides(run: Run) -> list[Side]:

@@ -17,6 +17,7 @@ from runs.results.tally import TargetTally, known_sum, tidy
 from runs.results.trials import CaseFolder, CaseResult, stretches
 from runs.results.turns import shown_answers, worst_repeat
 from runs.sequential.savings import savings
+from suites.snapshot import EDITION
 
 Summary = dict[str, Any]
 
@@ -170,6 +171,7 @@ def _whole(run: Run, targets: list[dict[str, Any]]) -> Summary:
         "cost": tidy(known_sum(cost for target in targets for cost in target["costs"].values())),
         "saved": savings(run, targets),
         "repeats": run.repeats,
+        "edition": EDITION,
         "cases": {
             "selected": run.cases_selected,
             "invalid": run.cases_invalid,

@@ -17,7 +17,7 @@ from runs.models import Run, Slice, Trial
 from runs.results.comparisons import pair_sides, pick
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
-from runs.results.sides import Side, fingerprint, run_sides
+from runs.results.sides import Side, fingerprint, on_equal_terms, run_sides
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
 from runs.results.wording import count
 from runs.sequential.contest import Contest, Thresholds
@@ -83,9 +83,9 @@ class Watcher:
         try:
             bases = pick(run_sides(run.baseline), run.baseline_target)
             pairs = pair_sides(bases, sides, picked=bool(run.baseline_target))
-        except EvalsiteError:  # the summary will say that no target has a partner
+            return {sides.index(pair[1]): self._contest(*on_equal_terms(*pair)) for pair in pairs}
+        except EvalsiteError:  # the summary will say why there is no comparison
             return {}
-        return {sides.index(side): self._contest(base, side) for base, side in pairs}
 
     def _contest(self, base: Side, side: Side) -> Contest:
         fields = side.fields_read or set()

@@ -136,6 +136,7 @@ class SummarySerializer(Serializer):
     pass_mark = FloatField(help_text="What one case must score to pass.")
     cost = _number("US dollars. Null is unknown.")
     repeats = IntegerField()
+    edition = IntegerField(required=False, help_text="Of the scoring rules. Absent: the first.")
     cases = _counts("`selected`, `invalid` and `filtered`.")
     trials = _counts(_TRIALS)
     targets = TargetSummarySerializer(many=True)

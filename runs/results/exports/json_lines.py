@@ -8,10 +8,11 @@ from runs.results.listing import CaseListing
 
 
 def stream(run: Run, only: Sequence[CaseListing] = ()) -> Iterator[str]:
-    return (f"{to_json(line_for(record))}\n" for record in exported_records(run, only))
+    edition = run.snapshot.get("edition", 1)
+    return (f"{to_json(line_for(record, edition))}\n" for record in exported_records(run, only))
 
 
-def line_for(record: StepRecord) -> dict[str, Any]:
+def line_for(record: StepRecord, edition: int) -> dict[str, Any]:
     step = record.step
     line = {
         "case": record.trial.case_name,
@@ -35,6 +36,7 @@ def line_for(record: StepRecord) -> dict[str, Any]:
         "input_tokens": step.input_tokens,
         "output_tokens": step.output_tokens,
         "cost": step.cost,
+        "edition": edition,
     }
     if record.case.turns and step.index == 0:
         # A trial may end before its last turn, and a baseline must know the whole case.
