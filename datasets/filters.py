@@ -201,8 +201,8 @@ def _predicate(op: str, operand: Any, kind: FieldType) -> Callable[[Any], bool]:
     if op in _ORDER:
         compare, bound = _ORDER[op], _operand(operand, kind)
         if kind == "string":  # such as prices that are text because of `19.90`
-            bound = number_in(bound)
-            return lambda value: (n := number_in(as_text(value))) is not None and compare(n, bound)
+            limit: Any = number_in(bound)
+            return lambda value: (n := number_in(as_text(value))) is not None and compare(n, limit)
         return lambda value: type(value) in (int, float) and compare(value, bound)
     choices = {_comparable(_operand(each, kind)) for each in (operand if op == "in" else [operand])}
     if kind in ("string", "any"):

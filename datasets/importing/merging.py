@@ -67,7 +67,8 @@ class Merger:
         self.change.replace(old, new)
 
     def list_change(self, old: Revision, arrival: Arrival | None) -> None:
-        found = differences(old.value(), arrival and arrival.revision.value(), _SHOWN_CHARACTERS)
+        new = arrival.revision.value() if arrival else None
+        found = differences(old.value(), new, _SHOWN_CHARACTERS)
         listed = list(islice(found, _SHOWN_DIFFERENCES))
         if arrival:
             self.affected.append(AffectedCase(old.name, "changed", arrival.place, listed))

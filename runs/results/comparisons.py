@@ -114,8 +114,8 @@ def _measure(base: Side, candidate: Side, test: Test) -> dict[str, Any]:
     try:
         cases = PairedCases(base, candidate)
     except Conflict as refusal:  # a judge's verdicts rest on older rules
-        empty = {"cases": dict.fromkeys(COUNTS, 0), "outputs": {}} | {move: [] for move in MOVES}
-        return empty | {"refusal": str(refusal)}
+        empty: dict[str, Any] = {move: [] for move in MOVES}
+        return empty | {"cases": dict.fromkeys(COUNTS, 0), "outputs": {}, "refusal": str(refusal)}
     return {
         "seen": vars(test(cases.scores)) if cases.scores else None,
         "at_worst": vars(test(cases.at_worst)) if cases.at_worst != cases.scores else None,

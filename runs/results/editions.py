@@ -77,7 +77,7 @@ class Regrader:
     async def _grade(self, grader: Grader, trials: list[OldTrial]) -> list[list[Graded]]:
         async with grader:
             return [
-                grader.grade_instant(each.case, each.steps)
+                await grader.grade_instant(each.case, each.steps)
                 + await grader.grade_slow(each.case, each.steps)
                 for each in trials
             ]
@@ -196,7 +196,7 @@ class RegradedSide(RunSide):
         stored = self.run.trials.filter(target=self.index, number__range=(first, after - 1))
         trials = list(stored.order_by("number"))
         scored = [trial for trial in trials if trial.status in (SCORED, METRIC_ERROR)]
-        changes = {}
+        changes: dict[int, dict[str, Any]] = {}
         for start in range(0, len(scored), _TRIALS_AT_A_TIME):
             batch = scored[start : start + _TRIALS_AT_A_TIME]
             for trial, grades in zip(batch, self._grades(batch), strict=True):

@@ -75,13 +75,21 @@ def open_file_upload(
     **choices: str | None,
 ) -> Run:
     """An upload of a suite file, in the history of the stored suite of its name."""
-    suite = sent_suite(project, file, cases=cases, prompts=prompts, overwrite=overwrite, actor=actor)
+    suite = sent_suite(
+        project, file, cases=cases, prompts=prompts, overwrite=overwrite, actor=actor
+    )
     return open_upload(suite, options, **choices, actor=actor)
 
 
 @transaction.atomic
 def sent_suite(
-    project: Project, file: IO[bytes], *, cases: IO[bytes] | None, prompts: dict[str, str] | None, overwrite: bool, actor: str
+    project: Project,
+    file: IO[bytes],
+    *,
+    cases: IO[bytes] | None,
+    prompts: dict[str, str] | None,
+    overwrite: bool,
+    actor: str,
 ) -> Suite:
     """A pipeline's suite file, pinned. The stored suite of its name stays as it is, unless
     `overwrite` makes it follow the file."""

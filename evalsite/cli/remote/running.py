@@ -71,9 +71,9 @@ def _open_each(
 ) -> Iterator[Upload]:
     """A file is sent and frozen in one request, so no other pipeline's can come in between."""
     for file in files:
-        fields, files = sent_with(file)
+        fields, sent = sent_with(file)
         fields |= options | {"overwrite": overwrite}
-        yield Upload(client, client.send_file("uploads/file", file, fields, **files))
+        yield Upload(client, client.send_file("uploads/file", file, fields, **sent))
     for name in names:
         path = f"suites/{client.suite(name)['id']}/uploads"
         yield Upload(client, client.request("POST", path, options))
