@@ -117,6 +117,7 @@ TOPICS = [
             Variable("EVALSITE_MAX_REPLY_MB", "`16`", "The largest reply."),
             Variable("EVALSITE_CA_BUNDLE", "", "A file of certificates to trust as well."),
             Variable("SSL_CERT_FILE", "", "A file of certificates in place of the usual ones."),
+            Variable("SSL_CERT_DIR", "", "A folder of certificates in place of the usual ones."),
             Variable("HTTPS_PROXY", "", "The proxy for https. `HTTP_PROXY` and `NO_PROXY` too."),
         ],
     ),

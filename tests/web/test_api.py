@@ -170,7 +170,7 @@ def test_the_schema_is_valid_and_has_no_warnings(capsys):
 
 def test_health_needs_no_key_and_readiness_needs_the_database(db, client, monkeypatch):
     def statuses():
-        paths = ("/api/v1/health", "/api/v1/health/ready", "/api/v1/health/live")
+        paths = ("/api/v1/health", "/api/v1/health/ready?_=17", "/api/v1/health/live?t=1&t=2")
         return [(each.status_code, each.json()["status"]) for each in map(client.get, paths)]
 
     def fail(*_):

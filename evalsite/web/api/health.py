@@ -23,6 +23,7 @@ class HealthSerializer(serializers.Serializer):
 class Liveness(Route):
     authentication_classes = ()
     permission_classes = ()
+    checks_query = False  # Probes add parameters to get past caches.
 
     @extend_schema(responses=HealthSerializer)
     def get(self, request: Request) -> Response:

@@ -28,11 +28,12 @@ class Route(APIView):
     """Refuses a query parameter that the route's schema doesn't list, and marks replies as ours."""
 
     checks_access = True
+    checks_query = True
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         self.check_access()
-        if request.query_params and request.method in self.allowed_methods:
+        if self.checks_query and request.query_params and request.method in self.allowed_methods:
             self._check_query(request)
 
     def check_access(self) -> None:
