@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from django.db import connection, transaction
 
-from datasets import config
 from datasets.files import FileStore
 from datasets.models import Case, Dataset, DatasetVersion
 from datasets.revisions import (
@@ -18,8 +17,9 @@ from datasets.revisions import (
     dataset_key,
     stored_text,
 )
-from datasets.validation import Validator, check_fields
-from datasets.values import CaseValue, Field
+from evalsite.core.cases import config
+from evalsite.core.cases.validation import Validator, check_fields
+from evalsite.core.cases.values import CaseValue, Field
 from evalsite.errors import InvalidInput, NotFound, TooLarge
 from evalsite.jsontext import storable
 

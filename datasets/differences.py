@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from datasets.cells import from_text, with_decimal_point
-from datasets.values import CaseValue, FieldType, Spellings, Values, spell
+from evalsite.core.cases.cells import from_text, with_decimal_point
+from evalsite.core.cases.values import CaseValue, FieldType, Spellings, Values, spell
 from evalsite.jsontext import as_text, storable
 
 SHOWN_CHARACTERS = 1000

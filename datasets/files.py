@@ -13,7 +13,7 @@ from uuid import UUID
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
-from datasets import config
+from evalsite.core.cases import config
 from evalsite.errors import NotFound, TooLarge
 
 _REFERENCE = re.compile(r"files/([0-9a-f]{32})/([^/]+)")

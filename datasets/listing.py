@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Any
 
-from datasets.filters import Filter
 from datasets.models import CaseQuerySet, Dataset
 from datasets.revisions import Revision, by_id, ids_of
 from datasets.services.selection import fields_at, matching
-from datasets.values import NAME_COLUMN, CaseValue
+from evalsite.core.cases.filters import Filter
+from evalsite.core.cases.values import NAME_COLUMN, CaseValue
 from evalsite.jsontext import as_text
 
 SORTED_CHARACTERS = 40

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from datasets.values import FIELD_TYPES, Field, FieldType
+from evalsite.core.cases.values import FIELD_TYPES, Field, FieldType
 
 MANIFEST_NAME = "manifest.json"
 # The hidden sheet in which our workbooks carry the same entries, one to a row.

@@ -6,10 +6,10 @@ from django.db.models import Q
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
-from datasets import config
 from datasets.files import FileStore
-from datasets.values import CaseValue, Field
 from evalsite.accounts.models import ProjectOwned
+from evalsite.core.cases import config
+from evalsite.core.cases.values import CaseValue, Field
 from evalsite.storage import OrderedJSONField
 
 

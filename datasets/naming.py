@@ -8,8 +8,8 @@ from hashlib import blake2b
 
 import msgspec
 
-from datasets.conversations import message_text
-from datasets.values import Values
+from evalsite.core.cases.conversations import message_text
+from evalsite.core.cases.values import Values
 
 _TELLING_FIELDS = ("question", "input", "prompt", "query", "text")
 _WORD = re.compile(r"[^\W_]+")

@@ -8,10 +8,10 @@ import msgspec
 from django.db import connection
 from django.db.models import QuerySet
 
-from datasets import config
-from datasets.cells import check_nesting
 from datasets.models import Case, Dataset
-from datasets.values import CaseValue, Values
+from evalsite.core.cases import config
+from evalsite.core.cases.cells import check_nesting
+from evalsite.core.cases.values import CaseValue, Values
 from evalsite.errors import InvalidInput, TooLarge
 
 BATCH_ROWS = 1000

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from datasets.pages import cases, catalogue, history, schema, transfer
+from datasets.views import cases, catalogue, history, schema, transfer
 
 _of_a_dataset = [
     path("", catalogue.dataset_detail, name="dataset-detail"),

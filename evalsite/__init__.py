@@ -1,7 +1,13 @@
 """Evaluate LLM models, agents and MCP tools, and learn whether a change is real."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+if TYPE_CHECKING:
+    from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable, Output, Value
+
+__all__ = ["JudgedMetric", "Metric", "NotScorable", "Output", "Value"]
 __version__ = "1.0.0"
 
 _PACKAGE_DIR = Path(__file__).resolve().parent
@@ -9,3 +15,10 @@ _PACKAGED_APPS = _PACKAGE_DIR / "_apps"
 
 # Where `datasets`, `metrics`, `suites`, `runs` and `templates` are: a wheel keeps them private.
 APPS_DIR = _PACKAGED_APPS if _PACKAGED_APPS.is_dir() else _PACKAGE_DIR.parent
+
+
+def __getattr__(name: str) -> object:
+    """The public names load on first use, since every command imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'evalsite' has no attribute {name!r}")
+    return getattr(import_module("evalsite.core.metrics.interface"), name)

@@ -14,7 +14,7 @@ APPS = [
     "datasets",
     "metrics",
     "suites",
-    "suites.metrics_tab",
+    "suites.views.metrics",
     "runs",
     "runs.results",
     "runs.review",

@@ -8,11 +8,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.targets.models import Target
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedNameOrId, Serializer
 from evalsite.web.api.views import ScopedViewSet
 from metrics import evaluators, providers
-from metrics.judging.ready import READY_EVALUATORS
 from metrics.listing import catalog_entries, evaluator_outputs, find_entry
 from metrics.models import Evaluator, Provider, ProviderMetric
 

@@ -8,12 +8,12 @@ from django.db import transaction
 from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.configuration import configure
+from evalsite.core.metrics.judging.llm_judge import LlmJudge
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
+from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.errors import InvalidInput, Problem
 from evalsite.storage import find_named
-from evalsite.targets.spec import CHAT_PROTOCOLS
-from metrics.configuration import configure
-from metrics.judging.llm_judge import LlmJudge
-from metrics.judging.ready import READY_EVALUATORS
 from metrics.models import Evaluator
 from metrics.resolving import name_problems
 from metrics.saving import save_checked

@@ -8,16 +8,16 @@ from typing import Any
 from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
+from evalsite.core.metrics.catalog import INSTALL_HINT, all_metrics, is_available, needs_judge
+from evalsite.core.metrics.configuration import build
+from evalsite.core.metrics.declarations import Declaration, declare
+from evalsite.core.metrics.judging.llm_judge import LlmJudge
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
+from evalsite.core.metrics.schemas import Schema, kind_of, properties_of, required_of
+from evalsite.core.metrics.spec import Output
 from evalsite.errors import InvalidInput, NotFound, suggest
 from evalsite.jsontext import as_text
-from metrics.catalog import INSTALL_HINT, all_metrics, is_available, needs_judge
-from metrics.configuration import build
-from metrics.declarations import Declaration, declare
-from metrics.judging.llm_judge import LlmJudge
-from metrics.judging.ready import READY_EVALUATORS
 from metrics.models import Evaluator, ProviderMetric
-from metrics.schemas import Schema, kind_of, properties_of, required_of
-from metrics.spec import Output
 
 KINDS = {
     "text": "text",

@@ -7,16 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.catalog import all_metrics, find_metric
+from evalsite.core.metrics.declarations import Declaration, declare
+from evalsite.core.metrics.interface import Metric
+from evalsite.core.metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
+from evalsite.core.metrics.spec import FrozenProvider, MetricSpec
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, FrozenTarget
 from evalsite.errors import EvalsiteError, InvalidInput, Path, Problem, suggest
 from evalsite.targets.services import find_target
-from evalsite.targets.spec import CHAT_PROTOCOLS, FrozenTarget
-from metrics.catalog import all_metrics, find_metric
-from metrics.declarations import Declaration, declare
-from metrics.interface import Metric
-from metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
-from metrics.judging.ready import READY_EVALUATORS
 from metrics.models import Evaluator, Provider
-from metrics.spec import FrozenProvider, MetricSpec
 
 
 class Definition(Struct):

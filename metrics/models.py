@@ -8,8 +8,8 @@ from django.db import models
 from django.utils.text import Truncator
 
 from evalsite.accounts.models import ProjectOwned
+from evalsite.core.metrics.declarations import Declaration
 from evalsite.storage import OrderedJSONField
-from metrics.declarations import Declaration
 
 
 class Evaluator(ProjectOwned):

@@ -8,17 +8,18 @@ from typing import Any
 
 import msgspec
 
-from evalsite.targets.calls import Call, CallError, Pacer
-from evalsite.targets.client import TargetClient, open_client
+from evalsite.core.metrics.catalog import find_metric, runs_in_service
+from evalsite.core.metrics.interface import JudgedMetric, NotScorable, Scores
+from evalsite.core.metrics.judging.judge import Judge, JudgeUsage
+from evalsite.core.metrics.judging.pacing import LocalPacer
+from evalsite.core.metrics.outcomes import failure, outcome_of
+from evalsite.core.metrics.scoring import LocalScorer
+from evalsite.core.metrics.spec import FrozenMetric, Outcome
+from evalsite.core.targets.calls import Call, CallError, Pacer
+from evalsite.core.targets.client import TargetClient, open_client
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.targets.services import open_endpoint
-from evalsite.targets.spec import FrozenTarget
-from metrics.catalog import find_metric, runs_in_service
-from metrics.interface import JudgedMetric, NotScorable, Scores
-from metrics.judging.judge import Judge, JudgeUsage
-from metrics.judging.pacing import LocalPacer
-from metrics.outcomes import failure, outcome_of
 from metrics.providers import open_provider
-from metrics.scoring import LocalScorer
 from metrics.service.wire import (
     USAGE_KEY,
     EvaluateRequest,
@@ -27,7 +28,6 @@ from metrics.service.wire import (
     ServiceDown,
     read_outputs,
 )
-from metrics.spec import FrozenMetric, Outcome
 
 # After this many failures in a row to reach a judge, the next trials don't wait for it.
 FAILURES_TO_GIVE_UP = 5

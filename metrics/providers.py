@@ -10,22 +10,22 @@ from django.utils import timezone
 from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.declarations import Declaration
+from evalsite.core.metrics.schemas import schema_mistake
+from evalsite.core.metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenProvider
+from evalsite.core.targets.addresses import address_problem, is_same_origin, normal_address
+from evalsite.core.targets.calls import Call, CallError
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.credentials import check_for_credentials
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import Limits, TargetSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.storage import find_named
 from evalsite.targets import grants, secrets
-from evalsite.targets.addresses import address_problem, is_same_origin, normal_address
-from evalsite.targets.calls import Call, CallError
-from evalsite.targets.client import open_client
-from evalsite.targets.credentials import check_for_credentials
-from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.opening import check_consent
-from evalsite.targets.spec import Limits, TargetSpec
-from metrics.declarations import Declaration
 from metrics.models import Provider, ProviderMetric
 from metrics.saving import save_checked
-from metrics.schemas import schema_mistake
 from metrics.service.wire import Catalog
-from metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenProvider
 
 SYNC_TIMEOUT_S = 15
 MAX_METRICS = 500

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from metrics.catalog import built_in_metrics
-from metrics.inputs import obvious_source
+from evalsite.core.metrics.catalog import built_in_metrics
+from evalsite.core.metrics.inputs import obvious_source
 from metrics.listing import Entry, Parameter, local_entries
 
 INTRODUCTION = """\

@@ -8,17 +8,29 @@ import msgspec
 from msgspec import UNSET
 
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.catalog import (
+    INSTALL_HINT,
+    is_available,
+    library_version,
+    runs_in_service,
+)
+from evalsite.core.metrics.configuration import build, check_provider_config, configure
+from evalsite.core.metrics.inputs import STEP_COLUMNS, input_value, obvious_source
+from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable
+from evalsite.core.metrics.schemas import kind_of, properties_of, required_of
+from evalsite.core.metrics.spec import (
+    MAX_NAME_LENGTH,
+    SEPARATOR,
+    FrozenMetric,
+    Input,
+    MetricSpec,
+    Output,
+)
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import is_one_line, to_json
-from evalsite.targets.spec import FrozenTarget
-from metrics.catalog import INSTALL_HINT, is_available, library_version, runs_in_service
-from metrics.configuration import build, check_provider_config, configure
-from metrics.inputs import STEP_COLUMNS, input_value, obvious_source
-from metrics.interface import JudgedMetric, Metric, NotScorable
 from metrics.lookup import Definition, find_definition, find_embeddings, find_judge, refuse
 from metrics.models import Evaluator
-from metrics.schemas import kind_of, properties_of, required_of
-from metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenMetric, Input, MetricSpec, Output
 
 # For estimates made before any case is read.
 TYPICAL_CHUNKS = 3

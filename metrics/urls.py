@@ -1,6 +1,6 @@
 from django.urls import path
 
-from metrics.pages import catalog, evaluators, providers
+from metrics.views import catalog, evaluators, providers
 
 urlpatterns = [
     path("metrics/", catalog.metric_list, name="metric-list"),

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.pages import configs, lists, starting, steering
+from runs.views import configs, lists, starting, steering
 
 urlpatterns = [
     path("runs/", lists.run_list, name="run-list"),

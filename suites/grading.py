@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec import Struct
 
 from datasets.files import read_file
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.metric_inputs import StepView
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.metrics.outcomes import failure
+from evalsite.core.metrics.scoring import LocalScorer
+from evalsite.core.metrics.spec import FrozenMetric, Outcome
+from evalsite.core.sandbox import MAX_CHILDREN
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import column_origins
+from evalsite.core.targets.spec import FrozenTarget
+from evalsite.core.templating.attachments import Attachment
+from evalsite.core.templating.expressions import ExpressionError, compile_expression
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import EvalsiteError
 from evalsite.jsontext import as_text
-from evalsite.sandbox import MAX_CHILDREN
-from evalsite.targets.spec import FrozenTarget
-from metrics.interface import NotScorable
-from metrics.outcomes import failure
-from metrics.scoring import LocalScorer
-from metrics.spec import FrozenMetric, Outcome
-from suites.expressions import ExpressionError, compile_expression
-from suites.metric_inputs import StepView
-from suites.snapshot import Snapshot
-from suites.spec import column_origins
-from suites.steps import PlayedStep
-from suites.templating.attachments import Attachment
 
 if TYPE_CHECKING:
-    from evalsite.targets.calls import Pacer
+    from evalsite.core.targets.calls import Pacer
     from metrics.panel import Panel
 
 

@@ -5,12 +5,18 @@ import msgspec
 from django.db import models
 
 from datasets.models import Dataset
-from datasets.values import Field
 from evalsite.accounts.models import ProjectOwned
+from evalsite.core.cases.values import Field
+from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.spec import (
+    MAX_NAME_LENGTH,
+    MODEL_SETTINGS,
+    Definition,
+    as_document,
+    column_origins,
+)
 from evalsite.storage import OrderedJSONField
 from evalsite.targets.models import Target
-from metrics.spec import MetricSpec
-from suites.spec import MAX_NAME_LENGTH, MODEL_SETTINGS, Definition, as_document, column_origins
 
 
 class Suite(ProjectOwned):

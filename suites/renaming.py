@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from datasets.filters import Condition, Filter
+from evalsite.core.cases.filters import Condition, Filter
+from evalsite.core.metrics.inputs import obvious_source
+from evalsite.core.metrics.schemas import properties_of
+from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Source
+from evalsite.core.requests import TEMPLATE_KEYS, CompiledRequest
+from evalsite.core.spec import MODEL_SETTINGS, Definition, RequestSpec, column_origins
+from evalsite.core.templating.expressions import compile_expression
+from evalsite.core.templating.placeholders import rewrite_placeholders
 from evalsite.errors import InvalidInput
-from metrics.inputs import obvious_source
 from metrics.lookup import find_definition
-from metrics.schemas import properties_of
-from metrics.spec import SEPARATOR, MetricSpec, Source
 from suites.checks.conditions import INDEX, NAME
-from suites.expressions import compile_expression
 from suites.models import Suite
-from suites.requests import TEMPLATE_KEYS, CompiledRequest
-from suites.spec import MODEL_SETTINGS, Definition, RequestSpec, column_origins
-from suites.templating.placeholders import rewrite_placeholders
 
 Names = Mapping[str, str]
 # The renames under each start of a path.
@@ -260,7 +260,7 @@ def _expression(
     """With `known`, the text is a template."""
     if not (any(holders.values()) or renames.requests or renames.indexes):
         return text
-    from suites.expressions.mentions import Mentions
+    from evalsite.core.templating.expressions.mentions import Mentions
 
     readable = text
     if known is not None:  # variables of the same length keep every other token in its place

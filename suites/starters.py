@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from evalsite.targets.calls import Tool
-from evalsite.targets.protocols import get_protocol
-from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
-from suites.spec import RequestSpec
-from suites.values import TYPES
+from evalsite.core.protocols import get_protocol
+from evalsite.core.spec import RequestSpec
+from evalsite.core.targets.calls import Tool
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.templating.values import TYPES
 
 PROMPT = "${{user_message}}"
 

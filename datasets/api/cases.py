@@ -13,14 +13,14 @@ from rest_framework.response import Response
 from datasets import services
 from datasets.api import serializers as shapes
 from datasets.api.datasets import changeable, query_of, report_body
-from datasets.filters import Filter
 from datasets.importing.drafts import Draft
 from datasets.importing.intake import listed_draft
 from datasets.listing import CaseListing
 from datasets.models import Case, Dataset, DatasetVersion
 from datasets.revisions import by_id
 from datasets.services.history import changes_of, touched_cases
-from datasets.values import CaseValue
+from evalsite.core.cases.filters import Filter
+from evalsite.core.cases.values import CaseValue
 from evalsite.errors import InvalidInput, NotFound, Problem, suggest
 from evalsite.web.api.views import ScopedViewSet
 

@@ -14,11 +14,12 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from datasets import config, services, uploads
+from datasets import services, uploads
 from datasets.api import serializers as shapes
 from datasets.downloads import export_response, file_response
 from datasets.models import Dataset
 from datasets.services import ImportReport
+from evalsite.core.cases import config
 from evalsite.errors import Conflict, TooLarge
 from evalsite.web.api.views import ScopedViewSet
 

@@ -10,7 +10,7 @@ from datasets.reading import COLUMNS_HELP, ReadOptions
 from datasets.revisions import Revision
 from datasets.services import EXPORT_FORMATS
 from datasets.services.catalogue import MAX_NAME_LENGTH
-from datasets.values import FIELD_TYPES, Field
+from evalsite.core.cases.values import FIELD_TYPES, Field
 from evalsite.web.api.serializers import OWNED_FIELDS, ModelSerializer, OwnedSerializer, Serializer
 
 MAX_VERSION = 2**31 - 1

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from datasets.cells import cell_value, parse_json, type_of_text
-from datasets.conversations import EXPECTED_OUTPUT, INPUT, TURNS, messages_fault
 from datasets.importing.turn_rows import TurnRows, name_of, turn_index
 from datasets.reading import Row, RowSource
-from datasets.validation import name_fault
-from datasets.values import NAME_COLUMN, TURN_COLUMN, Field, Spellings, Values
+from evalsite.core.cases.cells import cell_value, parse_json, type_of_text
+from evalsite.core.cases.conversations import EXPECTED_OUTPUT, INPUT, TURNS, messages_fault
+from evalsite.core.cases.validation import name_fault
+from evalsite.core.cases.values import NAME_COLUMN, TURN_COLUMN, Field, Spellings, Values
 from evalsite.errors import InvalidInput, TooLarge
 from evalsite.jsontext import as_text, to_json
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from datasets import config
 from datasets.changes import Change
 from datasets.importing.drafts import Draft, faulty
 from datasets.importing.intake import Intake
@@ -14,7 +13,8 @@ from datasets.importing.survey import Rescope, Survey
 from datasets.models import Dataset
 from datasets.naming import NameLedger, content_name, former_name
 from datasets.revisions import Revision, in_batches, present_by_name, scan
-from datasets.values import CaseValue, Field
+from evalsite.core.cases import config
+from evalsite.core.cases.values import CaseValue, Field
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 MAX_PROBLEMS = 20

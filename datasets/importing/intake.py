@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft, with_spellings
 from datasets.reading import RowSource
-from datasets.values import NAME_COLUMN, Field, Values
+from evalsite.core.cases.values import NAME_COLUMN, Field, Values
 from evalsite.errors import InvalidInput, Problem
 
 FILE_KEY = "$file"

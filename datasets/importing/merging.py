@@ -13,7 +13,7 @@ from datasets.differences import Edits, differences
 from datasets.importing.report import MAX_CHANGES, AffectedCase
 from datasets.naming import NameLedger
 from datasets.revisions import Revision, by_id, present_by_name
-from datasets.values import CaseValue, Values
+from evalsite.core.cases.values import CaseValue, Values
 
 _SHOWN_CHARACTERS = 200
 _SHOWN_DIFFERENCES = 20

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import msgspec
 
 from datasets.differences import Difference
-from datasets.values import CaseValue, Field, Values
+from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.errors import Problem
 
 Mode = Literal["append", "update", "replace"]

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from datasets.cells import from_text, is_ambiguous_number, spelling_in, with_decimal_point
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft
 from datasets.importing.intake import Intake
-from datasets.values import CaseValue, Field, FieldType, Spellings, Values, spell
+from evalsite.core.cases.cells import (
+    from_text,
+    is_ambiguous_number,
+    spelling_in,
+    with_decimal_point,
+)
+from evalsite.core.cases.values import CaseValue, Field, FieldType, Spellings, Values, spell
 
 
 class Shaper:

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from datasets import config
-from datasets.cells import is_ambiguous_number, type_of_text
 from datasets.importing.drafts import Draft
 from datasets.importing.intake import Intake
-from datasets.validation import IN_WORDS, TYPE_OF, check_fields
-from datasets.values import Field, FieldType, Values
+from evalsite.core.cases import config
+from evalsite.core.cases.cells import is_ambiguous_number, type_of_text
+from evalsite.core.cases.validation import IN_WORDS, TYPE_OF, check_fields
+from evalsite.core.cases.values import Field, FieldType, Values
 from evalsite.errors import InvalidInput, TooLarge
 from evalsite.jsontext import storable
 

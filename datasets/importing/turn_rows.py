@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain
 
-from datasets import config
 from datasets.naming import NameLedger
 from datasets.reading import Row, RowSource
-from datasets.values import NAME_COLUMN, TURN_COLUMN
+from evalsite.core.cases import config
+from evalsite.core.cases.values import NAME_COLUMN, TURN_COLUMN
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, storable
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePath
 
-from datasets import config
 from datasets.reading.packages import unpacked
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource
+from evalsite.core.cases import config
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 __all__ = [

@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from datasets import config
 from datasets.manifest import MANIFEST_NAME, Manifest
 from datasets.reading.packages import open_package
 from datasets.reading.rows import Opener, Row, RowSource
-from datasets.values import Field
+from evalsite.core.cases import config
+from evalsite.core.cases.values import Field
 from evalsite.errors import InvalidInput
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx", ".parquet")

@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, NamedTuple
 
-from datasets import config
 from datasets.reading.headers import filled, header_index
 from datasets.reading.rows import Opener, ReadOptions, encoding_problem, open_text
 from datasets.reading.tables import SAMPLE_ROWS, Record, TableSource
+from evalsite.core.cases import config
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}

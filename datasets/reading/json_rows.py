@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import msgspec
 
-from datasets import config
-from datasets.cells import JSON_DECODER, TooDeep, parse_json
 from datasets.reading.headers import FENCE
 from datasets.reading.rows import Opener, ReadOptions, Row, RowSource, encoding_problem, open_text
-from datasets.values import NAME_COLUMN, Field, Spellings, spell
+from evalsite.core.cases import config
+from evalsite.core.cases.cells import JSON_DECODER, TooDeep, parse_json
+from evalsite.core.cases.values import NAME_COLUMN, Field, Spellings, spell
 from evalsite.errors import InvalidInput, TooLarge
 
 # The keys under which files wrap their list of cases.

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, cast
 
-from datasets import config
 from datasets.reading.rows import Opener
+from evalsite.core.cases import config
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
-from datasets import config
 from datasets.reading.packages import check_unpacked
 from datasets.reading.rows import Opener, Row, RowSource
-from datasets.values import Spellings, spell
+from evalsite.core.cases import config
+from evalsite.core.cases.values import Spellings, spell
 from evalsite.errors import InvalidInput, TooLarge
 
 _BATCH_ROWS = 256

@@ -8,7 +8,7 @@ from typing import IO
 
 import msgspec
 
-from datasets.values import Field, Spellings, Values
+from evalsite.core.cases.values import Field, Spellings, Values
 from evalsite.errors import InvalidInput, Problem
 
 Opener = Callable[[], IO[bytes]]

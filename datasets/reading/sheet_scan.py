@@ -17,8 +17,8 @@ from typing import IO
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from datasets import config
 from datasets.reading import number_formats
+from evalsite.core.cases import config
 
 _CHUNK = 1 << 20
 _PLACE = rb"\s[^<>]*?\br=[\"']([A-Za-z]{1,7})([0-9]{1,10})[\"']"

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from datasets import config
 from datasets.reading.headers import FENCE, filled, header_index, is_like_a_case, is_units_row
 from datasets.reading.rows import Row, RowSource
-from datasets.values import NAME_COLUMN
 from datasets.writing.formulas import unescape
+from evalsite.core.cases import config
+from evalsite.core.cases.values import NAME_COLUMN
 from evalsite.errors import InvalidInput, Problem, TooLarge
 
 SAMPLE_ROWS = 60

@@ -17,7 +17,6 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from datasets import config
 from datasets.manifest import SCHEMA_SHEET, Entry
 from datasets.reading.number_formats import shown
 from datasets.reading.packages import open_package
@@ -30,6 +29,7 @@ from datasets.reading.sheet_scan import (
     sheet_paths,
 )
 from datasets.reading.tables import SAMPLE_ROWS, Record, TableSource
+from evalsite.core.cases import config
 from evalsite.errors import InvalidInput, TooLarge, suggest
 
 _DAMAGE = (CalamineError, KeyError, ParseError, ExpatError, ValueError, msgspec.DecodeError)

@@ -15,9 +15,9 @@ from datasets.models import Case, Dataset
 from datasets.naming import content_name
 from datasets.revisions import BATCH_ROWS, Revision, by_id, check_depth
 from datasets.services.selection import fields_at
-from datasets.validation import Validator
-from datasets.values import CaseValue, Spellings, Values
 from evalsite.accounts import audit
+from evalsite.core.cases.validation import Validator
+from evalsite.core.cases.values import CaseValue, Spellings, Values
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.jsontext import storable
 

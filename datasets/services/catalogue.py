@@ -11,9 +11,9 @@ from datasets.changes import changing, lock
 from datasets.files import FileStore
 from datasets.models import Dataset
 from datasets.revisions import scan
-from datasets.values import Field
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.cases.values import Field
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable
 from evalsite.storage import find_named

@@ -10,9 +10,9 @@ from datasets.manifest import SCHEMA_SHEET, Entry
 from datasets.models import Dataset
 from datasets.revisions import by_id, ids_of
 from datasets.services.selection import fields_at
-from datasets.values import CaseValue, Field, Values
 from datasets.writing import documents, spreadsheets
 from datasets.writing.tables import Table
+from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.errors import InvalidInput, Problem
 
 CONTENT_TYPES = {

@@ -7,16 +7,16 @@ from typing import Any
 
 from django.db import transaction
 
-from datasets import config
 from datasets.changes import changing
 from datasets.importing.importer import Importer
 from datasets.importing.intake import Intake, from_list, from_source
 from datasets.importing.report import ImportReport
 from datasets.models import Dataset
 from datasets.reading import ReadOptions, check_file, open_rows
-from datasets.values import Field
 from evalsite import __version__
 from evalsite.accounts.models import Project
+from evalsite.core.cases import config
+from evalsite.core.cases.values import Field
 from evalsite.errors import InvalidInput, Problem
 
 

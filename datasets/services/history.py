@@ -9,8 +9,8 @@ from datasets.changes import changing
 from datasets.models import Case, Dataset, DatasetVersion
 from datasets.revisions import ended_by_number, ids_of, in_batches, scan
 from datasets.services.selection import fields_at
-from datasets.values import CaseValue
 from evalsite.accounts import audit
+from evalsite.core.cases.values import CaseValue
 from evalsite.errors import NotFound
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 from django.db import transaction
 
-from datasets.cells import from_text, spelling_in
 from datasets.changes import Change, changing
 from datasets.importing.shaping import lift_shared
 from datasets.models import Dataset
 from datasets.revisions import scan
-from datasets.validation import has_type
-from datasets.values import CaseValue, Field, FieldType, Spellings, Values, spell
 from evalsite import dependents
 from evalsite.accounts import audit
+from evalsite.core.cases.cells import from_text, spelling_in
+from evalsite.core.cases.validation import has_type
+from evalsite.core.cases.values import CaseValue, Field, FieldType, Spellings, Values, spell
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
 
 MAX_EXAMPLES = 20

@@ -4,11 +4,11 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datasets.cells import number_in
-from datasets.filters import Filter, check_filter, compile_filter, ordered_texts
 from datasets.models import Dataset
 from datasets.revisions import by_id, ids_of
-from datasets.values import CaseValue, Field
+from evalsite.core.cases.cells import number_in
+from evalsite.core.cases.filters import Filter, check_filter, compile_filter, ordered_texts
+from evalsite.core.cases.values import CaseValue, Field
 from evalsite.errors import InvalidInput, NotFound
 from evalsite.jsontext import as_text
 

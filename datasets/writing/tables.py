@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from datasets.cells import from_text, type_of_text
-from datasets.values import NAME_COLUMN, TURN_COLUMN, CaseValue, Field, FieldType, Values
 from datasets.writing.spreadsheets import XLSX_MAX_TEXT
+from evalsite.core.cases.cells import from_text, type_of_text
+from evalsite.core.cases.values import NAME_COLUMN, TURN_COLUMN, CaseValue, Field, FieldType, Values
 from evalsite.errors import TooLarge
 
 _LOSSES = {

@@ -41,7 +41,7 @@ LOGGING = {
 
 # Each name in a readiness reply, and the function that gives its value.
 READINESS_REPORTS = {
-    "workers": "runs.operations.status.live_workers",
-    "stuck_processes": "runs.operations.status.stuck_processes",
+    "workers": "evalsite.operations.status.live_workers",
+    "stuck_processes": "evalsite.operations.status.stuck_processes",
 }
 RETENTION_DAYS = int(_days)

@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import admin
 
 from evalsite.accounts.scope import Caller
-from evalsite.targets.addresses import address_problem, normal_address
+from evalsite.core.targets.addresses import address_problem, normal_address
 from evalsite.targets.grants import allow_host, grant_variable
 from evalsite.targets.models import AllowedHost, Target, VariableGrant
 from evalsite.targets.services import delete_target, refuse_private

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from evalsite.accounts.models import Role
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.targets import probing, services
 from evalsite.targets.documents import read_target
 from evalsite.targets.models import Target
@@ -19,7 +20,6 @@ from evalsite.targets.serializers import (
     TargetSerializer,
     ToolSerializer,
 )
-from evalsite.targets.spec import TargetSpec
 from evalsite.web.api.views import ScopedViewSet
 
 

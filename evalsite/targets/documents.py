@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
+from evalsite.core.targets.presets import with_preset
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import cleaned
-from evalsite.targets.presets import with_preset
-from evalsite.targets.spec import TargetSpec
 
 
 def read_target(document: dict[str, Any], *, preset: str | None = None) -> TargetSpec:

@@ -5,14 +5,14 @@ from typing import Any
 
 from django import forms
 
+from evalsite.core.targets.credentials import REFERENCE, reference
+from evalsite.core.targets.presets import PRESETS
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets import grants
-from evalsite.targets.credentials import REFERENCE, reference
 from evalsite.targets.documents import read_target
 from evalsite.targets.models import Target
 from evalsite.targets.opening import MAX_SECRETS, NEEDS_CONSENT, Secrets
-from evalsite.targets.presets import PRESETS
-from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
 from evalsite.web.stale import Value

@@ -8,9 +8,8 @@ from django.conf import settings
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import InvalidInput, NotFound, Problem
-from evalsite.targets import config
-from evalsite.targets.addresses import (
+from evalsite.core.targets import config
+from evalsite.core.targets.addresses import (
     address_problem,
     as_ip,
     host_of,
@@ -20,6 +19,7 @@ from evalsite.targets.addresses import (
     is_within,
     normal_address,
 )
+from evalsite.errors import InvalidInput, NotFound, Problem
 from evalsite.targets.models import AllowedHost, Target, VariableGrant
 
 

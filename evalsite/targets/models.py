@@ -4,9 +4,9 @@ import msgspec
 from django.db import models
 
 from evalsite.accounts.models import Project, ProjectOwned
+from evalsite.core.targets.spec import FrozenTarget, TargetSpec
 from evalsite.storage import OrderedJSONField
 from evalsite.targets.secrets import decrypt, encrypt
-from evalsite.targets.spec import FrozenTarget, TargetSpec
 
 
 class Target(ProjectOwned):

@@ -6,26 +6,26 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from evalsite.accounts.models import Project
-from evalsite.errors import InvalidInput, Problem
-from evalsite.targets import grants
-from evalsite.targets.addresses import (
+from evalsite.core.targets.addresses import (
     consent_refusal,
     host_of,
     is_same_address,
     is_same_origin,
 )
-from evalsite.targets.checks import NOT_A_SECRETS_NAME, check_spec
-from evalsite.targets.credentials import (
+from evalsite.core.targets.checks import NOT_A_SECRETS_NAME, check_spec
+from evalsite.core.targets.credentials import (
     SECRET_NAME,
     Place,
     check_for_credentials,
     reference,
     references,
 )
-from evalsite.targets.endpoint import Endpoint
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import FrozenTarget, TargetSpec
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets import grants
 from evalsite.targets.models import Target
 from evalsite.targets.secrets import decrypt
-from evalsite.targets.spec import FrozenTarget, TargetSpec
 
 LONGEST_CREDENTIAL = 8000
 MAX_SECRETS = 20

@@ -8,15 +8,15 @@ from django.db import transaction
 from msgspec import Struct
 
 from evalsite.accounts.models import Project
+from evalsite.core.protocols import get_protocol
+from evalsite.core.targets.calls import Call, CallError, Tool
+from evalsite.core.targets.client import TargetClient, open_client
+from evalsite.core.targets.discovery import Deployment, core_address, list_deployments
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.failures import excerpt
 from evalsite.errors import InvalidInput, suggest
-from evalsite.targets.calls import Call, CallError, Tool
-from evalsite.targets.client import TargetClient, open_client
-from evalsite.targets.discovery import Deployment, core_address, list_deployments
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.failures import excerpt
 from evalsite.targets.grants import may_send, refusal
 from evalsite.targets.models import Target
-from evalsite.targets.protocols import get_protocol
 from evalsite.targets.secrets import decrypt
 from evalsite.targets.services import open_endpoint, save_target
 

@@ -3,9 +3,9 @@ from typing import Any
 import msgspec
 from rest_framework import serializers
 
+from evalsite.core.targets.presets import PRESETS
+from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.targets.models import Target
-from evalsite.targets.presets import PRESETS
-from evalsite.targets.spec import CHAT_PROTOCOLS
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
 
 

@@ -11,11 +11,12 @@ from django.db.models import ProtectedError, RestrictedError
 from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.targets.addresses import is_same_address
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import cleaned
 from evalsite.storage import find_named
 from evalsite.targets import grants
-from evalsite.targets.addresses import is_same_address
 from evalsite.targets.models import Target
 from evalsite.targets.opening import (
     Secrets,
@@ -27,7 +28,6 @@ from evalsite.targets.opening import (
     secrets_after,
 )
 from evalsite.targets.secrets import encrypt
-from evalsite.targets.spec import TargetSpec
 
 __all__ = [
     "check_target",

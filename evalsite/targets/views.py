@@ -8,17 +8,17 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django_htmx.http import HttpResponseClientRedirect
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.protocols import get_protocol
+from evalsite.core.targets.discovery import Deployment
+from evalsite.core.targets.presets import PRESETS
+from evalsite.core.targets.prices import list_price
+from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
 from evalsite.targets import grants, probing, services
-from evalsite.targets.discovery import Deployment
 from evalsite.targets.forms import TargetForm
 from evalsite.targets.models import Target
 from evalsite.targets.opening import open_draft
-from evalsite.targets.presets import PRESETS
-from evalsite.targets.prices import list_price
-from evalsite.targets.protocols import get_protocol
-from evalsite.targets.spec import CHAT_PROTOCOLS
 from evalsite.targets.tables import TargetGrid
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
 

@@ -12,12 +12,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from evalsite.core.metrics.catalog import INSTALL_HINT, all_metrics, is_installed, needs_judge
+from evalsite.core.metrics.configuration import type_problem
+from evalsite.core.metrics.declarations import Declaration, declare
+from evalsite.core.metrics.interface import Metric
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import to_json
-from metrics.catalog import INSTALL_HINT, all_metrics, is_installed, needs_judge
-from metrics.configuration import type_problem
-from metrics.declarations import Declaration, declare
-from metrics.interface import Metric
 from metrics.service.docs import docs_routes
 from metrics.service.evaluating import evaluate
 from metrics.service.judges import Judges

@@ -7,8 +7,8 @@ import sys
 import threading
 from dataclasses import dataclass, field
 
-from metrics.config import TOKEN_VARIABLE
-from metrics.interface import NotScorable
+from evalsite.core.metrics.config import TOKEN_VARIABLE
+from evalsite.core.metrics.interface import NotScorable
 
 # -P keeps the working directory, and any `datasets` folder in it, off the path.
 COMMAND = (sys.executable, "-P", "-m", "evalsite", "metrics-service", "--port", "0", "--child")

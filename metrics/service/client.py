@@ -5,10 +5,10 @@ from typing import Any
 
 import httpx
 
+from evalsite.core.metrics import config
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.targets.failures import excerpt
 from evalsite.jsontext import to_json
-from evalsite.targets.failures import excerpt
-from metrics import config
-from metrics.interface import NotScorable
 from metrics.service.child import Service, child
 from metrics.service.wire import EvaluateRequest, ServiceDown
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
+from evalsite.core.metrics.catalog import INSTALL_HINT, all_metrics, find_metric, is_installed
+from evalsite.core.metrics.configuration import build, type_problem
+from evalsite.core.metrics.declarations import declare, inputs_type
+from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable, Output, Scores
+from evalsite.core.metrics.outcomes import as_not_scorable
+from evalsite.core.metrics.schemas import required_of
 from evalsite.errors import InvalidInput, Problem, suggest
-from metrics.catalog import INSTALL_HINT, all_metrics, find_metric, is_installed
-from metrics.configuration import build, type_problem
-from metrics.declarations import declare, inputs_type
-from metrics.interface import JudgedMetric, Metric, NotScorable, Output, Scores
-from metrics.outcomes import as_not_scorable
-from metrics.schemas import required_of
 from metrics.service.judges import Judges
 from metrics.service.wire import USAGE_KEY, EvaluateReply, EvaluateRequest, write_outputs
 

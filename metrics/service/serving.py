@@ -7,7 +7,7 @@ import threading
 
 import uvicorn
 
-from metrics.libraries.loading import silence_libraries
+from evalsite.core.metrics.libraries.loading import silence_libraries
 from metrics.service.app import create_app
 from metrics.service.judges import Judges
 

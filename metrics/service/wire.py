@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from evalsite.targets.spec import TargetSpec
-from metrics.declarations import Declaration
-from metrics.interface import NotScorable, Scores, Value
-from metrics.outcomes import checked
-from metrics.spec import Output
+from evalsite.core.metrics.declarations import Declaration
+from evalsite.core.metrics.interface import NotScorable, Scores, Value
+from evalsite.core.metrics.outcomes import checked
+from evalsite.core.metrics.spec import Output
+from evalsite.core.targets.spec import TargetSpec
 
 USAGE_KEY = "usage"
 

@@ -5,13 +5,13 @@ import re
 
 import msgspec
 
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.calls import Call, Reply
+from evalsite.core.targets.client import TargetClient
 from evalsite.jsontext import to_json
-from evalsite.targets.calls import Call, Reply
-from evalsite.targets.client import TargetClient
 from runs.engine.database import Database
 from runs.engine.writer import Writer
 from runs.models import CachedReply, Run
-from suites.snapshot import Snapshot
 
 # What a target is called or costs has no bearing on what it answers.
 NOT_IN_THE_KEY = ("name", "description", "price", "limits")

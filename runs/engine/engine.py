@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
+from evalsite.core.runner.lanes import Lanes
 from evalsite.errors import EvalsiteError
 from runs.engine import jobs, leases, lifecycle
 from runs.engine.database import Database, DatabaseAway
-from runs.engine.lanes import Lanes
 from runs.engine.limits import Host, Limits
 from runs.engine.store import Batch, Progress, store_batch
 from runs.engine.trials import TrialWork

@@ -6,10 +6,10 @@ from uuid import UUID
 
 from django.db import transaction
 
-from evalsite.targets.spec import FrozenTarget
+from evalsite.core.runner.lanes import Lanes
+from evalsite.core.targets.spec import FrozenTarget
 from runs.engine.database import Database, clock
 from runs.engine.gates import Metronome, TargetPacer
-from runs.engine.lanes import Lanes
 from runs.engine.leases import renew_lease
 from runs.engine.shares import Ask, negotiate
 from runs.models import Run

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.metrics.spec import Outcome
+from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.jsontext import as_text, storable, to_json
-from metrics.spec import Outcome
 from runs.models import Score, Step, Trial
 from suites.grading import Graded
-from suites.steps import PlayedStep, StepError
 
 PREVIEW_LENGTH = 200
 ERROR_LENGTH = 1000

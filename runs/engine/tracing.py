@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from evalsite import __version__
+from evalsite.core.targets.calls import Call, CallError, Reply
+from evalsite.core.targets.client import TargetClient
 from evalsite.errors import InvalidInput
-from evalsite.targets.calls import Call, CallError, Reply
-from evalsite.targets.client import TargetClient
 from runs.engine.records import Place
 from runs.models import Run
 

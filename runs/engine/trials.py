@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 from django.conf import settings
 
 from datasets.services import read_file
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
+from evalsite.core.metrics.spec import Outcome
+from evalsite.core.playing import Player
+from evalsite.core.runner.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
+from evalsite.core.runner.budget import NO_USAGE, Budget, Cost
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.targets.services import open_endpoint
-from metrics.spec import Outcome
-from runs.engine.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
-from runs.engine.budget import NO_USAGE, Budget, Cost
 from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
@@ -31,8 +33,6 @@ from runs.engine.records import (
 from runs.engine.writer import Writer
 from runs.models import Run, Score, Slice, Trial
 from suites.grading import Graded, Grader
-from suites.playing import Player
-from suites.steps import PlayedStep, StepError
 
 Job = TypeVar("Job", PlayJob, ScoreJob)
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from datasets.services import load_cases
-from datasets.values import CaseValue
-from evalsite.targets.protocols import protocol_for
-from evalsite.targets.spec import FrozenTarget
-from metrics.spec import FrozenMetric
-from suites.playing import turns_of
-from suites.requests import compile_chain
-from suites.snapshot import Snapshot
-from suites.spec import column_origins
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.playing import turns_of
+from evalsite.core.protocols import protocol_for
+from evalsite.core.requests import compile_chain
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import column_origins
+from evalsite.core.targets.spec import FrozenTarget
 
 
 def spread_cases(case_ids: Sequence[int], most: int) -> list[CaseValue]:

@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from evalsite.targets.calls import Usage
-from evalsite.targets.prices import cost_of, has_price
-from evalsite.targets.spec import FrozenTarget
-from metrics.spec import FrozenMetric
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.calls import Usage
+from evalsite.core.targets.prices import cost_of, has_price
+from evalsite.core.targets.spec import FrozenTarget
 from runs.engine.cache import reads_timing
 from runs.estimates.calls import evaluations_a_trial, spread_cases, steps_a_trial
 from runs.estimates.history import past_rates
@@ -15,7 +16,6 @@ from runs.estimates.rates import Rate, Rates
 from runs.results.tally import known_sum
 from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.models import Suite
-from suites.snapshot import Snapshot
 
 CASES_COUNTED = 1000
 

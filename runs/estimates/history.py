@@ -4,12 +4,12 @@ import math
 
 from django.db.models import Avg, Count, Q
 
-from evalsite.targets.spec import FrozenTarget
-from metrics.spec import FrozenMetric
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.spec import FrozenTarget
 from runs.estimates.rates import Rate, Rates, known_mean, mean_cost
 from runs.models import Run, Score, Step, Trial
 from suites.models import Suite
-from suites.snapshot import Snapshot
 
 RUNS_SEARCHED = 30
 TRIALS_READ = 200

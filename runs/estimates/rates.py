@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, Protocol
 
-from evalsite.targets.calls import Usage
-from evalsite.targets.prices import cost_of
-from evalsite.targets.spec import FrozenTarget
+from evalsite.core.targets.calls import Usage
+from evalsite.core.targets.prices import cost_of
+from evalsite.core.targets.spec import FrozenTarget
 
 
 class Paid(Protocol):

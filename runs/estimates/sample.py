@@ -5,11 +5,14 @@ import time
 from dataclasses import dataclass
 
 from datasets.services import read_file
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.playing import Player
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.calls import Pacer
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
-from evalsite.targets.calls import Pacer
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.services import open_endpoint
 from runs.engine.database import Database
 from runs.engine.limits import pacers_of_a_few_calls
@@ -18,10 +21,7 @@ from runs.estimates.rates import Rate, Rates, known_mean
 from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.grading import Graded, Grader
 from suites.models import Suite
-from suites.playing import Player
 from suites.services.trying import LONGEST_TRY_S
-from suites.snapshot import Snapshot
-from suites.steps import PlayedStep
 
 USUAL_SAMPLE = 3
 LARGEST_SAMPLE = 20

@@ -6,8 +6,8 @@ from django.db import models
 from django.utils import timezone
 
 from evalsite.accounts.models import ProjectOwned
+from evalsite.core.snapshot import Snapshot
 from evalsite.storage import OrderedJSONField
-from suites.snapshot import Snapshot
 
 
 class Run(ProjectOwned):

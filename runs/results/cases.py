@@ -7,7 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from datasets.services import load_cases
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
 from runs.models import Run
 from runs.results.models import CaseBlock
 from runs.results.rules import Rules

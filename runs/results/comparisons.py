@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from evalsite.core.statistics.paired import Difference, paired_difference, within_margin
+from evalsite.core.statistics.scores import reaches
+from evalsite.core.statistics.sequential import last_look_difference, stopped_difference
 from evalsite.errors import Conflict, InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
 from runs.results.changes import SCORING, Change, changes_between, kinds_of
@@ -9,9 +12,6 @@ from runs.results.differences import COUNTS, MOVES, PairedCases, Test
 from runs.results.sides import RunSide, Side, on_equal_terms
 from runs.results.tally import left_out, tidy, tidy_interval
 from runs.results.wording import comparison_sentence, count
-from runs.statistics.paired import Difference, paired_difference, within_margin
-from runs.statistics.scores import reaches
-from runs.statistics.sequential import last_look_difference, stopped_difference
 
 Comparison = dict[str, Any]
 

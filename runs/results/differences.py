@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection
 from heapq import nlargest
 from typing import Any, NamedTuple
 
-from metrics.spec import Output
+from evalsite.core.metrics.spec import Output
+from evalsite.core.statistics.paired import Difference, Pairs, verdict_for
+from evalsite.core.statistics.scores import TOLERANCE
+from evalsite.core.statistics.significance import holm
 from runs.results.pairing import Pairing
 from runs.results.rules import Rules, Values
 from runs.results.sides import Side
 from runs.results.tally import tidy, tidy_interval
 from runs.results.trials import CaseResult
-from runs.statistics.paired import Difference, Pairs, verdict_for
-from runs.statistics.scores import TOLERANCE
-from runs.statistics.significance import holm
 
 LISTED_CASES = 500
 # How a case moved: across the pass mark, or on one side of it.

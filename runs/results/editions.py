@@ -18,12 +18,17 @@ from msgspec import UNSET, to_builtins
 from msgspec.structs import replace
 
 from datasets.services import load_cases, read_file
-from datasets.values import CaseValue, Values
+from evalsite.core.cases.values import CaseValue, Values
+from evalsite.core.metric_inputs import StepView
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, Outcome
+from evalsite.core.playing import Player
+from evalsite.core.protocols.reasoning import split_reasoning
+from evalsite.core.snapshot import EDITION, Snapshot
+from evalsite.core.spec import column_origins
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import to_json
-from evalsite.targets.protocols.reasoning import split_reasoning
-from metrics.interface import NotScorable
-from metrics.spec import SEPARATOR, FrozenMetric, Outcome
 from runs.engine.records import standing_of, stored_grade, stored_step
 from runs.models import Run, Trial
 from runs.results.exports.steps import records_of
@@ -32,11 +37,6 @@ from runs.results.sides import RunSide, Side, refingerprinted
 from runs.results.trials import METRIC_ERROR, SCORED, CaseFolder, CaseResult, TrialRow, stretches
 from runs.uploads.answers.given import with_given_columns
 from suites.grading import Graded, Grader
-from suites.metric_inputs import StepView
-from suites.playing import Player
-from suites.snapshot import EDITION, Snapshot
-from suites.spec import column_origins
-from suites.steps import PlayedStep
 
 _TRIALS_AT_A_TIME = 100
 _LAST_ALONE = "request.last"

@@ -11,15 +11,15 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.snapshot import EDITION
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
-from metrics.spec import SEPARATOR
 from runs.models import Run
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint
 from runs.results.tally import known_sum
 from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
-from suites.snapshot import EDITION
 
 
 class _Line(msgspec.Struct, gc=False):

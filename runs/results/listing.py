@@ -9,6 +9,7 @@ from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from evalsite.core.statistics.repeats import pass_all, pass_at
 from evalsite.errors import InvalidInput, NotFound, suggest
 from evalsite.jsontext import as_text
 from runs.models import Run, Trial
@@ -19,7 +20,6 @@ from runs.results.summaries import summary_of
 from runs.results.tally import tidy
 from runs.results.trials import CaseResult
 from runs.results.turns import Shown, shown_answers, worst_repeat
-from runs.statistics.repeats import pass_all, pass_at
 
 # The k of pass@k and pass^k for one case, where it has that many repeats.
 TRIES_SHOWN = 3

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from metrics.spec import FrozenMetric, Output
-from runs.statistics.scores import Weights, reaches, weighted_mean
-from suites.snapshot import Snapshot
+from evalsite.core.metrics.spec import FrozenMetric, Output
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.statistics.scores import Weights, reaches, weighted_mean
 
 # A value for each of a run's outputs, in their order. Bounded lower-is-better ones are turned
 # over, to 1 - x, so that they can be averaged with the rest.

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import msgspec
 
-from metrics.spec import SEPARATOR
+from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.snapshot import EDITION
 from runs.models import Run
 from runs.results.cases import case_results, with_data
 from runs.results.rules import Rules
 from runs.results.summaries import own_summary
 from runs.results.trials import CaseResult
-from suites.snapshot import EDITION
 
 _TODAY = {"edition": EDITION}
 

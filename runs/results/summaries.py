@@ -8,6 +8,7 @@ from django.core.cache import cache
 from django.db import transaction
 from django.utils import timezone
 
+from evalsite.core.snapshot import EDITION
 from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.cases import is_stored, pack
@@ -17,7 +18,6 @@ from runs.results.tally import TargetTally, known_sum, tidy
 from runs.results.trials import CaseFolder, CaseResult, stretches
 from runs.results.turns import shown_answers, worst_repeat
 from runs.sequential.savings import savings
-from suites.snapshot import EDITION
 
 Summary = dict[str, Any]
 

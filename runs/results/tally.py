@@ -6,14 +6,14 @@ from heapq import nsmallest
 from operator import attrgetter
 from typing import Any
 
+from evalsite.core.statistics.percentiles import Percentiles
+from evalsite.core.statistics.repeats import pass_all, pass_at
+from evalsite.core.statistics.scores import Interval, Moments, reaches
+from evalsite.core.statistics.sequential import StoppedMoments
 from evalsite.jsontext import to_json
 from runs.results.cases import KINDS, count_kinds
 from runs.results.rules import Rules
 from runs.results.trials import METRIC_ERROR, PLAYED, SCORED, TARGET_ERROR, CaseResult, TrialRow
-from runs.statistics.percentiles import Percentiles
-from runs.statistics.repeats import pass_all, pass_at
-from runs.statistics.scores import Interval, Moments, reaches
-from runs.statistics.sequential import StoppedMoments
 
 BINS = 10
 WORST_CASES = 5

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from evalsite.core.statistics.scores import reaches
 from runs.models import Run
 from runs.results.changes import changes_between, kinds_of
 from runs.results.wording import misses_threshold
-from runs.statistics.scores import reaches
 from suites.models import Suite
 
 USUAL_WINDOW = 30

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.jsontext import as_text, storable
-from metrics.spec import SEPARATOR
 from runs.engine.records import PREVIEW_LENGTH
 from runs.models import Run, Score, Step, Trial
 from runs.results.rules import Rules

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.results.pages import case, compare, run, trends
+from runs.results.views import case, compare, run, trends
 
 urlpatterns = [
     path("runs/<uuid:pk>/", run.run_detail, name="run-detail"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runs.statistics.scores import reaches
+from evalsite.core.statistics.scores import reaches
 
 NO_VALUE = "—"
 MOVE_TITLES = {

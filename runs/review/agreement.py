@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from evalsite.core.statistics.distributions import TAIL, beta_limit
+from evalsite.core.statistics.scores import Interval
 from runs.results.tally import tidy, tidy_interval
-from runs.statistics.distributions import TAIL, beta_limit
-from runs.statistics.scores import Interval
 
 # Each cell of the confusion matrix: (the reference passes it, the rater passes it).
 CELLS = {

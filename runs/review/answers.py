@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from django.db.models import QuerySet
 
-from datasets.values import CaseValue, Values
+from evalsite.core.cases.values import CaseValue, Values
+from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.spec import BODY_KINDS
 from evalsite.errors import Conflict, NotFound, suggest
 from evalsite.jsontext import as_text, cleaned, storable
-from metrics.spec import SEPARATOR
 from runs.engine.records import fingerprint
 from runs.models import Run, Step, Trial
 from runs.results.exports.steps import StepRecord, records_of
-from suites.spec import BODY_KINDS
 
 Item = TypeVar("Item")
 

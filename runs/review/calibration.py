@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
+from evalsite.core.statistics.paired import Pairs, paired_difference
+from evalsite.core.statistics.scores import reaches
 from runs.results.tally import tidy, tidy_interval
 from runs.review.agreement import agreement
 from runs.review.answers import Answer
@@ -12,8 +14,6 @@ from runs.review.corrected import corrected
 from runs.review.judges import Judge, answers_in, same_replies
 from runs.review.labels import opinions_of, progress
 from runs.review.models import Label, ReviewItem, ReviewQueue
-from runs.statistics.paired import Pairs, paired_difference
-from runs.statistics.scores import reaches
 
 MOST_VERSIONS = 6
 MOST_PAIRS = 15

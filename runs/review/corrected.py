@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from evalsite.core.statistics.scores import Interval, mean_interval
 from runs.models import Run
 from runs.results.summaries import summary_of
 from runs.results.tally import tidy, tidy_interval
@@ -13,7 +14,6 @@ from runs.review.labels import Opinion, opinions_of
 from runs.review.models import ReviewItem, ReviewQueue
 from runs.review.prediction import corrected_mean
 from runs.review.queues import queues_for
-from runs.statistics.scores import Interval, mean_interval
 
 FEWEST_LABELS = 20
 # Labels on only the answers that somebody chose are no random sample.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from evalsite.core.metrics.spec import FrozenMetric, Output
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
-from metrics.spec import FrozenMetric, Output
 from runs.models import Run, Trial
 from runs.results.exports.steps import StepRecord
 from runs.review.answers import Answer, answers_by_number, answers_of, batches

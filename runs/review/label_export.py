@@ -8,8 +8,8 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from datasets.values import NAME_COLUMN
 from datasets.writing.formulas import escape
+from evalsite.core.cases.values import NAME_COLUMN
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
 from runs.review.answers import answers_by_number, batches

@@ -5,8 +5,8 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-from runs.statistics.distributions import student_limit
-from runs.statistics.scores import Interval
+from evalsite.core.statistics.distributions import student_limit
+from evalsite.core.statistics.scores import Interval
 
 # Half an imagined answer of each kind, so that a mistake that a small sample happens to lack
 # still widens the interval.

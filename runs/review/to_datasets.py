@@ -10,7 +10,7 @@ from datasets.files import FileStore, file_name
 from datasets.models import Case, Dataset
 from datasets.services import add_case, add_file, create_dataset, edit_case, find_dataset
 from datasets.services.cases import free_name
-from datasets.values import CaseValue, Values
+from evalsite.core.cases.values import CaseValue, Values
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from runs.engine.records import fingerprint
 from runs.models import Run

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from runs.review.pages import answers, labelling, queues
+from runs.review.views import answers, labelling, queues
 
 _of_a_queue = [
     path("", queues.review_detail, name="review-detail"),

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from evalsite.core.statistics.scores import weighted_mean
+from evalsite.core.statistics.sequential import SequentialTest, as_change
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.tally import tidy_interval
 from runs.results.trials import CaseResult
-from runs.statistics.scores import weighted_mean
-from runs.statistics.sequential import SequentialTest, as_change
 
 
 class Thresholds:

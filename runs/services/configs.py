@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.spec import MAX_NAME_LENGTH, MOST_REPEATS
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import storable
 from evalsite.storage import find_named
@@ -20,7 +21,6 @@ from runs.services.schedules import checked_schedule, keep_schedule
 from suites.models import Suite
 from suites.services import check_suite
 from suites.services.freezing import repeated_targets
-from suites.spec import MAX_NAME_LENGTH, MOST_REPEATS
 
 
 @transaction.atomic

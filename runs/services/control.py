@@ -8,8 +8,8 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from evalsite.accounts import audit
+from evalsite.core.runner.budget import is_spent
 from evalsite.errors import Conflict, InvalidInput, Problem
-from runs.engine.budget import is_spent
 from runs.engine.leases import revoke_expired_leases, revoke_leases
 from runs.engine.lifecycle import request_stop, settle
 from runs.models import Run, Score, Slice, Step, Trial

@@ -12,9 +12,11 @@ from django.db import transaction
 
 from datasets.services import Selection, select_cases
 from evalsite.accounts import audit
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import RunSettings
+from evalsite.core.targets.prices import has_price
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
 from evalsite.targets.models import Target
-from evalsite.targets.prices import has_price
 from evalsite.targets.services import open_endpoint
 from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
@@ -25,8 +27,6 @@ from suites.grading import judges_of
 from suites.models import Suite
 from suites.services import freeze
 from suites.services.freezing import pinned
-from suites.snapshot import Snapshot
-from suites.spec import RunSettings
 
 MOST_TRIALS = 100_000_000
 

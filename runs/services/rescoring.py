@@ -9,7 +9,10 @@ from django.db import transaction
 from django.db.models import Count
 
 from datasets.services import load_cases, read_file
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.playing import Player
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict
 from runs.engine.jobs import places_of
 from runs.engine.records import fingerprint, played_trial, stored_step
@@ -18,10 +21,7 @@ from runs.models import Run, Slice, Step
 from runs.services.creating import RunOptions, freeze_for, new_run, save_planned, select_for
 from runs.uploads.answers.given import with_given_columns
 from suites.models import Suite
-from suites.playing import Player
 from suites.services.freezing import pinned
-from suites.snapshot import Snapshot
-from suites.steps import PlayedStep
 
 CASES_AT_ONCE = 2000
 TRIALS_AT_ONCE = 100

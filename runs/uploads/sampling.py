@@ -7,6 +7,7 @@ the judges answer, and how much of a budget to leave for them.
 import asyncio
 from dataclasses import dataclass
 
+from evalsite.core.transcript import StepError
 from evalsite.errors import InvalidInput, NotFound
 from runs.engine.database import Database
 from runs.engine.jobs import stored_results
@@ -16,7 +17,6 @@ from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
 from runs.uploads.services import cases_at, hold_open
 from suites.grading import Graded, Grader
-from suites.steps import StepError
 
 LONGEST_SAMPLE_S = 120
 

@@ -11,14 +11,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from datasets.services import load_cases
-from datasets.values import CaseValue
 from evalsite.accounts.models import Project
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.targets.credentials import check_for_credentials
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import storable
-from evalsite.targets.credentials import check_for_credentials
 from evalsite.targets.grants import is_shared
 from evalsite.targets.models import Target
-from evalsite.targets.spec import FrozenTarget
 from runs.engine.jobs import places_of
 from runs.engine.lifecycle import request_stop, settle
 from runs.engine.records import played_trial

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
 from runs.models import Run
-from suites.steps import PlayedStep
 
 MOST_TRIALS_AT_ONCE = 1000
 LONGEST_CAUSE = 100

@@ -6,7 +6,7 @@ import msgspec
 from drf_spectacular.extensions import OpenApiSerializerExtension
 from drf_spectacular.plumbing import ResolvedComponent
 
-from suites.spec import SuiteSpec
+from evalsite.core.spec import SuiteSpec
 
 PREFIX = "SuiteFile"
 

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import UNSET
 
 from datasets.revisions import by_id
+from evalsite.core.metrics.catalog import find_metric
+from evalsite.core.metrics.inputs import AmbiguousInput, input_value
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.templating.expressions import ExpressionError, compile_expression
 from evalsite.errors import Problem
-from metrics.catalog import find_metric
-from metrics.inputs import AmbiguousInput, input_value
-from metrics.interface import NotScorable
-from metrics.spec import FrozenMetric
-from suites.expressions import ExpressionError, compile_expression
-from suites.snapshot import Snapshot
 
 
 def check_case_inputs(snapshot: Snapshot, case_ids: Sequence[int]) -> list[Problem]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from evalsite.core.spec import RequestSpec
+from evalsite.core.templating.expressions import ExpressionError, compile_expression
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
-from suites.expressions import ExpressionError, compile_expression
-from suites.spec import RequestSpec
 
 NAME, INDEX, TURN = ("request", "name"), ("request", "index"), ("turn", "index")
 
@@ -30,7 +30,7 @@ def _mistakes(text: str, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _find_mistakes(text: str, names: tuple[str, ...]) -> Iterator[str]:
-    from suites.expressions.mentions import Mentions
+    from evalsite.core.templating.expressions.mentions import Mentions
 
     mentions = Mentions(text)
     for operand in mentions.operands:

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from datasets.conversations import INPUT
+from evalsite.core.cases.conversations import INPUT
+from evalsite.core.protocols import protocol_for
+from evalsite.core.protocols.conversation import is_variable
+from evalsite.core.requests import CompiledRequest, compile_chain
+from evalsite.core.spec import RequestSpec
+from evalsite.core.targets.credentials import references
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.templating.placeholders import RenderError
+from evalsite.core.templating.templates import TemplateCompiler
 from evalsite.errors import Path, Problem
-from evalsite.targets.credentials import references
 from evalsite.targets.models import Target
-from evalsite.targets.protocols import protocol_for
-from evalsite.targets.protocols.conversation import is_variable
-from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from suites.checks.paths import under
-from suites.requests import CompiledRequest, compile_chain
-from suites.spec import RequestSpec
-from suites.templating.placeholders import RenderError
-from suites.templating.templates import TemplateCompiler
 
 MISFIT = "REQUEST_BODY_VALIDATION_ERROR"
 _VARIES = object()
@@ -95,7 +95,7 @@ def _model_asked(compiled: CompiledRequest, fields: Collection[str]) -> Any:
     """The body's own `model`: None if it has none, and _VARIES if only a case can tell."""
     request = compiled.spec
     if compiled.jsonata:
-        from suites.expressions.syntax import written_keys
+        from evalsite.core.templating.expressions.syntax import written_keys
 
         keys = written_keys(compiled.jsonata.expression.text)
         return (keys["model"] or _VARIES) if "model" in keys else None

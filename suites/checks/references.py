@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import UNSET
 
-from datasets.values import Field
+from evalsite.core.cases.values import Field
+from evalsite.core.requests import TEMPLATE_KEYS, CompiledRequest, compile_chain
+from evalsite.core.spec import YIELDING_COLUMNS, Definition, RequestSpec, column_origins
+from evalsite.core.templating.columns import VARIABLES
+from evalsite.core.templating.expressions import compile_expression
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import to_json
 from suites.checks.paths import under
-from suites.columns import VARIABLES
-from suites.expressions import compile_expression
-from suites.requests import TEMPLATE_KEYS, CompiledRequest, compile_chain
-from suites.spec import YIELDING_COLUMNS, Definition, RequestSpec, column_origins
 
 # The code of a finding that leaves the suite valid.
 NOTICE = "NOTICE"

@@ -6,15 +6,15 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalsite.accounts.models import Project
+from evalsite.core.metric_inputs import check_condition
+from evalsite.core.metrics.spec import SEPARATOR, MetricSpec
+from evalsite.core.spec import Definition, column_origins
 from evalsite.errors import InvalidInput, Problem, suggest
 from metrics.lookup import find_definition
 from metrics.resolving import bind_inputs, check_metric, outputs_of
-from metrics.spec import SEPARATOR, MetricSpec
 from suites.checks.conditions import check_steps_named
 from suites.checks.paths import under
-from suites.metric_inputs import check_condition
 from suites.models import Suite
-from suites.spec import Definition, column_origins
 
 
 def repeated_names(metrics: list[MetricSpec]) -> Iterator[Problem]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Iterator
 
+from evalsite.core.requests import compile_chain
+from evalsite.core.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
+from evalsite.core.targets.addresses import has_dot_segment
+from evalsite.core.targets.credentials import check_for_credentials, reference, references
+from evalsite.core.targets.headers import header_problem
+from evalsite.core.templating.expressions import compile_expression
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import is_one_line
-from evalsite.targets.addresses import has_dot_segment
-from evalsite.targets.credentials import check_for_credentials, reference, references
-from evalsite.targets.headers import header_problem
 from suites.checks.paths import under
 from suites.documents.prompt_files import file_named_in
-from suites.expressions import compile_expression
-from suites.requests import compile_chain
-from suites.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
 
 
 def check_syntax(requests: list[RequestSpec], fields: Collection[str]) -> list[Problem]:
@@ -109,6 +109,6 @@ def _columns(
 
 
 def _is_reserved(name: str) -> bool:
-    from suites.expressions.syntax import FUNCTIONS
+    from evalsite.core.templating.expressions.syntax import FUNCTIONS
 
     return name == "data" or name in FUNCTIONS

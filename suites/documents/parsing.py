@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from evalsite.core.spec import SHORT_FORM_KEYS, SuiteSpec
 from evalsite.errors import InvalidInput, Problem
 from suites.documents.shape import ShapeChecker
 from suites.documents.source import Source
 from suites.documents.spelling import keep_spellings
-from suites.spec import SHORT_FORM_KEYS, SuiteSpec
 
 _RIVALS = (
     ("target", "targets"),

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path as FilePath
 from typing import Any
 
+from evalsite.core.templating.values import Spelled
 from evalsite.errors import InvalidInput, Path, Problem, TooLarge
 from suites.documents.yaml_text import YamlReader, split_spellings
-from suites.values import Spelled
 
 MAX_FILE_BYTES = 20 * 2**20
 

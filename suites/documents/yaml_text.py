@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
+from evalsite.core.templating.values import Spelled
 from evalsite.errors import InvalidInput, Path, Problem
 from evalsite.jsontext import as_text
-from suites.values import Spelled
 
 MAX_NESTING = 64
 MAX_ALIASED_SIZE = 10_000_000

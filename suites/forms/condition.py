@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from django.http import QueryDict
 
-from datasets.cells import from_text
-from datasets.filters import (
+from evalsite.core.cases.cells import from_text
+from evalsite.core.cases.filters import (
     OPERATOR_LABELS,
     OPERATORS,
     WITH_LIST,
@@ -18,7 +18,7 @@ from datasets.filters import (
     check_filter,
     filterable,
 )
-from datasets.values import NAME_COLUMN, Field, FieldType
+from evalsite.core.cases.values import NAME_COLUMN, Field, FieldType
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, storable
 from suites.documents.shape import convert_document

@@ -6,14 +6,14 @@ import msgspec
 from django import forms
 from django.db.models import Q
 
+from evalsite.core.spec import MAX_NAME_LENGTH, RunSettings
+from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.targets.models import Target
-from evalsite.targets.spec import CHAT_PROTOCOLS
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest
 from suites.documents.shape import convert_document
 from suites.models import Suite
 from suites.services.catalogue import MAX_DESCRIPTION_LENGTH
-from suites.spec import MAX_NAME_LENGTH, RunSettings
 
 
 class NameForm(Form):

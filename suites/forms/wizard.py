@@ -5,11 +5,12 @@ from typing import Any, cast
 from django import forms
 from django.db.models import Q
 
+from evalsite.core.protocols import get_protocol
+from evalsite.core.spec import METHODS, RequestSpec
+from evalsite.core.targets.calls import Tool
 from evalsite.errors import InvalidInput
-from evalsite.targets.calls import Tool
 from evalsite.targets.models import Target
 from evalsite.targets.probing import list_tools
-from evalsite.targets.protocols import get_protocol
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest
 from suites import starters
@@ -17,7 +18,6 @@ from suites.checks.syntax import check_syntax
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
 from suites.services.catalogue import check_properties
-from suites.spec import METHODS, RequestSpec
 
 ICONS = {"model": "brain", "application": "app-window", "agent": "bot", "toolset": "plug"}
 NO_TARGET = "none"

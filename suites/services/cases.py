@@ -7,13 +7,13 @@ from django.db import transaction
 
 from datasets.models import Dataset
 from datasets.services import add_case, change_schema, copy_dataset, create_dataset, publish_dataset
-from datasets.values import Field
 from evalsite.accounts import audit
+from evalsite.core.cases.values import Field
+from evalsite.core.requests import compile_chain
+from evalsite.core.spec import RequestSpec
 from evalsite.errors import Conflict, InvalidInput, Problem
 from suites.models import Suite
-from suites.requests import compile_chain
 from suites.services.catalogue import discard, lock
-from suites.spec import RequestSpec
 
 
 @transaction.atomic

@@ -13,6 +13,8 @@ from datasets.models import Dataset
 from datasets.services import copy_dataset, delete_dataset
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.spec import SEPARATOR, MetricSpec
+from evalsite.core.spec import MAX_NAME_LENGTH, Definition, RequestSpec, ScoreSettings
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.jsontext import cleaned, is_one_line, storable
 from evalsite.storage import find_named
@@ -20,12 +22,10 @@ from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
 from metrics.lookup import pin_versions
 from metrics.resolving import outputs_of
-from metrics.spec import SEPARATOR, MetricSpec
 from suites.checks.scoring import repeated_names
 from suites.checks.syntax import check_syntax
 from suites.models import Suite, SuiteTarget
 from suites.renaming import Renames, renamed, with_references_kept
-from suites.spec import MAX_NAME_LENGTH, Definition, RequestSpec, ScoreSettings
 
 MAX_DESCRIPTION_LENGTH = 10_000
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from datasets.models import Dataset
 from datasets.revisions import scan
 from evalsite.accounts.models import Project
+from evalsite.core.spec import SuiteSpec
 from evalsite.errors import EvalsiteError
 from suites.documents.parsing import parse_suite
 from suites.documents.source import Source
@@ -16,7 +17,6 @@ from suites.models import Suite
 from suites.services.freezing import pin
 from suites.services.linking import Linker
 from suites.services.saving import follow_source
-from suites.spec import SuiteSpec
 
 
 @transaction.atomic

@@ -8,20 +8,20 @@ import msgspec
 from django.db.models import Model
 
 from datasets.models import Dataset
-from datasets.values import Field
 from evalsite.accounts import audit
+from evalsite.core.cases.values import Field
+from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.spec import MODEL_SETTINGS, Definition
 from evalsite.dependents import Effect, still_used
 from evalsite.errors import InvalidInput
 from evalsite.targets.models import Target
 from metrics.lookup import find_definition
 from metrics.models import Evaluator, Provider
-from metrics.spec import MetricSpec
 from suites.models import Suite
 from suites.renaming import Renames, changed_parts, renamed, with_renames
 from suites.services.catalogue import lock
 from suites.services.freezing import check_suite
 from suites.services.saving import state_of
-from suites.spec import MODEL_SETTINGS, Definition
 
 # Stands for a new name, to find what reads the old one.
 _OTHER = "another_name"

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 from datasets.models import Dataset
 from datasets.reading import is_file_name
 from datasets.services import inline_cases
+from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, SuiteSpec, as_document
 from evalsite.errors import InvalidInput, NotFound
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target
 from metrics.lookup import find_definition
 from metrics.models import Evaluator
-from metrics.spec import MetricSpec
 from suites.documents.source import MAX_FILE_BYTES
 from suites.models import Suite
-from suites.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, SuiteSpec, as_document
 
 # So that the file, with its indentation and escapes, can be read back.
 MAX_INLINE_BYTES = MAX_FILE_BYTES // 4

@@ -6,23 +6,23 @@ from django.db import transaction
 from django.db.models import prefetch_related_objects
 from msgspec.structs import replace
 
-from datasets.filters import check_filter
+from evalsite.core.cases.filters import check_filter
+from evalsite.core.metric_inputs import fields_read_by
+from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
+from evalsite.core.protocols import protocol_for
+from evalsite.core.requests import compile_chain
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.models import Target
-from evalsite.targets.protocols import protocol_for
 from metrics.resolving import freeze_metric
-from metrics.spec import FrozenMetric, MetricSpec
 from suites.checks.fit import check_fit, check_models_differ, check_secrets
 from suites.checks.paths import under
 from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import as_applied, check_metrics
 from suites.checks.syntax import check_syntax
-from suites.metric_inputs import fields_read_by
 from suites.models import Suite
-from suites.requests import compile_chain
 from suites.services.catalogue import lock
-from suites.snapshot import Snapshot
-from suites.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
 
 NO_TARGET = Problem("The suite has no target.", ("target",), "REQUIRED")
 NO_DATASET = Problem(

@@ -9,12 +9,13 @@ from uuid import UUID
 from datasets.models import Dataset
 from datasets.reading import EXTENSIONS, is_file_name
 from datasets.services import copy_dataset, find_dataset, follow_cases, follow_file
+from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.spec import MODEL_SETTINGS, SuiteSpec, as_document
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, save_inline_target
-from evalsite.targets.spec import CHAT_PROTOCOLS, TargetSpec
-from metrics.spec import MetricSpec
 from suites.checks.paths import under
 from suites.documents.shape import convert_document
 from suites.models import Suite
@@ -27,7 +28,6 @@ from suites.services.exporting import (
     written_target,
 )
 from suites.services.freezing import repeated_targets
-from suites.spec import MODEL_SETTINGS, SuiteSpec, as_document
 
 MAX_TARGETS = 50
 FILE_OPTIONS = ("encoding", "delimiter", "sheet")

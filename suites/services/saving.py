@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from datasets.services import select_cases
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.spec import Definition, SuiteSpec
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.errors import Path as DocumentPath
 from evalsite.jsontext import storable, to_json
@@ -37,7 +38,6 @@ from suites.services.catalogue import (
 from suites.services.exporting import suite_document, written_metrics
 from suites.services.freezing import check_suite, freeze, notices
 from suites.services.linking import Linker
-from suites.spec import Definition, SuiteSpec
 
 # A suite with only these is stored, and marked invalid: what it lacks may yet be supplied.
 MENDABLE = (

@@ -7,26 +7,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from datasets.services import find_case, read_file
-from datasets.values import CaseValue, Field, Values
+from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.metric_inputs import fields_read_by
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.playing import Player
+from evalsite.core.spec import Definition, RequestSpec, RunSettings
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import cleaned
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, open_endpoint
-from metrics.spec import FrozenMetric
 from suites.checks.fit import check_fit
 from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import check_metrics
 from suites.checks.syntax import check_syntax
 from suites.grading import Graded, Grader
-from suites.metric_inputs import fields_read_by
 from suites.models import Suite
-from suites.playing import Player
 from suites.services.cases import needed_fields
 from suites.services.freezing import NO_TARGET, frozen_metric, snapshot_of
-from suites.spec import Definition, RequestSpec, RunSettings
-from suites.steps import PlayedStep
 
 # Someone is waiting, and a thread of the server with them.
 LONGEST_CALL_S = 120

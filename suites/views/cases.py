@@ -7,11 +7,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from datasets.filters import check_filter, conditions_of, describe
 from datasets.models import Dataset
-from datasets.pages.grid import CaseGrid
 from datasets.services import public_datasets, select_cases
+from datasets.views.grid import CaseGrid
 from evalsite.accounts.scope import Scope
+from evalsite.core.cases.filters import check_filter, conditions_of, describe
+from evalsite.core.templating.values import fingerprint
 from evalsite.jsontext import as_text
 from evalsite.web.actions import Action
 from evalsite.web.forms import ChoiceCards, Form
@@ -21,7 +22,6 @@ from suites.checks.references import check_references
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases, start_cases
-from suites.values import fingerprint
 from suites.views.detail import suite_context
 
 PREVIEW_CASES = 10

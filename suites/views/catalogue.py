@@ -10,7 +10,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
-from evalsite.targets.protocols import protocol_for
+from evalsite.core.protocols import protocol_for
 from evalsite.web import columns
 from evalsite.web.actions import Action
 from evalsite.web.forms import Form

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.spec import MAX_NAME_LENGTH, RequestSpec
 from evalsite.errors import Conflict
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, action, edit_page
@@ -13,7 +14,6 @@ from suites.models import Suite
 from suites.services import update_suite
 from suites.services.catalogue import lock
 from suites.services.dependents import refuse_if_request_is_used
-from suites.spec import MAX_NAME_LENGTH, RequestSpec
 from suites.starters import PROMPT, http_request
 from suites.views.method import chosen_index, method_tab
 

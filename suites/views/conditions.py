@@ -5,15 +5,15 @@ from contextlib import suppress
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from datasets.filters import Condition, conditions_of
 from evalsite.accounts.scope import Scope
+from evalsite.core.cases.filters import Condition, conditions_of
+from evalsite.core.templating.values import fingerprint
 from evalsite.errors import Conflict, InvalidInput
 from evalsite.web.pages import PageRequest, action, back, edit_page
 from evalsite.web.stale import Stale, Value
 from suites.forms.condition import ChipEditor
 from suites.models import Suite
 from suites.services import update_suite
-from suites.values import fingerprint
 from suites.views.cases import return_to_cases
 
 GONE = "That filter has been changed or removed. Reload the page."

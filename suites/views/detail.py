@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.spec import Definition
 from evalsite.errors import Problem
 from evalsite.web.pages import PageRequest, page
 from suites.checks.references import NOTICE
@@ -16,7 +17,6 @@ from suites.models import Suite
 from suites.services import update_suite
 from suites.services.catalogue import update_links
 from suites.services.freezing import findings
-from suites.spec import Definition
 
 
 @dataclass(frozen=True)

@@ -10,23 +10,23 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.protocols import get_protocol, protocol_for
+from evalsite.core.requests import compile_chain
+from evalsite.core.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, Definition, RequestSpec
+from evalsite.core.templating.columns import VARIABLES, Column
+from evalsite.core.templating.values import TYPES, preview
 from evalsite.errors import InvalidInput, NotFound, Problem
-from evalsite.targets.protocols import get_protocol, protocol_for
 from evalsite.web.pages import PageRequest, action, page
 from evalsite.web.stale import Seen, Stale, Value, digest, place_now
 from suites.checks.fit import check_fit
 from suites.checks.references import check_references, lookalikes
 from suites.checks.syntax import check_syntax
-from suites.columns import VARIABLES, Column
 from suites.documents.shape import convert_document
 from suites.forms.request import RequestForm
 from suites.forms.rows import bindings_in_use, posted_new_fields, read_value, variable_rows
 from suites.models import Suite
-from suites.requests import compile_chain
 from suites.services import update_suite
 from suites.services.cases import add_fields
-from suites.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, Definition, RequestSpec
-from suites.values import TYPES, preview
 from suites.views.detail import request_label, suite_context
 
 MAX_REPLY_BYTES = 20 * 2**20

@@ -8,24 +8,24 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from datasets.cells import from_text, spelling_in
 from datasets.services import find_case
-from datasets.values import CaseValue, Spellings, Values, spell
 from evalsite.accounts.scope import Scope
+from evalsite.core.cases.cells import from_text, spelling_in
+from evalsite.core.cases.values import CaseValue, Spellings, Values, spell
+from evalsite.core.metrics.inputs import content_text, messages_in
+from evalsite.core.playing import reply_of_step
+from evalsite.core.spec import RequestSpec
+from evalsite.core.templating.columns import column_bindings
+from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, to_json
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
-from metrics.inputs import content_text, messages_in
-from suites.columns import column_bindings
 from suites.documents.shape import convert_document
 from suites.forms.rows import read_value
 from suites.grading import Graded
 from suites.models import Suite
-from suites.playing import reply_of_step
 from suites.services.trying import TryOut, fields_to_try, prepare_try_out, target_to_try
-from suites.spec import RequestSpec
-from suites.steps import PlayedStep
 from suites.views.method import Editing
 
 LISTED_CASES = 200

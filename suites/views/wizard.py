@@ -10,15 +10,15 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.protocols import protocol_for
+from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.targets.models import Target
-from evalsite.targets.protocols import protocol_for
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
 from evalsite.web.stale import Stale, Value
 from suites.forms.wizard import PropertiesStep, TargetStep, method_step_for
 from suites.models import Suite
 from suites.services.catalogue import create_suite, set_target
-from suites.spec import RequestSpec, column_origins
 from suites.starters import retargeted
 
 OWN_INPUTS = ("csrfmiddlewaretoken", "once", "seen", "back", "next")

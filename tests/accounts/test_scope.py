@@ -8,9 +8,9 @@ from datasets.services import create_dataset
 from evalsite.accounts import members
 from evalsite.accounts.models import Project
 from evalsite.accounts.scope import project_path
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.targets.models import Target
 from evalsite.targets.services import save_target
-from evalsite.targets.spec import TargetSpec
 from evalsite.web.api.serializers import Serializer
 
 SPEC = TargetSpec(name="theirs", url="http://127.0.0.1/v1", model="m")

@@ -13,10 +13,10 @@ import aiohttp
 import httpx
 import uvloop
 
-from evalsite.targets.calls import Call
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.spec import TargetSpec
+from evalsite.core.targets.calls import Call
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import TargetSpec
 
 LANES = 32
 CALLS_PER_LANE = 125
@@ -83,7 +83,7 @@ def main():
                 print(f"{contender.__name__:24} {best:.3f} ms of CPU a call")
         finally:
             target.terminate()
-    for modules in ("evalsite.targets.client", "httpx, aiohttp"):
+    for modules in ("evalsite.core.targets.client", "httpx, aiohttp"):
         print(f"{modules:24} {import_ms(modules):.0f} ms of CPU to import")
 
 

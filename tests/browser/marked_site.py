@@ -5,9 +5,9 @@ import json
 
 from datasets.models import Dataset
 from datasets.services import add_file
-from metrics.declarations import output_schema
+from evalsite.core.metrics.declarations import output_schema
+from evalsite.core.metrics.spec import Output
 from metrics.models import Provider, ProviderMetric
-from metrics.spec import Output
 from runs.models import Run
 from tests.fixtures.model_server import Answer
 

@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from datasets import services
-from datasets.conversations import ITEM_FIELDS
 from datasets.models import Dataset
-from datasets.values import Field
+from evalsite.core.cases.conversations import ITEM_FIELDS
+from evalsite.core.cases.values import Field
 from tests.datasets.content import cases_of, content_of, data_of
 from tests.fixtures.browser import fill_editor
 

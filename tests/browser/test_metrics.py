@@ -3,10 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from evalsite.core.metrics.spec import Source
 from evalsite.targets.documents import read_target
 from evalsite.targets.services import save_target
 from metrics.models import Evaluator
-from metrics.spec import Source
 from tests.fixtures.browser import fill_editor
 from tests.metrics.test_providers import TOXICITY
 

@@ -150,10 +150,10 @@ def test_an_import_that_outgrows_the_disk_stores_nothing(cli):
 
 
 def test_the_doctor_finds_a_lost_key_before_the_server_has_ever_run(project, settings, monkeypatch):
+    from evalsite.core.targets.spec import TargetSpec
+    from evalsite.operations import doctor
     from evalsite.targets.services import save_target
-    from evalsite.targets.spec import TargetSpec
     from metrics.providers import save_provider
-    from runs.operations import doctor
 
     url = "http://127.0.0.1/v1"
     save_target(project, TargetSpec(name="model", url=url), credential="secret", actor="tests")

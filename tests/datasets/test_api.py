@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from datasets.models import Dataset
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from tests.datasets.content import data_of
 
 ITEM = {

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets import services
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from evalsite.errors import TooLarge
 from tests.datasets.content import content_of, data_of, exactly, exported
 

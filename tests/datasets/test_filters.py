@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from datasets import services
-from datasets.filters import Condition, Filter, check_filter, compile_filter
 from datasets.listing import CaseListing
-from datasets.values import CaseValue, Field
+from evalsite.core.cases.filters import Condition, Filter, check_filter, compile_filter
+from evalsite.core.cases.values import CaseValue, Field
 from evalsite.errors import InvalidInput
 
 FIELDS = [Field("q", per_turn=True), Field("n", "integer"), Field("ok", "boolean")]

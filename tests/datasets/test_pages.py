@@ -7,7 +7,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from datasets import services
-from datasets.pages.cells import field_key
+from datasets.views.cells import field_key
 from tests.datasets.content import content_of, data_of, exactly, names_of
 
 BY = {"actor": "tests"}

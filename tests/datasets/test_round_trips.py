@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from datasets import services
-from datasets.values import Field, spelling_key
+from evalsite.core.cases.values import Field, spelling_key
 from tests.datasets.content import (
     cases_of,
     content_of,

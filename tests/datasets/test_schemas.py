@@ -1,7 +1,7 @@
 import pytest
 
 from datasets import services
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from evalsite.errors import Conflict, InvalidInput
 from tests.datasets.content import content_of, data_of, exactly
 

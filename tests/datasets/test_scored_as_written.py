@@ -4,7 +4,7 @@ import datetime as dt
 
 import pytest
 
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from tests.datasets.content import formatted
 
 EXACT = {"type": "exact_match"}

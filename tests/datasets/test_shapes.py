@@ -10,10 +10,11 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from datasets import config, services
+from datasets import services
 from datasets.naming import former_name
 from datasets.reading.number_formats import shown
-from datasets.values import Field
+from evalsite.core.cases import config
+from evalsite.core.cases.values import Field
 from evalsite.errors import InvalidInput, TooLarge
 from tests.datasets.content import (
     cases_of,

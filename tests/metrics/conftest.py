@@ -93,7 +93,7 @@ def remote_service(real_service, monkeypatch):
 @pytest.fixture
 def plugin(monkeypatch):
     """Installs the metrics of `site/my_metrics.py`, here and in a child service."""
-    from metrics import catalog
+    from evalsite.core.metrics import catalog
 
     monkeypatch.syspath_prepend(SITE)
     monkeypatch.setenv("PYTHONPATH", str(SITE))

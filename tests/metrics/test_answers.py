@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalsite.targets.protocols.base import tool_call
-from metrics.inputs import input_value
-from metrics.interface import NotScorable
-from metrics.scoring import LocalScorer
-from metrics.spec import FrozenMetric, Input, Output, Source
+from evalsite.core.metrics.inputs import input_value
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.metrics.scoring import LocalScorer
+from evalsite.core.metrics.spec import FrozenMetric, Input, Output, Source
+from evalsite.core.protocols.base import tool_call
 
 
 def outcome(type, config=None, **inputs):
-    from metrics.catalog import find_metric
+    from evalsite.core.metrics.catalog import find_metric
 
     outputs = [Output(find_metric(type).outputs[0].name)]
     frozen = FrozenMetric(name="m", type=type, outputs=outputs, config=config or {})

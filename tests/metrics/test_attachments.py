@@ -5,9 +5,9 @@ from io import BytesIO
 import pytest
 
 from datasets.services import add_case, add_file
-from datasets.values import Field
-from metrics.attachments import Attachments
-from metrics.interface import NotScorable
+from evalsite.core.cases.values import Field
+from evalsite.core.metrics.attachments import Attachments
+from evalsite.core.metrics.interface import NotScorable
 
 URL = "data:image/png;base64,UE5H"
 PDF = "data:application/pdf;base64,UE5H"

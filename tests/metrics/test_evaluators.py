@@ -2,10 +2,10 @@
 
 import pytest
 
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.errors import Conflict
 from evalsite.targets.documents import read_target
 from evalsite.targets.services import delete_target, save_target
-from metrics.judging.ready import READY_EVALUATORS
 from suites.services import update_suite
 
 URL = "/api/v1/evaluators"

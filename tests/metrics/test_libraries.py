@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from metrics.catalog import built_in_metrics
+from evalsite.core.metrics.catalog import built_in_metrics
 from tests.fixtures.model_server import Answer, ModelServer
 from tests.metrics.conftest import started_service
 from tests.metrics.judged_cases import (

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from evalsite import sandbox
+from evalsite.core import sandbox
+from evalsite.core.metrics import patterns, schemas
+from evalsite.core.metrics.configuration import configure
+from evalsite.core.metrics.rules.text import RegexMatch
 from evalsite.errors import InvalidInput
-from metrics import patterns, schemas
-from metrics.configuration import configure
-from metrics.rules.text import RegexMatch
 
 RUNAWAY, BAIT = "^(a|aa)+$", "a" * 80 + "!"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

@@ -8,8 +8,8 @@ from django.apps import apps
 from django.utils.module_loading import import_string
 from django_q.models import Schedule
 
+from evalsite.core.metrics.spec import MetricSpec
 from metrics.models import Provider
-from metrics.spec import MetricSpec
 from suites.services import check_suite, freeze, save_suite_document, update_suite
 from suites.services.saving import state_of
 from tests.fixtures.model_server import Answer, ModelServer

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from evalsite.core.metrics import catalog
 from evalsite.errors import InvalidInput
-from metrics import catalog
 from metrics.service import client
 from metrics.service.child import child
 from runs.models import Step

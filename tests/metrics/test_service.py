@@ -6,9 +6,9 @@ import sys
 import httpx
 import pytest
 
+from evalsite.core.metrics import catalog
+from evalsite.core.metrics.schemas import schema_mistake
 from evalsite.errors import InvalidInput
-from metrics import catalog
-from metrics.schemas import schema_mistake
 from metrics.service import app
 from metrics.service.judges import Judges
 from tests.metrics.conftest import TOKEN, InProcessService
@@ -170,7 +170,7 @@ from django import setup
 setup()
 import_module("evalsite.urls")
 for each in pkgutil.walk_packages(import_module("metrics").__path__, "metrics."):
-    if not each.name.startswith("metrics.libraries.adapters."):
+    if not each.name.startswith("evalsite.core.metrics.libraries.adapters."):
         import_module(each.name)
 import_module("runs.engine.local")
 import_module("metrics.listing").local_entries()

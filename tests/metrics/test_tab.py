@@ -3,7 +3,7 @@
 import pytest
 from django.http import QueryDict
 
-from metrics.catalog import built_in_metrics
+from evalsite.core.metrics.catalog import built_in_metrics
 from suites.services import save_suite_document
 
 G_EVAL = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from metrics.catalog import built_in_metrics
+from evalsite.core.metrics.catalog import built_in_metrics
 
 VECTORS = [
     json.loads(line)

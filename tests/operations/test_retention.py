@@ -4,9 +4,9 @@ from django.utils import timezone
 from django_q.models import Schedule
 
 from runs.models import Run, Trial
-from runs.operations.retention import keep_retention_schedule, prune_on_schedule
 from runs.results.baselines import pin_baseline
 from runs.services import RunOptions, create_run
+from runs.services.retention import keep_retention_schedule, prune_on_schedule
 
 
 def test_old_runs_go_unless_something_rests_on_them(make_echo_suite, play, settings):

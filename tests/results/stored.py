@@ -4,8 +4,9 @@ from django.db import connection
 from django.utils import timezone
 
 from datasets.services import load_cases
+from evalsite.core.metrics.spec import Outcome
+from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.storage import insert_rows
-from metrics.spec import Outcome
 from runs.engine import records
 from runs.models import Run, Score, Step, Trial
 from runs.results.summaries import store_summary
@@ -13,7 +14,6 @@ from runs.services import RunOptions, create_run
 from suites.grading import Graded
 from suites.models import Suite
 from suites.services import save_suite_document
-from suites.steps import PlayedStep, StepError
 
 URL = "http://127.0.0.1:9/v1"  # never called
 ERROR, METRIC_ERROR, PENDING = "error", "metric error", "pending"

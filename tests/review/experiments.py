@@ -3,9 +3,9 @@
 import random
 from statistics import fmean
 
+from evalsite.core.statistics.distributions import Z
+from evalsite.core.statistics.scores import mean_interval
 from runs.review.prediction import corrected_mean
-from runs.statistics.distributions import Z
-from runs.statistics.scores import mean_interval
 
 CASES = 2000
 

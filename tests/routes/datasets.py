@@ -1,8 +1,8 @@
 import io
 
 from datasets import services
-from datasets.pages.cells import field_key
-from datasets.values import Field
+from datasets.views.cells import field_key
+from evalsite.core.cases.values import Field
 from tests.routes.rule import EDITOR, Rule
 
 PAGES = """dataset-list dataset-detail dataset-delete dataset-schema dataset-export dataset-download

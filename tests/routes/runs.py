@@ -1,7 +1,7 @@
 import msgspec
 
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.targets.services import save_target
-from evalsite.targets.spec import TargetSpec
 from runs.models import RunConfig
 from runs.services import create_run
 from runs.services.configs import save_config

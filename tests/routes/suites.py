@@ -1,6 +1,6 @@
-from datasets.filters import Condition
+from evalsite.core.cases.filters import Condition
+from evalsite.core.templating.values import fingerprint
 from suites.services import save_suite_document
-from suites.values import fingerprint
 from tests.routes.rule import EDITOR, Rule
 
 

@@ -1,5 +1,5 @@
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.targets.services import save_target
-from evalsite.targets.spec import TargetSpec
 from tests.routes.rule import EDITOR, Rule
 
 

@@ -5,15 +5,15 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from metrics.spec import FrozenMetric, Output
+from evalsite.core.metrics.spec import FrozenMetric, Output
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import ScoreSettings
+from evalsite.core.statistics.paired import within_margin
+from evalsite.core.statistics.sequential import last_look_difference
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.trials import CaseResult
 from runs.sequential.contest import Contest
-from runs.statistics.paired import within_margin
-from runs.statistics.sequential import last_look_difference
-from suites.snapshot import Snapshot
-from suites.spec import ScoreSettings
 
 CASES = 2000
 

@@ -5,15 +5,15 @@ from collections import Counter
 
 import pytest
 
-from runs.sequential.contest import Contest, Thresholds
-from runs.statistics.paired import paired_difference
-from runs.statistics.scores import Moments
-from runs.statistics.sequential import (
+from evalsite.core.statistics.paired import paired_difference
+from evalsite.core.statistics.scores import Moments
+from evalsite.core.statistics.sequential import (
     SequentialTest,
     StoppedMoments,
     last_look_difference,
     stopped_difference,
 )
+from runs.sequential.contest import Contest, Thresholds
 from tests.sequential.experiments import case, measure, rules_for, shared
 
 

@@ -6,6 +6,7 @@ import threading
 import pytest
 import yaml
 
+from evalsite.core.statistics.scores import mean_interval
 from runs.engine.database import Database
 from runs.engine.engine import Engine
 from runs.engine.local import run_loop
@@ -14,7 +15,6 @@ from runs.results.baselines import Baseline, compare_with
 from runs.results.summaries import exit_code, summary_of
 from runs.sequential.watcher import Watcher
 from runs.services import RunOptions, create_run, resume_run
-from runs.statistics.scores import mean_interval
 from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import EXACT, echo_suite
 from tests.results.stored import PENDING, fill, save_suite, stored_run

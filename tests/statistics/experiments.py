@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import binom
 from statsmodels.stats.proportion import proportion_confint
 
-from runs.statistics.paired import paired_difference
-from runs.statistics.scores import Moments, mean_interval, weighted_mean
+from evalsite.core.statistics.paired import paired_difference
+from evalsite.core.statistics.scores import Moments, mean_interval, weighted_mean
 from tests.statistics.worlds import draw
 
 SEED = 2026

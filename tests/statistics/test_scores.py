@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from runs.statistics.distributions import beta_cdf, student_limit
-from runs.statistics.percentiles import Percentiles
-from runs.statistics.repeats import pass_all, pass_at
-from runs.statistics.scores import Moments, mean_interval, reaches
+from evalsite.core.statistics.distributions import beta_cdf, student_limit
+from evalsite.core.statistics.percentiles import Percentiles
+from evalsite.core.statistics.repeats import pass_all, pass_at
+from evalsite.core.statistics.scores import Moments, mean_interval, reaches
 from tests.statistics import experiments
 from tests.statistics.worlds import WORLDS
 

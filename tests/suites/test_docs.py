@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from evalsite.core.spec import RequestSpec, SuiteSpec
 from suites.checks.syntax import check_syntax
 from suites.documents.parsing import parse_suite
 from suites.documents.prompt_files import include_prompts
 from suites.documents.source import parse_source
-from suites.spec import RequestSpec, SuiteSpec
 
 REFERENCE = (Path(__file__).parents[2] / "docs" / "suite-file.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)

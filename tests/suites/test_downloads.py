@@ -3,9 +3,9 @@
 import pytest
 
 from evalsite.accounts.models import Project
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.targets.models import Target
 from evalsite.targets.services import save_target
-from evalsite.targets.spec import TargetSpec
 from metrics.evaluators import save_evaluator
 from suites.models import Suite
 from suites.services import delete_suite, duplicate_suite, freeze, load_suite_file, update_suite

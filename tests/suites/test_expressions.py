@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evalsite.core.spec import ColumnSpec
+from evalsite.core.targets.calls import Reply
+from evalsite.core.templating.columns import Column, column_bindings
+from evalsite.core.templating.expressions import ExpressionError, compile_expression
+from evalsite.core.templating.expressions.compiling import sandbox
 from evalsite.errors import InvalidInput
-from evalsite.targets.calls import Reply
-from suites.columns import Column, column_bindings
-from suites.expressions import ExpressionError, compile_expression
-from suites.expressions.compiling import sandbox
-from suites.spec import ColumnSpec
 
 ENDLESS = "($f := function($n) {$f($n + 1)}; $f(0))"
 

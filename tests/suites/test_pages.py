@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets.models import Dataset
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from evalsite.targets.models import Target
 from runs.models import Run
 from runs.services import RunOptions, create_run

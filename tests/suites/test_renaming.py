@@ -4,19 +4,19 @@ import msgspec
 import pytest
 
 from datasets.services import change_schema
-from datasets.values import Field
+from evalsite.core.cases.values import Field
+from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.spec import Definition, RequestSpec, as_document
 from evalsite.errors import Conflict
 from evalsite.targets.services import delete_target, save_target
 from metrics.evaluators import delete_evaluator, save_evaluator
 from metrics.providers import delete_provider, save_provider
-from metrics.spec import MetricSpec
 from runs.models import RunConfig
 from runs.services.configs import save_config
-from suites.metrics_tab.services import save_metric
 from suites.models import Suite
 from suites.renaming import Renames, renamed
 from suites.services import check_suite, freeze, save_suite_document, suite_document, update_suite
-from suites.spec import Definition, RequestSpec, as_document
+from suites.views.metrics.services import save_metric
 from tests.fixtures.suites import add_target
 
 URL = "http://127.0.0.1:9/v1"

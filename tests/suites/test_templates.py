@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets.services import add_case, add_file
-from datasets.values import Field
+from evalsite.core.cases.values import Field
+from evalsite.core.templating.templates import TemplateCompiler
 from evalsite.errors import InvalidInput
-from suites.templating.templates import TemplateCompiler
 
 AWKWARD = [
     'say "hi"\nC:\\tmp',

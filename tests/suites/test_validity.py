@@ -1,7 +1,7 @@
 import pytest
 
 from datasets.services import change_schema
-from datasets.values import Field
+from evalsite.core.cases.values import Field
 from evalsite.errors import InvalidInput
 from runs.models import Run
 from runs.services import RunOptions, create_run

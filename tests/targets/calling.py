@@ -5,10 +5,10 @@ import asyncio
 import msgspec
 import pytest
 
-from evalsite.targets.calls import Call, CallError
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.spec import TargetSpec
+from evalsite.core.targets.calls import Call, CallError
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import TargetSpec
 
 HELLO = [{"role": "user", "content": "Hello there"}]
 

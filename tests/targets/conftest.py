@@ -1,6 +1,6 @@
 import pytest
 
-from evalsite.targets import base_client
+from evalsite.core.targets import base_client
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalsite.targets.calls import CallError
+from evalsite.core.targets.calls import CallError
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import HELLO, ask, each_chat_protocol, failure, with_client
 from tests.targets.model_replies import event

@@ -2,13 +2,13 @@
 
 import pytest
 
+from evalsite.core.targets.addresses import as_ip, host_of, is_private
+from evalsite.core.targets.transport import Unreachable, callable_addresses
 from evalsite.errors import InvalidInput
 from evalsite.targets import grants
-from evalsite.targets.addresses import as_ip, host_of, is_private
 from evalsite.targets.models import AllowedHost, Target
 from evalsite.targets.probing import check_connection
 from evalsite.targets.services import duplicate_target, open_endpoint, save_target
-from evalsite.targets.transport import Unreachable, callable_addresses
 from metrics.providers import open_provider, save_provider
 from tests.targets.calling import spec_of
 from tests.targets.test_pages import PAGES

@@ -2,9 +2,10 @@
 
 import pytest
 
+from evalsite.core.targets.addresses import address_problem
+from evalsite.core.targets.checks import check_spec
+from evalsite.core.targets.transport import Unreachable, callable_addresses
 from evalsite.errors import InvalidInput
-from evalsite.targets.addresses import address_problem
-from evalsite.targets.checks import check_spec
 from evalsite.targets.models import Target, VariableGrant
 from evalsite.targets.services import (
     duplicate_target,
@@ -12,7 +13,6 @@ from evalsite.targets.services import (
     save_inline_target,
     save_target,
 )
-from evalsite.targets.transport import Unreachable, callable_addresses
 from tests.targets.calling import spec_of
 
 URL = "http://127.0.0.1:8000/v1"

@@ -1,7 +1,7 @@
 import pytest
 
-from evalsite.targets.calls import Call
-from evalsite.targets.protocols import get_protocol
+from evalsite.core.protocols import get_protocol
+from evalsite.core.targets.calls import Call
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import ask, each_chat_protocol, streamed_or_not, with_client
 

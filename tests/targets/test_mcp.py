@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from evalsite.targets.calls import Call, CallError
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
+from evalsite.core.targets.calls import Call, CallError
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
 from tests.fixtures.mcp_server import McpServer
 from tests.targets.calling import failure, send, spec_of, with_client
 

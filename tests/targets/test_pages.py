@@ -2,8 +2,8 @@ import pytest
 from django.contrib.auth.models import User
 
 from evalsite.accounts.scope import Caller
+from evalsite.core.targets.presets import PRESETS
 from evalsite.targets.models import Target, VariableGrant
-from evalsite.targets.presets import PRESETS
 from evalsite.targets.services import save_target
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import spec_of

@@ -1,8 +1,8 @@
 import genai_prices
 import pytest
 
-from evalsite.targets.calls import Usage
-from evalsite.targets.prices import cost_of, has_price
+from evalsite.core.targets.calls import Usage
+from evalsite.core.targets.prices import cost_of, has_price
 from tests.targets.calling import spec_of
 
 LOCAL = "http://127.0.0.1:8000/v1"

@@ -1,6 +1,6 @@
 import pytest
 
-from evalsite.targets.protocols import get_protocol
+from evalsite.core.protocols import get_protocol
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import (
     ask,

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from evalsite.targets.calls import CallError
-from evalsite.targets.prices import cost_of
-from evalsite.targets.protocols import get_protocol
+from evalsite.core.protocols import get_protocol
+from evalsite.core.targets.calls import CallError
+from evalsite.core.targets.prices import cost_of
 from tests.targets.calling import ask, each_chat_protocol, failure, spec_of
 
 GATEWAY = "https://gateway.example/v1"

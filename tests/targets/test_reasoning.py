@@ -1,7 +1,7 @@
 import pytest
 
-from evalsite.targets.protocols import get_protocol
-from evalsite.targets.protocols.reasoning import split_reasoning
+from evalsite.core.protocols import get_protocol
+from evalsite.core.protocols.reasoning import split_reasoning
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import HELLO, each_chat_protocol, send, streamed_or_not
 

@@ -4,9 +4,9 @@ from email.utils import formatdate
 
 import pytest
 
-from evalsite.targets import base_client
-from evalsite.targets.calls import Call, CallError
-from evalsite.targets.failures import retry_after
+from evalsite.core.targets import base_client
+from evalsite.core.targets.calls import Call, CallError
+from evalsite.core.targets.failures import retry_after
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import HELLO, ask, each_chat_protocol, failure, send, with_client
 from tests.targets.model_replies import event

@@ -7,10 +7,10 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from evalsite.core.targets.credentials import check_for_credentials
+from evalsite.core.targets.masking import Masker
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
-from evalsite.targets.credentials import check_for_credentials
-from evalsite.targets.masking import Masker
 from evalsite.targets.models import Target
 from evalsite.targets.probing import check_connection
 from evalsite.targets.services import duplicate_target, open_endpoint, save_target

@@ -9,16 +9,16 @@ from django.contrib.messages import get_messages
 from django.urls import reverse
 
 from datasets import services
-from datasets.pages.cells import field_key
-from datasets.values import Field
+from datasets.views.cells import field_key
 from evalsite.accounts.models import ApiKey
+from evalsite.core.cases.values import Field
+from evalsite.core.spec import RequestSpec
 from evalsite.targets.forms import TargetForm
 from evalsite.targets.models import Target
 from evalsite.web.stale import Stale, place_now, seen_by
 from metrics.evaluators import save_evaluator
 from suites.models import Suite
 from suites.services import update_suite
-from suites.spec import RequestSpec
 from tests.datasets.content import content_of, names_of
 from tests.fixtures.suites import add_target
 from tests.tabs import Tab

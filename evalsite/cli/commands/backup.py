@@ -12,7 +12,7 @@ from evalsite.startup import start
 def command(file: Path, as_json: bool) -> None:
     """Write every project, user, run and uploaded file to one ZIP. Runs may go on meanwhile."""
     start(server=True)
-    from runs.operations.backup import write_backup
+    from evalsite.operations.backup import write_backup
 
     manifest = write_backup(file)
     if as_json:

@@ -13,7 +13,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 def command(as_json: bool) -> None:
     """Check the database, workers, files, keys and settings. Exits with 1 if a check fails."""
     set_up(server=True)
-    from runs.operations.doctor import examine
+    from evalsite.operations.doctor import examine
 
     findings = list(examine())
     if as_json:

@@ -76,7 +76,7 @@ def add(name: str, update: bool, project_name: str, as_json: bool, **values: Any
 def list_evaluators(project_name: str, as_json: bool) -> None:
     """List the stored evaluators."""
     project = open_project(project_name)
-    from metrics.judging.ready import READY_EVALUATORS
+    from evalsite.core.metrics.judging.ready import READY_EVALUATORS
     from metrics.models import Evaluator
 
     evaluators = Evaluator.objects.filter(project=project).select_related("judge")

@@ -15,7 +15,7 @@ def command(type_: str | None, provider: str | None, project_name: str, as_json:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from evalsite.targets.failures import excerpt
+    from evalsite.core.targets.failures import excerpt
     from metrics.listing import catalog_entries, find_entry
     from metrics.models import ProviderMetric
     from metrics.reference import as_markdown, example_for

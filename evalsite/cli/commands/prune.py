@@ -18,7 +18,7 @@ from evalsite.cli.common import json_option, local_actor, open_project, print_js
 def command(days: int, dry_run: bool, project_name: str, as_json: bool) -> None:
     """Delete a project's old runs, but for baselines, reviewed runs and each suite's last."""
     project = open_project(project_name)
-    from runs.operations.retention import old_runs, prune
+    from runs.services.retention import old_runs, prune
 
     if dry_run:
         ids = list(map(str, old_runs(days).filter(project=project).values_list("id", flat=True)))

@@ -14,8 +14,8 @@ def command(file: Path, replace: bool, as_json: bool) -> None:
     """Read a backup into SQLite or PostgreSQL. Stop the server and the workers first."""
     set_up(server=True)
     connect()
-    from runs.operations.doctor import unreadable_credentials
-    from runs.operations.restore import restore_backup
+    from evalsite.operations.doctor import unreadable_credentials
+    from evalsite.operations.restore import restore_backup
 
     manifest = restore_backup(file, replace=replace)
     if locked := unreadable_credentials():

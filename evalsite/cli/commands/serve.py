@@ -50,7 +50,7 @@ def command(
 ) -> None:
     """Serve the pages and the API, with a worker."""
     start(server=True)
-    from runs.operations.exporter import start_exporter
+    from evalsite.operations.exporter import start_exporter
 
     start_exporter(host, prometheus_port)
     serve_site(host, port, worker=not no_worker, processes=processes, threads=threads)

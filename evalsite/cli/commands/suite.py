@@ -201,7 +201,7 @@ def schema() -> None:
     from evalsite.startup import start
 
     start()
-    from suites.spec import SuiteSpec
+    from evalsite.core.spec import SuiteSpec
 
     document = msgspec.json.schema(SuiteSpec)
     file = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}

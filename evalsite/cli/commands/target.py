@@ -15,9 +15,9 @@ from evalsite.cli.common import (
     project_option,
     read_secret,
 )
+from evalsite.core.targets.presets import PRESETS
+from evalsite.core.targets.spec import ProtocolName
 from evalsite.startup import start
-from evalsite.targets.presets import PRESETS
-from evalsite.targets.spec import ProtocolName
 
 if TYPE_CHECKING:
     from evalsite.targets.models import Target

@@ -44,8 +44,8 @@ def command(processes: int, lanes: int, grace: float, host: str, prometheus_port
     """Work on the runs that were started from the pages or the API."""
     with quick_start():
         start(server=True)
-        from runs.operations.exporter import start_exporter
-        from runs.operations.retention import keep_retention_schedule
+        from evalsite.operations.exporter import start_exporter
+        from runs.services.retention import keep_retention_schedule
         from runs.workers.supervisor import Supervisor
 
     start_exporter(host, prometheus_port)

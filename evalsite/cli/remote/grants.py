@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalsite.cli.server_options import ServerOptions
+from evalsite.core.targets.addresses import address_problem, is_within, normal_address
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import InvalidInput
-from evalsite.targets.addresses import address_problem, is_within, normal_address
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.spec import FrozenTarget
 
 
 class Grants:

@@ -6,15 +6,20 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from itertools import islice, product
 
-from datasets.values import CaseValue
 from evalsite.cli.remote.upload import Trial, Upload
 from evalsite.client.connection import PAGE_SIZE
-from evalsite.targets.client import TargetClient, open_client
-from evalsite.targets.endpoint import Endpoint
-from runs.engine.breaker import FAILURES_AFTER_A_SUCCESS, HEAD_START, JUDGE_IS_AWAY, Breaker
-from runs.engine.budget import NO_USAGE, Budget, Cost
-from suites.playing import Player
-from suites.snapshot import Snapshot
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.playing import Player
+from evalsite.core.runner.breaker import (
+    FAILURES_AFTER_A_SUCCESS,
+    HEAD_START,
+    JUDGE_IS_AWAY,
+    Breaker,
+)
+from evalsite.core.runner.budget import NO_USAGE, Budget, Cost
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.client import TargetClient, open_client
+from evalsite.core.targets.endpoint import Endpoint
 
 SEND_EVERY_S = 0.5
 TRIALS_A_REQUEST = 200

@@ -18,12 +18,12 @@ from evalsite.cli.remote.lanes import Lanes
 from evalsite.cli.remote.upload import Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
+from evalsite.core.spec import Definition
 from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import to_json
 from suites.checks.references import lookalikes
 from suites.documents.prompt_files import include_prompts, reader_beside
 from suites.documents.source import read_source
-from suites.spec import Definition
 
 # The server ends an upload that it has not heard of for ten minutes.
 KEEP_ALIVE_S = 60

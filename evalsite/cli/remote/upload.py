@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from datasets.values import CaseValue
 from evalsite import __version__
 from evalsite.client import ApiError, Client
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.errors import InvalidInput
-from suites.snapshot import Snapshot
-from suites.steps import PlayedStep, StepError
 
 Trial = dict[str, Any]
 

@@ -11,8 +11,14 @@ from typing import Any
 
 from django.db import OperationalError, migrations
 
-from evalsite.targets.credentials import Place, credential_in, reference, rewritten, suggested_name
-from evalsite.targets.masking import MASK, Masker
+from evalsite.core.targets.credentials import (
+    Place,
+    credential_in,
+    reference,
+    rewritten,
+    suggested_name,
+)
+from evalsite.core.targets.masking import MASK, Masker
 from evalsite.targets.secrets import encrypt
 
 BATCH = 500

@@ -13,10 +13,10 @@ from django.utils.safestring import mark_safe
 from evalsite.web.markup import STATUSES
 from runs.models import Run
 from runs.results.exports.steps import StepRecord, step_records
-from runs.results.pages.conversation import shortened
 from runs.results.rules import Rules
 from runs.results.summaries import summary_of
 from runs.results.trials import standing
+from runs.results.views.conversation import shortened
 from runs.results.wording import figure
 
 _STYLES = [f"web/css/{name}.css" for name in ("base", "controls", "content", "tables", "layout")]

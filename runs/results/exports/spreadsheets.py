@@ -6,12 +6,12 @@ from operator import attrgetter
 from typing import Any
 
 from datasets.writing.spreadsheets import csv_chunks, xlsx_chunks
+from evalsite.core.spec import column_origins
 from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
 from runs.results.exports.steps import StepRecord, exported_records
 from runs.results.listing import CaseListing
 from runs.results.rules import Rules
-from suites.spec import column_origins
 
 Columns = dict[str, Callable[[StepRecord], Any]]
 

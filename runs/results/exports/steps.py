@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import Any
 
 from datasets.services import load_cases
-from datasets.values import CaseValue
-from metrics.spec import SEPARATOR
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.metrics.spec import SEPARATOR
 from runs.models import Run, Score, Step, Trial
 from runs.results.cases import case_results
 from runs.results.listing import CaseListing, result_of

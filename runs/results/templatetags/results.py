@@ -6,14 +6,14 @@ from typing import Any
 from django import template
 from django.utils.html import format_html
 
+from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.statistics.scores import reaches
 from evalsite.web.templatetags.figures import milliseconds
-from metrics.spec import SEPARATOR
 from runs.models import Run, Step
 from runs.results import wording
 from runs.results.grafana import traces_url
-from runs.results.pages import bars
-from runs.results.pages.lines import SERIES_COLOURS
-from runs.statistics.scores import reaches
+from runs.results.views import bars
+from runs.results.views.lines import SERIES_COLOURS
 
 register = template.Library()
 

@@ -9,8 +9,8 @@ from datasets.services import public_datasets
 from runs.models import Run, Trial
 from runs.review import wording
 from runs.review.corrected import corrected_scores
-from runs.review.pages.grids import VERDICT_TONES
 from runs.review.to_datasets import expectations
+from runs.review.views.grids import VERDICT_TONES
 from runs.sequential.savings import savings_sentence
 
 register = template.Library()

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from datasets.revisions import by_id
-from datasets.values import NAME_COLUMN, TURN_COLUMN
 from datasets.writing.spreadsheets import csv_chunks
+from evalsite.core.cases.values import NAME_COLUMN, TURN_COLUMN
 from runs.services.creating import select_for
 from runs.uploads.answers.importing import freeze_for_answers
 from runs.uploads.answers.layout import DATA, RESPONSE

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from suites.steps import PlayedStep
+from evalsite.core.transcript import PlayedStep
 
 # The key of `sent` under which a step keeps the columns that its row gave.
 GIVEN = "imported_columns"

@@ -13,13 +13,15 @@ from django.utils import timezone
 from datasets.reading import Row, RowSource
 from datasets.revisions import by_id, ids_of
 from datasets.services import load_cases, read_file
-from datasets.values import CaseValue
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.playing import Player
+from evalsite.core.protocols import protocol_for
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.spec import FrozenTarget, TargetSpec
 from evalsite.errors import Conflict
 from evalsite.jsontext import storable
 from evalsite.targets.models import Target
-from evalsite.targets.protocols import protocol_for
 from evalsite.targets.services import open_endpoint
-from evalsite.targets.spec import FrozenTarget, TargetSpec
 from runs.engine.jobs import places_of
 from runs.engine.records import played_trial
 from runs.engine.store import Batch, store_batch
@@ -37,8 +39,6 @@ from runs.uploads.answers.rows import RowReader
 from runs.uploads.answers.sheet import AnswerSheet
 from suites.grading import judges_of
 from suites.models import Suite
-from suites.playing import Player
-from suites.snapshot import Snapshot
 
 DEFAULT_TARGET = "imported"
 TRIALS_AT_ONCE = 200

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from datasets.reading import RowSource
-from datasets.values import Values
+from evalsite.core.cases.values import Values
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import YIELDING_COLUMNS, column_origins
 from evalsite.errors import InvalidInput, suggest
-from suites.snapshot import Snapshot
-from suites.spec import YIELDING_COLUMNS, column_origins
 
 ANSWER_NAMES = ("answer", "output", "response", "completion", "prediction", "actual_output")
 # Each meaning's spellings, with those of a run's own exports. A dataset's field keeps its name.

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from datasets.cells import from_text
 from datasets.reading import RowSource
-from datasets.values import CaseValue, Field, Values
+from evalsite.core.cases.cells import from_text
+from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.templating.values import preview
 from evalsite.errors import InvalidInput, suggest
 from evalsite.jsontext import as_text
 from runs.uploads.answers.layout import Layout
-from suites.snapshot import Snapshot
-from suites.values import preview
 
 MOST_NAMES_TO_SUGGEST = 2000
 

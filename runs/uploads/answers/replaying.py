@@ -6,17 +6,17 @@ So a judge sees the conversation, and a response column reads the reply, as in a
 from collections.abc import Callable
 from typing import Any
 
-from datasets.cells import guess
-from datasets.values import CaseValue
-from evalsite.targets.calls import Call, CallError, Reply, Usage
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.protocols import get_protocol
-from evalsite.targets.protocols.reasoning import has_reasoning_mark
-from evalsite.targets.spec import TargetSpec
+from evalsite.core.cases.cells import guess
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.playing import Player
+from evalsite.core.protocols import get_protocol
+from evalsite.core.protocols.reasoning import has_reasoning_mark
+from evalsite.core.targets.calls import Call, CallError, Reply, Usage
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import PlayedStep
 from runs.uploads.answers.given import GIVEN, with_given_columns
 from runs.uploads.answers.rows import Answer
-from suites.playing import Player
-from suites.steps import PlayedStep
 
 
 def _assistant(content: Any) -> dict[str, Any]:

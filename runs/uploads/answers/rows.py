@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from datasets.cells import (
+from datasets.reading import Row, RowSource
+from evalsite.core.cases.cells import (
     cell_value,
     check_nesting,
     guess,
@@ -13,14 +14,13 @@ from datasets.cells import (
     number_in,
     with_decimal_point,
 )
-from datasets.reading import Row, RowSource
-from datasets.values import Values, spelling_key
+from evalsite.core.cases.values import Values, spelling_key
+from evalsite.core.spec import ColumnSpec
+from evalsite.core.templating.values import convert, preview
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 from runs.uploads.answers.layout import Layout
 from runs.uploads.trials import CEILINGS
-from suites.spec import ColumnSpec
-from suites.values import convert, preview
 
 # Under these, what a run's export has as `error` is a metric's, and the answer is sound.
 _ANSWERED = ("scored", "metric_error", "pending")

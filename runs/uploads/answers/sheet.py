@@ -6,12 +6,12 @@ from typing import IO
 import msgspec
 
 from datasets.reading import Row, RowSource
+from evalsite.core.spec import MOST_REPEATS
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
 from runs.uploads.answers.layout import flattened
 from runs.uploads.answers.matching import KnownCase, Matcher
 from runs.uploads.answers.rows import Answer, RowReader
-from suites.spec import MOST_REPEATS
 
 MOST_PROBLEMS = 10
 MOST_TARGETS = 100

@@ -1,4 +1,4 @@
-from metrics.interface import JudgedMetric, Metric, Output
+from evalsite import JudgedMetric, Metric, Output
 
 
 class Brevity(Metric):

@@ -1,0 +1,1 @@
+"""What evaluating needs, without Django or the apps: specs, playing, metrics and statistics."""

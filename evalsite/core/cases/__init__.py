@@ -1,0 +1,1 @@
+"""A case's values, and the types and filters of its fields."""

@@ -1,0 +1,200 @@
+"""What a metric and its condition can read of one step."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from msgspec import UNSET
+
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.metrics.attachments import has_attachment
+from evalsite.core.metrics.inputs import (
+    STEP_COLUMNS,
+    as_written,
+    content_text,
+    input_value,
+    messages_in,
+    origin_of,
+)
+from evalsite.core.metrics.interface import NotScorable
+from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, Source
+from evalsite.core.spec import RequestSpec
+from evalsite.core.templating.attachments import Attachment
+from evalsite.core.templating.expressions import Expression, compile_expression
+from evalsite.core.transcript import PlayedStep
+from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.jsontext import as_text
+
+TURN_FIELDS = ("index", "total", "last")
+REQUEST_FIELDS = ("index", "total", "last", "name")
+
+
+class StepView:
+    def __init__(
+        self, case: CaseValue, steps: list[PlayedStep], index: int, requests: list[RequestSpec]
+    ) -> None:
+        self.step = steps[index]
+        self.data = case.turn_data()[self.step.turn] if case.turns else case.data
+        self._case = case
+        self._steps = steps
+        self._requests = requests
+
+    def inputs_for(
+        self, metric: FrozenMetric, files: Mapping[str, Attachment] | None = None
+    ) -> dict[str, Any]:
+        """Raises NotScorable for a value that is missing, or can't stand for its input.
+
+        `files` has, by input, the content of the file fields that a judge is to see.
+        """
+        inputs = {}
+        for name, bound in metric.inputs.items():
+            value = self._read(bound)
+            if value is UNSET or (value is None and bound.kind != "any"):
+                if bound.required:
+                    raise NotScorable(
+                        f"The input '{name}' has no value: {origin_of(bound.source)} is empty."
+                    )
+                continue
+            if self._case.spellings or bound.source.written is not UNSET:
+                value = as_written(metric, bound, value, self._spelling(bound.source, value))
+            if metric.judged:
+                value = self._for_judge(metric, name, value, (files or {}).get(name))
+            inputs[name] = input_value(metric.type, name, bound, value)
+        return inputs
+
+    def _spelling(self, source: Source, value: Any) -> Any:
+        if source.data is not UNSET:
+            return self._case.spelling_of(source.data, value)
+        return None if source.written is UNSET else source.written
+
+    def _for_judge(
+        self, metric: FrozenMetric, name: str, value: Any, file: Attachment | None
+    ) -> Any:
+        """The value with its images and files. A verdict without them would be a guess."""
+        bound = metric.inputs[name]
+        column = UNSET if bound.source.response in self.step.columns else bound.source.response
+        if column in ("prompt", "conversation") and _has_upload(self.step.sent or {}):
+            raise NotScorable(
+                "The judge can't be shown the file that the request uploads. Bind the input "
+                f"'{name}' to the case's field that holds the file, or to its text."
+            )
+        if file:
+            part = file.as_part("chat")
+            value = part["text"] if part["type"] == "text" else [part]
+        elif column == "prompt" and has_attachment(asked := self._asked()):
+            value = asked
+        if bound.kind in ("text", "texts") and has_attachment((messages_in(value) or [value])[-1]):
+            raise NotScorable(
+                f"{metric.type} reads only text, but its input '{name}' has an image or a file. "
+                "Use llm_judge, which is shown them, or bind the input to a field of text."
+            )
+        return value
+
+    def _asked(self) -> list[dict[str, Any]]:
+        """The last user message, if there is one."""
+        return [m for m in _conversation(self.step.sent or {}) if m["role"] == "user"][-1:]
+
+    def condition_data(self) -> dict[str, Any]:
+        step, total = self.step, len(self._requests)
+        turns = sum(each.request == step.request for each in self._steps)
+        facts = {name: self._fact(name) for name in STEP_COLUMNS if name not in step.columns}
+        columns = facts | step.columns
+        return {
+            "data": self.data,
+            # A column that matched nothing is absent, so that `$exists` tells.
+            "response": {name: value for name, value in columns.items() if value is not None},
+            "turn": {"index": step.turn, "total": turns, "last": step.turn == turns - 1},
+            "request": {
+                "index": step.request,
+                "total": total,
+                "last": step.request == total - 1,
+                "name": self._requests[step.request].name,
+            },
+        }
+
+    def _read(self, bound: Input) -> Any:
+        source = bound.source
+        if source.response is not UNSET:
+            if source.response in self.step.columns:
+                return self.step.columns[source.response]
+            return self._fact(source.response)
+        return source.constant if source.data is UNSET else self.data.get(source.data, UNSET)
+
+    def _fact(self, name: str) -> Any:
+        if name in ("latency_ms", "first_token_ms"):
+            return getattr(self.step, name)
+        if name == "reasoning":
+            return ""
+        if name == "conversation":
+            return _conversation(self.step.sent or {})
+        if name == "prompt":
+            asked = self._asked()
+            return content_text(asked[-1].get("content")) if asked else None
+        return None
+
+
+def _has_upload(sent: dict[str, Any]) -> bool:
+    """Of a multipart request's files, only the names are kept."""
+    is_multipart = str(sent.get("headers", {}).get("content-type")).startswith("multipart/")
+    parts = sent["body"].values() if is_multipart and isinstance(sent.get("body"), dict) else ()
+    return any(isinstance(part, dict) and "filename" in part for part in parts)
+
+
+def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:
+    """The messages of any chat protocol. Another kind of request is one message, as JSON."""
+    body = sent.get("body")
+    items = body.get("messages", body.get("input")) if isinstance(body, dict) else None
+    if isinstance(items, str):
+        items = [{"role": "user", "content": items}]
+    if not isinstance(body, dict) or not isinstance(items, list):
+        call = {key: sent[key] for key in ("tool", "arguments", "method", "url") if sent.get(key)}
+        return [{"role": "user", "content": as_text(call if body is None else body)}]
+    system = body.get("system") or body.get("instructions")
+    return ([{"role": "system", "content": system}] if system else []) + [
+        item
+        if isinstance(item, dict) and "role" in item
+        else {"role": "tool", "content": as_text(item)}
+        for item in items
+        if not (isinstance(item, dict) and item.get("type") == "reasoning")
+    ]
+
+
+def check_condition(
+    text: str | None, *, fields: Collection[str], columns: Collection[str]
+) -> list[Problem]:
+    """A misspelt name would skip the metric on every step, so it is a mistake."""
+    if not text or not text.strip():
+        return []
+    if len(text) > MAX_CONDITION_LENGTH:
+        message = f"A condition may have at most {MAX_CONDITION_LENGTH:,} characters."
+        return [Problem(message, ("condition",), "FORMAT")]
+    try:
+        expression = compile_expression(text)
+    except InvalidInput as error:
+        return [Problem(each.message, ("condition",), "FORMAT") for each in error.problems]
+    known = {
+        "data": fields,
+        "response": [*columns, *STEP_COLUMNS],
+        "turn": TURN_FIELDS,
+        "request": REQUEST_FIELDS,
+    }
+    messages = (_unknown_name(expression, path, known) for path in sorted(expression.reads))
+    return [Problem(each, ("condition",), "UNRESOLVED_REFERENCE") for each in messages if each]
+
+
+def _unknown_name(
+    expression: Expression, path: tuple[str, ...], known: dict[str, Collection[str]]
+) -> str | None:
+    root, *rest = path
+    if root not in known:
+        hint = suggest(root, known)
+        return f"A condition reads data, response, turn and request, not '{root}'.{hint}"
+    if not rest or rest[0] in known[root] or f"$exists({root}.{rest[0]})" in expression.text:
+        return None
+    return f"There is no {root}.{rest[0]}.{suggest(rest[0], known[root])}"
+
+
+def fields_read_by(metric: FrozenMetric, fields: Collection[str]) -> set[str]:
+    """The case fields that a metric's inputs and its condition read."""
+    reads = compile_expression(metric.condition).reads if metric.condition else frozenset()
+    named = {name for name in fields if ("data", name) in reads or ("data",) in reads}
+    return named | set(metric.bound_fields)

@@ -1,0 +1,178 @@
+"""What every protocol provides, and the parts that they share."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
+from evalsite.core.targets.calls import CallError, Reply
+from evalsite.core.targets.decoding import parse_json
+from evalsite.core.targets.failures import excerpt
+from evalsite.core.targets.spec import TargetSpec
+from evalsite.jsontext import as_text
+
+Json = dict[str, Any]
+Ending = Literal["finished", "cut_off", "refused"]
+
+SYSTEM_ROLES = ("system", "developer")
+# What reading a reply of the wrong shape raises.
+WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
+# Gateways pass on the words of the provider behind them, so all protocols share one list.
+_FINISHED = (
+    *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"),
+    *("tool_calls", "tool_call", "tool_use", "function_call", "finish", "finished", "normal"),
+)
+_CUT_OFF = (
+    *("length", "max_tokens", "max_output_tokens", "max_messages", "model_length", "token_limit"),
+    *("model_context_window_exceeded", "pause_turn", "compaction", "repetition", "steered"),
+    "reasoning_deadline_exceeded",
+)
+_REFUSED = (
+    *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
+    "error_toxic",
+)
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(_FINISHED, "finished"),
+    **dict.fromkeys(_CUT_OFF, "cut_off"),
+    **dict.fromkeys(_REFUSED, "refused"),
+}
+
+
+class Assembler:
+    """Builds the ordinary body of a reply from the events of its stream."""
+
+    needs_end_marker = True
+    finished = False
+
+    def feed(self, data: bytes) -> bool:
+        """Take one event's data; true if it carried some of the answer."""
+        raise NotImplementedError
+
+    def body(self) -> Any:
+        raise NotImplementedError
+
+
+class WireProtocol:
+    name: str
+    label: str
+    default_method = "POST"
+    default_path = ""
+    default_headers: dict[str, str] = {}
+    # The part of a body that holds the answer's format beside other settings.
+    output_settings = ""
+
+    def body_for(self, messages: list[Json]) -> Json:
+        """A request body, with system messages put where the protocol wants them."""
+        return {"messages": messages}
+
+    def completed(self, body: Json, spec: TargetSpec) -> Json:
+        """A copy of the body with what the target adds to each: its model and its params."""
+        model = {"model": spec.model} if spec.model else {}
+        body = {**model, **body, **{k: v for k, v in spec.params.items() if k not in body}}
+        settings = spec.params.get(self.output_settings)
+        if isinstance(settings, dict) and isinstance(body[self.output_settings], dict):
+            body[self.output_settings] = settings | body[self.output_settings]
+        return body
+
+    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
+        """This turn's body, preceded by the conversation so far (`Reply.sent["body"]`)."""
+        return body
+
+    def with_schema(self, body: Json, schema: Json) -> Json:
+        """The body, asking for an answer that fits the JSON Schema."""
+        raise CallError("invalid_request", f"An {self.label} target can't be used as a judge.")
+
+    def check_body(self, body: Any, spec: TargetSpec) -> list[str]:
+        """Why the target would refuse this body, which may still hold `${{…}}` variables."""
+        return []
+
+    def read(self, body: Any) -> Reply:
+        """Raises one of `WRONG_SHAPE` for a body that is not of this protocol."""
+        reply = self._read(body)
+        if reply.tool_calls:  # Some servers fill the place of a call with empty values.
+            reply.tool_calls = [call for call in reply.tool_calls if call["name"] or call["args"]]
+        reply.text, written = split_reasoning(reply.text)
+        if written:
+            reply.reasoning = joined_reasoning(reply.reasoning, written)
+        return reply
+
+    def _read(self, body: Any) -> Reply:
+        """The reply, with any reasoning that the model wrote into its text still there."""
+        raise NotImplementedError
+
+    def reached_limit(self, body_sent: Any, reply: Reply) -> bool:
+        """Whether the reply was cut off, though it does not say so."""
+        return False
+
+    def assembler(self) -> Assembler:
+        raise NotImplementedError
+
+
+def ending_of(reason: Any, body: Json) -> Ending:
+    """Why the model stopped. An unknown reason is a failure: its text may be any part of one."""
+    if not reason:
+        return "finished"  # many small servers give none
+    # Gemini adds its own word, as in "content_filter: SAFETY".
+    if ending := _ENDINGS.get(str(reason).partition(":")[0].strip().lower().replace("-", "_")):
+        return ending
+    message = (
+        f"The target failed before its answer was finished: it gave the reason '{excerpt(reason)}'."
+    )
+    raise CallError("server_error", message, body=body, retryable=True)
+
+
+def text_of(content: Any) -> str:
+    """The text of a message's content, which is a string, null or a list of parts."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return "" if content is None else as_text(content)
+
+
+def thinking_of(content: Any) -> str:
+    """The text of the parts of a message's content that are reasoning."""
+    if not isinstance(content, list):
+        return ""
+    return joined_reasoning(
+        *(
+            text_of(part.get("thinking") or part.get("reasoning") or part.get("text"))
+            for part in content
+            if part.get("type") in ("thinking", "reasoning")
+        )
+    )
+
+
+def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
+    if isinstance(arguments, str):
+        try:
+            arguments = parse_json(arguments.encode()) if arguments.strip() else {}
+        except ValueError:
+            return {"id": call_id, "name": name, "args": None, "raw_args": arguments}
+    return {"id": call_id, "name": name, "args": {} if arguments is None else arguments}
+
+
+def after_hosted_calls(parts: list[Json], is_call: Callable[[Json], bool], kind: str) -> list[Json]:
+    """The parts of this kind that answer. Those before a tool that the provider ran announce it."""
+    answer: list[Json] = []
+    has_called = False
+    for part in parts:
+        if part.get("type") == kind:
+            if has_called:
+                answer, has_called = [], False
+            answer.append(part)
+        elif is_call(part):
+            has_called = True
+    return answer
+
+
+def is_strict(schema: Any) -> bool:
+    """Whether OpenAI's strict mode takes the schema: closed objects with no optional keys."""
+    if isinstance(schema, list):
+        return all(map(is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(is_strict, schema.values()))

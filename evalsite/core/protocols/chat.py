@@ -1,0 +1,192 @@
+"""OpenAI Chat Completions, which DIAL Core, vLLM, Ollama and llama.cpp speak as well."""
+
+from collections import defaultdict
+from typing import Any
+
+from evalsite.core.protocols import conversation
+from evalsite.core.protocols.base import (
+    Assembler,
+    Json,
+    WireProtocol,
+    ending_of,
+    is_strict,
+    text_of,
+    thinking_of,
+    tool_call,
+)
+from evalsite.core.protocols.deltas import CallNumbers, joined, merge
+from evalsite.core.protocols.reasoning import joined_reasoning
+from evalsite.core.protocols.usage import openai_usage
+from evalsite.core.targets.calls import Reply
+from evalsite.core.targets.decoding import parse_event
+from evalsite.core.targets.failures import reported_failure
+from evalsite.core.targets.spec import TargetSpec
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+# Servers that have several of these repeat the same text in each.
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+
+
+class Chat(WireProtocol):
+    name = "chat"
+    label = "Chat Completions"
+    default_path = "/chat/completions"
+
+    def completed(self, body: Json, spec: TargetSpec) -> Json:
+        body = super().completed(body, spec)
+        if body.get("stream") is not True:
+            return body
+        # OpenAI reports a stream's usage only on request. A null leaves the request out.
+        if body.setdefault("stream_options", {"include_usage": True}) is None:
+            del body["stream_options"]
+        return body
+
+    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
+        current = conversation.list_at(body, "messages")
+        earlier = conversation.list_at(previous_body_sent, "messages")
+        if current is None or earlier is None:
+            return body
+        has_results = any(conversation.role_of(each) in ("tool", "function") for each in current)
+        answer = _answer(previous_reply, has_results)
+        return {**body, "messages": conversation.continued(earlier, answer, current)}
+
+    def with_schema(self, body: Json, schema: Json) -> Json:
+        shape = {"name": "answer", "schema": schema, "strict": is_strict(schema)}
+        return {**body, "response_format": {"type": "json_schema", "json_schema": shape}}
+
+    def check_body(self, body: Any, spec: TargetSpec) -> list[str]:
+        return conversation.check_messages(body, self.label, _ROLES)
+
+    def _read(self, body: Any) -> Reply:
+        if body.get("error"):
+            raise reported_failure(body)
+        choice = body["choices"][0]
+        if choice.get("error"):
+            raise reported_failure(choice)
+        ending = ending_of(choice.get("finish_reason"), body)
+        message = choice["message"] if ending == "finished" else choice.get("message") or {}
+        refusal = message.get("refusal")
+        return Reply(
+            text=text_of(message.get("content")) or text_of(refusal),
+            reasoning=_reasoning(message),
+            tool_calls=_tool_calls(message),
+            refused=bool(refusal) or ending == "refused",
+            cut_off=ending == "cut_off",
+            usage=openai_usage(body),
+        )
+
+    def assembler(self) -> Assembler:
+        return _ChatAssembler()
+
+
+def _reasoning(message: Json) -> str:
+    for key in _REASONING_FIELDS:
+        if isinstance(text := message.get(key), str) and text.strip():
+            return text.strip()
+    if details := conversation.list_at(message, "reasoning_details"):
+        parts = (each for each in details if isinstance(each, dict))
+        return joined_reasoning(*(each.get("text") or each.get("summary") for each in parts))
+    return thinking_of(message.get("content"))
+
+
+def _written_calls(message: Json) -> list[Json]:
+    """Some servers repeat a call in the older `function_call`, or leave an empty one there."""
+    calls = message.get("tool_calls") or ()
+    if named := [call for call in calls if _function(call).get("name")]:
+        return named
+    legacy = message.get("function_call")
+    return [{"type": "function", "function": legacy}] if legacy and legacy.get("name") else []
+
+
+def _function(call: Json) -> Json:
+    return call.get("function") or call.get("custom") or {}
+
+
+def _tool_calls(message: Json) -> list[Json]:
+    found = []
+    for call in _written_calls(message):
+        function = _function(call)
+        arguments = function.get("arguments", function.get("input"))
+        found.append(tool_call(call.get("id"), function["name"], arguments))
+    return found
+
+
+def _answer(reply: Reply, has_results: bool) -> list[Json]:
+    """The reply as a message, and a stand-in for each result unless the next turn has them."""
+    answer: Json = {"role": "assistant", "content": reply.text}
+    choices = conversation.list_at(reply.body, "choices")
+    message = choices[0].get("message") if choices and isinstance(choices[0], dict) else None
+    if not isinstance(message, dict):
+        return [answer]
+    custom = message.get("custom_content")
+    if isinstance(custom, dict) and "state" in custom:
+        answer["custom_content"] = {"state": custom["state"]}
+    if not reply.tool_calls:
+        return [answer]
+    # A model that reasons wants its reasoning back with its calls, and only then.
+    kept = ("reasoning_details", *_REASONING_FIELDS)
+    answer |= {key: message[key] for key in kept if message.get(key)}
+    answer["content"] = reply.text or None
+    if has_results and not message.get("tool_calls"):
+        return [answer | {"function_call": message["function_call"]}]
+    answer["tool_calls"] = calls = [
+        {**call, "id": call.get("id") or f"call_{index}"}
+        for index, call in enumerate(_written_calls(message))
+    ]
+    if has_results:
+        return [answer]
+    result = {"role": "tool", "content": conversation.NO_RESULT}
+    return [answer, *({**result, "tool_call_id": call["id"]} for call in calls)]
+
+
+class _Choice:
+    """One choice of a stream."""
+
+    def __init__(self) -> None:
+        self._merged: Json = {}
+        self._calls = CallNumbers()
+        self._thinking: list[str] = []
+
+    def add(self, piece: Json, delta: Json) -> None:
+        # Mistral sends lists of parts while it thinks, and plain text afterwards.
+        if isinstance(parts := delta.get("content"), list):
+            delta["content"] = text_of(parts)
+            self._thinking += [text_of(part["thinking"]) for part in parts if "thinking" in part]
+        for call in delta.get("tool_calls") or ():
+            call["index"] = self._calls.number_of(call)
+        merge(self._merged, piece | {"message": delta})
+
+    def whole(self) -> Json:
+        choice: Json = joined(self._merged)
+        message = choice["message"] = {"role": "assistant", "content": None, **choice["message"]}
+        if self._thinking:
+            thought = {"type": "text", "text": "".join(self._thinking)}
+            answer = {"type": "text", "text": message["content"] or ""}
+            message["content"] = [{"type": "thinking", "thinking": [thought]}, answer]
+        return choice
+
+
+class _ChatAssembler(Assembler):
+    def __init__(self) -> None:
+        self._shell: Json = {}
+        self._choices: defaultdict[int, _Choice] = defaultdict(_Choice)
+
+    def feed(self, data: bytes) -> bool:
+        if data.strip() == b"[DONE]":
+            self.finished = True
+            return False
+        chunk = parse_event(data)
+        if chunk.get("error"):
+            raise reported_failure(chunk)
+        has_content = False
+        for piece in chunk.pop("choices", None) or ():
+            delta = piece.pop("delta", None) or {}
+            has_content |= any(value for key, value in delta.items() if key != "role")
+            self._choices[piece.get("index") or 0].add(piece, delta)
+        # Azure's first and last events have an empty `model`.
+        self._shell.update((key, value) for key, value in chunk.items() if value not in (None, ""))
+        return has_content
+
+    def body(self) -> Json:
+        choices = [self._choices[index].whole() for index in sorted(self._choices)]
+        return {**self._shell, "object": "chat.completion", "choices": choices}

@@ -1,0 +1,193 @@
+"""Anthropic Messages."""
+
+from typing import Any
+
+from evalsite.core.protocols import conversation
+from evalsite.core.protocols.base import (
+    Assembler,
+    Json,
+    WireProtocol,
+    after_hosted_calls,
+    ending_of,
+    text_of,
+    thinking_of,
+    tool_call,
+)
+from evalsite.core.protocols.deltas import joined, merge
+from evalsite.core.protocols.usage import anthropic_usage
+from evalsite.core.targets.calls import CallError, Reply
+from evalsite.core.targets.decoding import parse_event
+from evalsite.core.targets.failures import reported_failure
+from evalsite.core.targets.spec import TargetSpec
+from evalsite.jsontext import storable
+
+DEFAULT_MAX_TOKENS = 4096
+
+_HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+_CALL_BLOCKS = ("tool_use", *_HOSTED_CALLS)
+
+
+class Messages(WireProtocol):
+    name = "messages"
+    label = "Messages"
+    default_path = "/messages"
+    default_headers = {"anthropic-version": "2023-06-01"}
+    output_settings = "output_config"
+
+    def body_for(self, messages: list[Json]) -> Json:
+        system, others = conversation.split_system(messages)
+        others = [_message_for(message) for message in others]
+        return {"system": system, "messages": others} if system else {"messages": others}
+
+    def completed(self, body: Json, spec: TargetSpec) -> Json:
+        body = super().completed(body, spec)
+        body.setdefault("max_tokens", DEFAULT_MAX_TOKENS)
+        return body
+
+    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
+        current = conversation.list_at(body, "messages")
+        earlier = conversation.list_at(previous_body_sent, "messages")
+        if current is None or earlier is None:
+            return body
+        answer = _answer(previous_reply, has_results=any(map(_has_tool_result, current)))
+        kept = {key: previous_body_sent[key] for key in ("system",) & previous_body_sent.keys()}
+        return {**kept, **body, "messages": conversation.continued(earlier, answer, current)}
+
+    def with_schema(self, body: Json, schema: Json) -> Json:
+        return {**body, "output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
+    def check_body(self, body: Any, spec: TargetSpec) -> list[str]:
+        messages = conversation.list_at(body, "messages") or []
+        if any(conversation.role_of(message) == "system" for message in messages):
+            return ["In a Messages body, the system prompt is `system`, beside `messages`."]
+        return conversation.check_messages(body, self.label, ("user", "assistant"))
+
+    def _read(self, body: Any) -> Reply:
+        if body.get("error"):
+            raise reported_failure(body)
+        stop, blocks = body.get("stop_reason"), body["content"]
+        if not isinstance(blocks, list):
+            raise TypeError("content is not a list")
+        if stop == "schema_enforcement_failed":
+            raise CallError("bad_reply", "The model could not keep to the schema.", body=body)
+        ending = ending_of(stop, body)
+        return Reply(
+            text=text_of(after_hosted_calls(blocks, _is_hosted_call, "text")),
+            reasoning=thinking_of(blocks),
+            tool_calls=[
+                tool_call(block.get("id"), block.get("name"), block.get("input"))
+                for block in blocks
+                if block.get("type") in _CALL_BLOCKS
+            ],
+            refused=ending == "refused",
+            cut_off=ending == "cut_off",
+            usage=anthropic_usage(body),
+        )
+
+    def assembler(self) -> Assembler:
+        return _MessagesAssembler()
+
+
+def _is_hosted_call(block: Json) -> bool:
+    return block.get("type") in _HOSTED_CALLS
+
+
+def _answer(reply: Reply, *, has_results: bool) -> list[Json]:
+    """The reply as a message, and a stand-in for each result unless the next turn has them."""
+    blocks, results = [], []
+    for block in conversation.list_at(reply.body, "content") or ():
+        if not isinstance(block, dict) or block.get("text") == "":  # empty text is refused
+            continue
+        if block.get("type") == "tool_use":
+            if not block.get("name"):
+                continue
+            if not isinstance(block.get("input"), dict):  # it was cut off
+                block = {**block, "input": {}}
+            result = {"tool_use_id": block.get("id"), "content": conversation.NO_RESULT}
+            results.append({"type": "tool_result", **result})
+        blocks.append(block)
+    blocks = conversation.without_written_reasoning(blocks, "text")
+    messages = [{"role": "assistant", "content": blocks}] if blocks else []
+    if results and not has_results:
+        messages.append({"role": "user", "content": results})
+    return messages
+
+
+def _has_tool_result(message: Any) -> bool:
+    blocks = conversation.list_at(message, "content") or ()
+    return any(isinstance(block, dict) and block.get("type") == "tool_result" for block in blocks)
+
+
+def _message_for(message: Json) -> Json:
+    """The message that says what a Chat Completions message says."""
+    role = conversation.role_of(message)
+    if role == "tool":
+        result = {"tool_use_id": message.get("tool_call_id"), "content": message.get("content")}
+        return {"role": "user", "content": [{"type": "tool_result", **result}]}
+    if role == "user" and isinstance(message.get("content"), list):
+        return {**message, "content": [_block_for(part) for part in message["content"]]}
+    if role != "assistant" or not message.get("tool_calls"):
+        return message
+    blocks = [{"type": "text", "text": text}] if (text := text_of(message.get("content"))) else []
+    for each in message["tool_calls"]:
+        function = each.get("function", {})
+        call = tool_call(each.get("id"), function.get("name"), function.get("arguments"))
+        blocks.append(
+            {"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["args"]}
+        )
+    return {"role": role, "content": blocks}
+
+
+def _block_for(part: Any) -> Any:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)}}:
+            return {"type": "image", "source": _source_for(url)}
+        case {"type": "file", "file": {"file_data": str(url)}}:
+            return {"type": "document", "source": _source_for(url)}
+    return part
+
+
+def _source_for(url: str) -> Json:
+    head, is_inline, data = url.partition(";base64,")
+    if not (is_inline and head.startswith("data:")):
+        return {"type": "url", "url": url}
+    return {"type": "base64", "media_type": head.removeprefix("data:"), "data": data}
+
+
+class _MessagesAssembler(Assembler):
+    def __init__(self) -> None:
+        self._message: Json = {}
+        self._blocks: dict[int, Json] = {}
+
+    def feed(self, data: bytes) -> bool:
+        event = parse_event(data)
+        kind = event.get("type")
+        if kind == "error" or event.get("error"):
+            raise reported_failure(event)
+        if kind == "content_block_delta":
+            delta = event["delta"]
+            delta.pop("type", None)
+            piece = {"citations": [delta["citation"]]} if "citation" in delta else delta
+            merge(self._blocks[event["index"]], piece)
+            return True
+        if kind == "message_start":
+            self._message = event["message"]
+        elif kind == "content_block_start":
+            merge(self._blocks.setdefault(event["index"], {}), event["content_block"])
+        elif kind == "message_delta":
+            totals = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
+            usage = {**(self._message.get("usage") or {}), **totals}
+            self._message |= {**event["delta"], "usage": usage}
+        elif kind == "message_stop":
+            self.finished = True
+        return False
+
+    def body(self) -> Json:
+        blocks = [joined(block) for block in self._blocks.values()]
+        for block in blocks:
+            if arguments := block.pop("partial_json", None):
+                call = tool_call(None, None, storable(arguments))
+                block["input"] = call.get("raw_args", call["args"])
+            elif block.get("type") in _CALL_BLOCKS:
+                block.setdefault("input", {})
+        return {**self._message, "content": blocks}

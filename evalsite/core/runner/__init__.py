@@ -1,0 +1,1 @@
+"""Plays and scores trials side by side, within a target's limits and a budget."""

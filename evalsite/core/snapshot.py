@@ -1,0 +1,29 @@
+"""A suite as it stood when a run began."""
+
+from msgspec import Struct
+
+from evalsite.core.cases.filters import Filter
+from evalsite.core.cases.values import Field
+from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.spec import RequestSpec, RunSettings, ScoreSettings
+from evalsite.core.targets.spec import FrozenTarget
+
+# Of the rules that read and score a reply. Raise it when the same reply would score differently,
+# and teach `runs/results/editions.py` which judges' verdicts no longer stand.
+EDITION = 2
+
+
+class Snapshot(Struct, kw_only=True):
+    name: str
+    requests: list[RequestSpec]
+    targets: list[FrozenTarget]
+    dataset_id: str
+    dataset_version: int
+    fields: list[Field] = []
+    fields_read: list[str] = []  # by the requests and the metrics
+    request_fields: list[str] = []  # by the requests alone
+    filter: Filter | None = None
+    metrics: list[FrozenMetric] = []
+    score: ScoreSettings = ScoreSettings()
+    run: RunSettings = RunSettings()
+    edition: int = EDITION

@@ -1,0 +1,1 @@
+"""Calling a target: addresses, retries, secrets and prices."""

@@ -1,0 +1,81 @@
+"""What is wrong with a target's definition, beyond the types of its fields."""
+
+import re
+from collections.abc import Iterator
+
+from evalsite.core.targets.addresses import address_problem
+from evalsite.core.targets.credentials import REFERENCE, SECRET_NAME
+from evalsite.core.targets.headers import header_problem
+from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.errors import Problem
+from evalsite.jsontext import is_one_line
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Some keys are valid names too, but no name has so long a run of small letters and digits.
+_KEY_LIKE = re.compile(r"(?=[^_]*[a-z])(?=[^_]*[0-9])[^_]{24}")
+# The value is left out of the message, since it may be the key itself.
+_NOT_A_VARIABLE = "This must be the name of an environment variable, never the key itself."
+NOT_A_SECRETS_NAME = "A secret's name has up to 64 letters, digits, '_' and '-'."
+
+
+def check_spec(spec: TargetSpec) -> list[Problem]:
+    """The problems, with paths that start inside the target's mapping."""
+    return [*_text(spec), *_location(spec), *_credentials(spec), *_protocols(spec)]
+
+
+def _text(spec: TargetSpec) -> Iterator[Problem]:
+    # An invisible character in a model's id came with a paste, and would be sent.
+    for key, fits in (("name", is_one_line), ("version", is_one_line), ("model", str.isprintable)):
+        if not fits(getattr(spec, key)):
+            yield Problem("This may not hold line breaks or control characters.", (key,))
+
+
+def _location(spec: TargetSpec) -> Iterator[Problem]:
+    if not spec.command:
+        if not spec.url:
+            yield Problem("A target needs a base address.", ("url",))
+        elif problem := address_problem(spec.url):
+            yield Problem(problem, ("url",))
+        if spec.env:
+            yield Problem("`env` lists the variables of a `command`, and there is none.", ("env",))
+    elif spec.protocol != "mcp":
+        yield Problem("Only a target with `protocol: mcp` can have a command.", ("command",))
+    elif spec.url:
+        yield Problem("Give either `url` or `command`, not both.", ("command",))
+    elif spec.variables:
+        key = "api_key_env" if spec.api_key_env else "secrets_env"
+        yield Problem("List the variables that a command needs under `env`.", (key,))
+
+
+def _is_variable(name: str) -> bool:
+    return bool(_VARIABLE_NAME.fullmatch(name)) and not any(map(_KEY_LIKE.match, name.split("_")))
+
+
+def _credentials(spec: TargetSpec) -> Iterator[Problem]:
+    if spec.api_key_env and not _is_variable(spec.api_key_env):
+        yield Problem(_NOT_A_VARIABLE, ("api_key_env",))
+    for index, name in enumerate(spec.env):
+        if not _is_variable(name):
+            yield Problem(_NOT_A_VARIABLE, ("env", index))
+    for name, variable in spec.secrets_env.items():
+        if not SECRET_NAME.fullmatch(name):
+            yield Problem(NOT_A_SECRETS_NAME, ("secrets_env",))
+        elif not _is_variable(variable):
+            yield Problem(_NOT_A_VARIABLE, ("secrets_env", name))
+    if spec.api_key_header and (problem := header_problem(spec.api_key_header)):
+        yield Problem(problem, ("api_key_header",))
+    for name, value in spec.headers.items():
+        if problem := header_problem(name, value):
+            yield Problem(problem, ("headers", name))
+        elif name.lower() == (spec.api_key_header or "").lower() and not REFERENCE.search(value):
+            yield Problem(
+                f"'{name}' takes the target's key, so it does not belong among the headers.",
+                ("headers", name),
+            )
+
+
+def _protocols(spec: TargetSpec) -> Iterator[Problem]:
+    if spec.other_protocols and spec.protocol not in CHAT_PROTOCOLS:
+        yield Problem(f"An {spec.protocol} target has no other protocols.", ("other_protocols",))
+    if spec.kind and (spec.kind == "toolset") != (spec.protocol == "mcp"):
+        yield Problem("The kind `toolset` and the protocol `mcp` go together.", ("kind",))

@@ -1,0 +1,209 @@
+"""Sends requests to one origin, over aiohttp, under the guards on where they may go."""
+
+import os
+import socket
+import ssl
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from evalsite.core.targets import config
+from evalsite.core.targets.addresses import as_ip, consent_refusal, is_link_local, is_private
+
+CONNECT_TIMEOUT_S = 5
+
+
+class ConnectionBroke(Exception):
+    """No whole reply came."""
+
+
+class NotConnected(ConnectionBroke):
+    """Nothing was sent."""
+
+
+class ConnectTimeout(NotConnected):
+    pass
+
+
+class Unreachable(NotConnected):
+    """Trying again would not mend it."""
+
+
+class Request(NamedTuple):
+    method: str
+    url: URL
+    headers: dict[str, str]  # with names in lower case
+    content: bytes
+
+
+class Response:
+    """Iterating gives the body, decompressed. Close it in any case."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status = response.status
+        self.headers = response.headers
+        self._response = response
+
+    @property
+    def charset(self) -> str | None:
+        return self._response.charset
+
+    @property
+    def raw_headers(self) -> Iterable[tuple[bytes, bytes]]:
+        return self._response.raw_headers
+
+    def __aiter__(self) -> "Response":
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            chunk = await self._response.content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise ConnectionBroke("the reply broke off, or its encoding is broken") from error
+        if not chunk:
+            raise StopAsyncIteration
+        return chunk
+
+    def close(self) -> None:
+        self._response.release()
+
+
+class Transport:
+    """Calls one origin, through the environment's proxy for it. It keeps no cookies and follows
+    no redirects. Create it inside the event loop that will use it."""
+
+    def __init__(self, address: str, *, connections: int, public_only: bool = False) -> None:
+        self._origin = _origin(URL(address))
+        self._proxy = _proxy_for(address)
+        self._uses_tls = any(
+            url.lower().startswith("https:") for url in (address, self._proxy or "")
+        )
+        self._connections = connections
+        # Through a proxy, only the proxy's own name is looked up here.
+        self._public_only = public_only and not self._proxy
+        # aiohttp pools a connection that we asked to close, unless the reply says so too.
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    def _session(self, *, closing: bool) -> aiohttp.ClientSession:
+        if closing not in self._sessions:
+            self._sessions[closing] = self._open(closing=closing)
+        return self._sessions[closing]
+
+    def _open(self, *, closing: bool) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(
+            limit=self._connections,
+            force_close=closing,
+            resolver=_GuardedResolver(self._public_only),
+            ssl=_ssl_context() if self._uses_tls else True,
+        )
+        return aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, ceil_threshold=60),
+            proxy=self._proxy,
+            max_field_size=65_536,
+        )
+
+    async def send(self, request: Request) -> Response:
+        if _origin(request.url) != self._origin:
+            raise Unreachable(f"{request.url.host} is not the target's host")
+        try:
+            session = self._session(closing=request.headers.get("connection") == "close")
+            response = await session.request(
+                request.method,
+                request.url,
+                headers=request.headers,
+                data=request.content or None,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise _translated(error) from error
+        return Response(response)
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+
+class _GuardedResolver(aiohttp.ThreadedResolver):
+    """Checks the addresses that are really connected to, whatever a name resolved to before."""
+
+    def __init__(self, public_only: bool) -> None:
+        super().__init__()
+        self._public_only = public_only
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[Any]:
+        found = await super().resolve(host, port, family)
+        return callable_addresses(host, found, public_only=self._public_only)
+
+
+def callable_addresses(host: str, found: list[Any], *, public_only: bool = False) -> list[Any]:
+    """The resolver's results that may be called."""
+    addresses = [(each, ip) for each in found if (ip := as_ip(each["host"]))]
+    if not (addresses := [(each, ip) for each, ip in addresses if not is_link_local(ip)]):
+        raise Unreachable(f"{host} is a link-local or cloud metadata address")
+    allowed = [each for each, ip in addresses if not (public_only and is_private(ip))]
+    if not allowed:
+        raise Unreachable(consent_refusal(host).rstrip("."))
+    return allowed
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.raw_host, url.port
+
+
+def _proxy_for(address: str) -> str | None:
+    parts, proxies = urlsplit(address), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _ssl_context() -> ssl.SSLContext:
+    import certifi
+
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    try:
+        if folder and not file:
+            context = ssl.create_default_context(capath=folder)
+        else:
+            context = ssl.create_default_context(cafile=file or certifi.where())
+        if bundle := config.ca_bundle():
+            context.load_verify_locations(bundle)
+    except OSError as error:
+        raise Unreachable(
+            f"the certificates in EVALSITE_CA_BUNDLE or SSL_CERT_FILE can't be read: {error}"
+        ) from error
+    return context
+
+
+def _translated(error: Exception) -> ConnectionBroke:
+    """Its words never quote aiohttp's, which can hold a key or a proxy's password."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        reason = getattr(error.certificate_error, "verify_message", "")
+        return Unreachable(f"its certificate is not trusted ({reason}); see EVALSITE_CA_BUNDLE")
+    if isinstance(error, aiohttp.ClientSSLError):
+        return Unreachable("the TLS handshake failed; does it speak plain http?")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return NotConnected(f"the proxy answered HTTP {error.status}")
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return NotConnected("the proxy can't be reached")
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return NotConnected("the host name was not found")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return ConnectTimeout(f"no connection within {CONNECT_TIMEOUT_S} s")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        return NotConnected("connection refused" if refused else str(error.strerror))
+    if isinstance(error, ValueError):
+        return Unreachable("the address, a header or the proxy setting is not valid")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return ConnectionBroke("its reply is not valid HTTP")
+    return ConnectionBroke("it was closed before a reply came")

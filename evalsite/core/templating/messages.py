@@ -1,0 +1,98 @@
+"""Puts text where the chat protocols need text, and files where they take files."""
+
+from typing import Any
+
+from evalsite.core.cases.conversations import INPUT, message_text
+from evalsite.core.templating.attachments import Attachment, as_json, text_part
+from evalsite.core.templating.placeholders import RenderError
+from evalsite.core.templating.values import Spelled
+from evalsite.jsontext import as_text
+
+
+def message_content(value: Any, protocol: str) -> Any:
+    """Text or content parts. Any other value becomes its JSON text."""
+    if isinstance(value, str) or value is None:
+        return value
+    if isinstance(value, Spelled):
+        has_parts = isinstance(value.value, list) and any(map(_is_part, value.value))
+        is_item = isinstance(value.value, dict) and message_text(value.value)
+        return message_content(value.value, protocol) if has_parts or is_item else value.text
+    if isinstance(value, Attachment):
+        return [value.as_part(protocol)]
+    if isinstance(value, list) and any(_is_part(item) for item in value):
+        return [_as_part(item, protocol) for item in value]
+    # A conversation item's `input` stands for its last message.
+    return (isinstance(value, dict) and message_text(value)) or _text(value)
+
+
+def _text(value: Any) -> str:
+    return value.text if isinstance(value, Spelled) else as_text(as_json(value))
+
+
+def _is_part(item: Any) -> bool:
+    return isinstance(item, Attachment) or (isinstance(item, dict) and "type" in item)
+
+
+def _as_part(item: Any, protocol: str) -> Any:
+    if isinstance(item, Attachment):
+        return item.as_part(protocol)
+    if not _is_part(item):
+        return text_part(_text(item), protocol)
+    return {**item, "text": _text(item["text"])} if item.get("text") is not None else item
+
+
+def with_text_content(body: dict[str, Any], protocol: str) -> dict[str, Any]:
+    body = dict(body)
+    for key in ("system", "instructions"):
+        if key in body:
+            body[key] = message_content(body[key], protocol)
+    key = "input" if protocol == "responses" else "messages"
+    messages = body.get(key)
+    if isinstance(messages, Spelled) and isinstance(messages.value, list):
+        messages = messages.value
+    if isinstance(messages, list):
+        body[key] = [_with_content(message, protocol) for message in messages]
+    elif isinstance(as_json(messages), int | float) and protocol == "responses":
+        body[key] = _text(messages)
+    return body
+
+
+def _with_content(message: Any, protocol: str) -> Any:
+    if isinstance(message, dict) and "role" in message and "content" in message:
+        return {**message, "content": message_content(message["content"], protocol)}
+    return message
+
+
+def respell_content(body: dict[str, Any], spelled: list[Spelled]) -> None:
+    """JSONata knows only values, so a message that is just a number gets its text back here."""
+    messages = body.get("messages") or body.get("input")
+    for message in messages if isinstance(messages, list) else ():
+        if _is_message(message) and isinstance(content := message.get("content"), int | float):
+            texts = {
+                each.text
+                for each in spelled
+                if each.value == content
+                and isinstance(each.value, bool) == isinstance(content, bool)
+            }
+            if len(texts) == 1:
+                message["content"] = texts.pop()
+
+
+def messages_of(value: Any) -> list[dict[str, Any]]:
+    """What a case's `input` sends when the suite has no template."""
+    if isinstance(value, Spelled):
+        value = as_json(value, texts=True)
+    if value is None:
+        raise RenderError(f"'{INPUT}' has no value, and the suite has no prompt or body.")
+    if not isinstance(value, dict | list):
+        return [{"role": "user", "content": as_text(value)}]
+    messages = value.get("messages") if isinstance(value, dict) else value
+    if not isinstance(messages, list) or not messages or not all(map(_is_message, messages)):
+        raise RenderError(
+            f"'{INPUT}' must be text, or hold `messages` that each have a role and content."
+        )
+    return messages
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("role"), str)

@@ -1,0 +1,137 @@
+"""The run page and its tabs, a case's drill-down, exports and pinning."""
+
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from django.contrib import messages
+from django.http import HttpResponse, QueryDict
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
+
+from evalsite.accounts.scope import Scope
+from evalsite.storage import unless_busy
+from evalsite.web.pages import PageRequest, action, back, page
+from runs.models import Run
+from runs.results.baselines import pin_baseline, unpin_baseline
+from runs.results.breakdowns import breakdown
+from runs.results.downloads import download
+from runs.results.exports import FORMATS
+from runs.results.exports.spreadsheets import PAYLOADS, available_columns
+from runs.results.listing import target_index
+from runs.results.models import PinnedBaseline
+from runs.results.summaries import summary_of
+from runs.results.views.case import case_parameters, listing_for
+from runs.results.views.case_grid import CaseGrid
+from runs.services.control import end_abandoned_runs
+from suites.models import Suite
+
+
+def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
+    """What `results/run_base.html` needs, for any tab of the run page."""
+    run = scope.get(Run.objects.select_related("suite"), pk)
+    if run.is_active and run.local:
+        with unless_busy():
+            end_abandoned_runs()
+        run.refresh_from_db()
+    summary = summary_of(run)
+    index = target_index(run, request.GET.get("target"))
+    pinned_id = PinnedBaseline.objects.filter(suite=run.suite).values_list("run", flat=True).first()
+    return {
+        "run": run,
+        "summary": summary,
+        "target_index": index,
+        "target": summary["targets"][index],
+        # Each tab stays with the target that was chosen.
+        "of_target": f"?{urlencode({'target': request.GET['target']})}"
+        if request.GET.get("target")
+        else "",
+        "is_pinned": pinned_id == run.pk,
+        "pinned_id": pinned_id,
+        "can_pin": run.status == Run.Status.COMPLETED
+        and run.score is not None
+        and not run.early_stop,
+    }
+
+
+@page
+def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    context = run_context(request, scope, pk)
+    listing = listing_for(context["run"], request.GET).but(search="")  # the grid searches
+    grid = CaseGrid(request, listing, context["target"]["cases"])
+    return render(request, "results/run.html", {**context, "grid": grid})
+
+
+@page
+def run_fields(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    context = run_context(request, scope, pk)
+    snapshot = context["run"].frozen
+    # A field that the suite does not read is likelier to be a topic or a tag.
+    fields = sorted((each.name for each in snapshot.fields), key=snapshot.fields_read.__contains__)
+    field = request.GET.get("field") or next(iter(fields), None)
+    groups = breakdown(context["run"], context["target_index"], field) if field else None
+    return render(
+        request, "results/fields.html", {**context, "fields": fields, "breakdown": groups}
+    )
+
+
+@page
+def run_ended(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    """What the tabs that don't refresh themselves ask while the run is active."""
+    run = scope.get(Run, pk)
+    if run.is_active and run.local:
+        end_abandoned_runs()
+    return HttpResponse(status=204) if run.is_active else HttpResponseClientRefresh()
+
+
+@page
+def run_setup(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    return render(request, "results/setup.html", run_context(request, scope, pk))
+
+
+@page
+def run_export(request: PageRequest, scope: Scope, pk: Any) -> HttpResponseBase:
+    """The dialog, and with `format` the file that it asks for."""
+    run = scope.get(Run, pk)
+    names, asked = list(available_columns(run)), request.GET
+    if format_name := asked.get("format"):
+        kind = FORMATS.get(format_name)
+        # By their places: hundreds of names would not fit in an address.
+        places = set(asked.getlist("c")) if kind and kind.has_columns else set()
+        columns = [name for place, name in enumerate(names) if str(place) in places]
+        is_narrowed = kind and kind.has_rows and asked.get("cases") == "shown"
+        return download(run, format_name, columns, [listing_for(run, asked)] if is_narrowed else [])
+    # The grid changes the page's address after the button was drawn.
+    opened_from = urlsplit(request.htmx.current_url or "")
+    is_the_grid = opened_from.path == scope.url("run-detail", run.pk)
+    listing = listing_for(run, QueryDict(opened_from.query) if is_the_grid else asked)
+    context = {
+        "run": run,
+        "formats": FORMATS,
+        "columns": {name: name not in PAYLOADS for name in names},
+        "shown": len(listing) if listing.is_narrowed else None,
+        "filter": case_parameters(listing),
+    }
+    return render(request, "results/export.html", context)
+
+
+def _pin_of(suite: Suite) -> PinnedBaseline | None:
+    return PinnedBaseline.objects.filter(suite=suite).first()
+
+
+@action
+def run_pin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    run = scope.get(Run, pk)
+    with request.seen.unchanged(_pin_of(run.suite)):
+        pin_baseline(run, actor=scope.actor)
+    messages.success(request, f"This run is now the baseline of {run.suite}.")
+    return back(request, scope.url("run-detail", run.pk))
+
+
+@action
+def suite_unpin(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    with request.seen.unchanged(_pin_of(suite)):
+        unpin_baseline(suite, actor=scope.actor)
+    messages.success(request, f"{suite} has no baseline now.")
+    return back(request, scope.url("suite-trends", suite.pk))
