@@ -13,6 +13,7 @@ from evalsite.accounts.models import Project
 from evalsite.core.metrics.declarations import Declaration
 from evalsite.core.metrics.schemas import schema_mistake
 from evalsite.core.metrics.spec import MAX_NAME_LENGTH, SEPARATOR, FrozenProvider
+from evalsite.core.metrics.wire import Catalog
 from evalsite.core.targets.addresses import address_problem, is_same_origin, normal_address
 from evalsite.core.targets.calls import Call, CallError
 from evalsite.core.targets.client import open_client
@@ -25,7 +26,6 @@ from evalsite.targets import grants, secrets
 from evalsite.targets.opening import check_consent
 from metrics.models import Provider, ProviderMetric
 from metrics.saving import save_checked
-from metrics.service.wire import Catalog
 
 SYNC_TIMEOUT_S = 15
 MAX_METRICS = 500

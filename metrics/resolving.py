@@ -48,7 +48,7 @@ def check_metric(
     columns: Collection[str],
     has_judge: bool,
 ) -> list[Problem]:
-    """All that is wrong but the condition, which `suites.grading.check_condition` reads."""
+    """All that is wrong but the condition, which the suite's check reads."""
     problems = list(name_problems(spec.name)) if spec.type else []
     try:
         definition = find_definition(project, spec)

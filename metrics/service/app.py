@@ -16,12 +16,12 @@ from evalsite.core.metrics.catalog import INSTALL_HINT, all_metrics, is_installe
 from evalsite.core.metrics.configuration import type_problem
 from evalsite.core.metrics.declarations import Declaration, declare
 from evalsite.core.metrics.interface import Metric
+from evalsite.core.metrics.wire import Catalog, EvaluateRequest
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import to_json
 from metrics.service.docs import docs_routes
 from metrics.service.evaluating import evaluate
 from metrics.service.judges import Judges
-from metrics.service.wire import Catalog, EvaluateRequest
 
 MAX_BODY_MB = 32
 

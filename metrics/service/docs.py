@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from evalsite import __version__
-from metrics.service.wire import Catalog, EvaluateReply, EvaluateRequest
+from evalsite.core.metrics.wire import Catalog, EvaluateReply, EvaluateRequest
 
 TITLE = "evalsite metrics service"
 SWAGGER_FILES = ("drf_spectacular_sidecar", "static/drf_spectacular_sidecar/swagger-ui-dist")

@@ -13,9 +13,9 @@ from evalsite.core.metrics.declarations import declare, inputs_type
 from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable, Output, Scores
 from evalsite.core.metrics.outcomes import as_not_scorable
 from evalsite.core.metrics.schemas import required_of
+from evalsite.core.metrics.wire import USAGE_KEY, EvaluateReply, EvaluateRequest, write_outputs
 from evalsite.errors import InvalidInput, Problem, suggest
 from metrics.service.judges import Judges
-from metrics.service.wire import USAGE_KEY, EvaluateReply, EvaluateRequest, write_outputs
 
 
 async def evaluate(request: EvaluateRequest, judges: Judges) -> EvaluateReply:

@@ -12,11 +12,11 @@ from evalsite.core.metrics.interface import JudgedMetric
 from evalsite.core.metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
 from evalsite.core.metrics.judging.judge import Judge
 from evalsite.core.metrics.judging.pacing import LocalPacer
+from evalsite.core.metrics.wire import JudgeAccess, Model
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.errors import InvalidInput, Problem, suggest
-from metrics.service.wire import JudgeAccess, Model
 
 MAX_REMEMBERED_JUDGES = 1000
 

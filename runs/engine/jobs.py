@@ -9,11 +9,11 @@ from django.db.models import QuerySet
 
 from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded
 from evalsite.core.transcript import PlayedStep
 from runs.engine.leases import claim_slices
 from runs.engine.records import Place, fingerprint, stored_grade, stored_step
 from runs.models import Run, Score, Slice, Step, Trial
-from suites.grading import Graded
 
 # After this many crashes of its holders, a slice's trials are tried one at a time.
 SUSPICIOUS_CRASHES = 3

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
+from evalsite.core.grading import judges_of
 from evalsite.core.runner.lanes import Lanes
 from evalsite.core.targets.spec import FrozenTarget
 from runs.engine.database import Database, clock
@@ -13,7 +14,6 @@ from runs.engine.gates import Metronome, TargetPacer
 from runs.engine.leases import renew_lease
 from runs.engine.shares import Ask, negotiate
 from runs.models import Run
-from suites.grading import judges_of
 
 
 class Host(NamedTuple):

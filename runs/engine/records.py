@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.jsontext import as_text, storable, to_json
 from runs.models import Score, Step, Trial
-from suites.grading import Graded
 
 PREVIEW_LENGTH = 200
 ERROR_LENGTH = 1000

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.conf import settings
 
 from datasets.services import read_file
+from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.playing import Player
 from evalsite.core.runner.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
@@ -32,7 +33,7 @@ from runs.engine.records import (
 )
 from runs.engine.writer import Writer
 from runs.models import Run, Score, Slice, Trial
-from suites.grading import Graded, Grader
+from suites.services.grading import open_grader
 
 Job = TypeVar("Job", PlayJob, ScoreJob)
 
@@ -86,7 +87,7 @@ class TrialWork:
     def prepare(self) -> None:
         """Reads the database."""
         snapshot = self._run.frozen
-        self._grader = Grader(snapshot, self._limits.pacer_for)
+        self._grader = open_grader(snapshot, self._limits.pacer_for)
         if self._run.budget is not None:
             spent = Run.objects.values_list("spent", flat=True).get(id=self._run.id)
             self._budget = Budget(self._run.budget, spent)
@@ -205,7 +206,7 @@ class TrialWork:
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
         if not (is_answered and self._grader.has_slow):
-            grades = await self._grader.grade_instant(job.case, steps) if is_answered else None
+            grades = await self._grader.grade(job.case, steps) if is_answered else None
             return Cost(self._played(job, steps, grades), saved, is_answered)
         self._unscored += 1
         if not (self._budget or self._judge_is_in_doubt):
@@ -257,9 +258,7 @@ class TrialWork:
         settled = {grade.metric for grade in job.kept} & self._judges.keys()
         settled -= {grade.metric for grade in job.kept if grade.outcome.error}
         rest = {metric.name for metric in self._run.frozen.metrics} - settled
-        new = await self._grader.grade_instant(job.case, job.steps)
-        if self._grader.has_slow:
-            new += await self._grader.grade_slow(job.case, job.steps, rest)
+        new = await self._grader.grade(job.case, job.steps, rest)
         kept = [grade for grade in job.kept if grade.metric in settled]
         answered = self._admit(_Verdicts(job, kept, new))
         paid = sum(self._known(grade.outcome.cost) for grade in new)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from datasets.services import read_file
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded, Grader
 from evalsite.core.playing import Player
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.calls import Pacer
@@ -19,8 +20,8 @@ from runs.engine.limits import pacers_of_a_few_calls
 from runs.estimates.calls import spread_cases
 from runs.estimates.rates import Rate, Rates, known_mean
 from runs.services.creating import RunOptions, freeze_for, select_for
-from suites.grading import Graded, Grader
 from suites.models import Suite
+from suites.services.grading import open_grader
 from suites.services.trying import LONGEST_TRY_S
 
 USUAL_SAMPLE = 3
@@ -49,7 +50,7 @@ def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
     endpoints = [open_endpoint(target) for target in snapshot.targets]
     with Database() as database:
         pacer_for = pacers_of_a_few_calls(database)
-        grader, player = Grader(snapshot, pacer_for), Player(snapshot, read_file)
+        grader, player = open_grader(snapshot, pacer_for), Player(snapshot, read_file)
         pacers = [pacer_for(target) for target in snapshot.targets]
         work = _try_all(snapshot, player, grader, list(zip(endpoints, pacers, strict=True)), cases)
         try:
@@ -101,7 +102,7 @@ async def _try_all(
             for case in cases:
                 steps = await player.play(case, client)
                 began = time.monotonic()
-                scores = await grader.grade_slow(case, steps)
+                scores = await grader.grade(case, steps)
                 trials.append(_Tried(steps, scores, time.monotonic() - began))
         return trials
 

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from datasets.services import load_cases, read_file
 from evalsite.core.cases.values import CaseValue, Values
+from evalsite.core.grading import Graded, Grader
 from evalsite.core.metric_inputs import StepView
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, Outcome
@@ -36,7 +37,7 @@ from runs.results.rules import Rules
 from runs.results.sides import RunSide, Side, refingerprinted
 from runs.results.trials import METRIC_ERROR, SCORED, CaseFolder, CaseResult, TrialRow, stretches
 from runs.uploads.answers.given import with_given_columns
-from suites.grading import Graded, Grader
+from suites.services.grading import open_grader
 
 _TRIALS_AT_A_TIME = 100
 _LAST_ALONE = "request.last"
@@ -71,16 +72,12 @@ class Regrader:
     def grades(self, trials: list[OldTrial], today: list[OldTrial]) -> list[list[Graded]]:
         """`today` has the same trials, with their cases and replies as they are read today."""
         judged = [self._judged(*pair) for pair in zip(trials, today, strict=True)]
-        graded = asyncio.run(self._grade(Grader(self._rule_based), today))
+        graded = asyncio.run(self._grade(open_grader(self._rule_based), today))
         return [kept + new for kept, new in zip(judged, graded, strict=True)]
 
     async def _grade(self, grader: Grader, trials: list[OldTrial]) -> list[list[Graded]]:
         async with grader:
-            return [
-                await grader.grade_instant(each.case, each.steps)
-                + await grader.grade_slow(each.case, each.steps)
-                for each in trials
-            ]
+            return [await grader.grade(each.case, each.steps) for each in trials]
 
     def _judged(self, old: OldTrial, today: OldTrial) -> list[Graded]:
         kept = []

@@ -12,6 +12,7 @@ from django.db import transaction
 
 from datasets.services import Selection, select_cases
 from evalsite.accounts import audit
+from evalsite.core.grading import judges_of
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import RunSettings
 from evalsite.core.targets.prices import has_price
@@ -23,7 +24,6 @@ from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
 from runs.plans import store_plan
 from suites.checks.case_inputs import check_case_inputs
-from suites.grading import judges_of
 from suites.models import Suite
 from suites.services import freeze
 from suites.services.freezing import pinned

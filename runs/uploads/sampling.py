@@ -7,6 +7,7 @@ the judges answer, and how much of a budget to leave for them.
 import asyncio
 from dataclasses import dataclass
 
+from evalsite.core.grading import Graded, Grader
 from evalsite.core.transcript import StepError
 from evalsite.errors import InvalidInput, NotFound
 from runs.engine.database import Database
@@ -16,7 +17,7 @@ from runs.engine.records import judge_failure, partly_scored_trial, scored_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
 from runs.uploads.services import cases_at, hold_open
-from suites.grading import Graded, Grader
+from suites.services.grading import open_grader
 
 LONGEST_SAMPLE_S = 120
 
@@ -55,10 +56,10 @@ def _grades(run: Run, trial: Trial) -> list[Graded] | None:
 
     async def grade(grader: Grader) -> list[Graded]:
         async with asyncio.timeout(LONGEST_SAMPLE_S), grader:
-            return await grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)
+            return await grader.grade(case, steps)
 
     with Database() as database:
         try:
-            return asyncio.run(grade(Grader(run.frozen, pacers_of_a_few_calls(database))))
+            return asyncio.run(grade(open_grader(run.frozen, pacers_of_a_few_calls(database))))
         except (InvalidInput, TimeoutError):  # the workers may have a key, or time, that we lack
             return None

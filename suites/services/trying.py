@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from datasets.services import find_case, read_file
 from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.grading import Graded, Grader
 from evalsite.core.metric_inputs import fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric
 from evalsite.core.playing import Player
@@ -23,10 +24,10 @@ from suites.checks.fit import check_fit
 from suites.checks.references import check_references, lookalikes
 from suites.checks.scoring import check_metrics
 from suites.checks.syntax import check_syntax
-from suites.grading import Graded, Grader
 from suites.models import Suite
 from suites.services.cases import needed_fields
 from suites.services.freezing import NO_TARGET, frozen_metric, snapshot_of
+from suites.services.grading import open_grader
 
 # Someone is waiting, and a thread of the server with them.
 LONGEST_CALL_S = 120
@@ -97,7 +98,7 @@ def prepare_try_out(
     warnings += [each.message for each in unbound + lookalikes(spec, names)]
     snapshot = snapshot_of(suite, spec, [target], metrics)
     endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
-    player, grader = Player(snapshot, read_file), Grader(snapshot)
+    player, grader = Player(snapshot, read_file), open_grader(snapshot)
 
     def send() -> TryOut:
         work = _play(player, grader, endpoint, case, spec.run.timeout)
@@ -137,4 +138,4 @@ async def _play(
     if steps[-1].error:
         return steps, []
     async with grader:
-        return steps, await grader.grade_instant(case, steps) + await grader.grade_slow(case, steps)
+        return steps, await grader.grade(case, steps)

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from metrics.service import child as child_module
+from evalsite.core.metrics import service_client as child_module
 from metrics.service.app import create_app
 from metrics.service.judges import Judges
 

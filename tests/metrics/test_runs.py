@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from evalsite.core.metrics import catalog
+from evalsite.core.metrics import service_client as client
+from evalsite.core.metrics.service_client import child
 from evalsite.errors import InvalidInput
-from metrics.service import client
-from metrics.service.child import child
 from runs.models import Step
 from runs.services import start_run
 from suites.services import check_suite, freeze

@@ -4,6 +4,7 @@ from django.db import connection
 from django.utils import timezone
 
 from datasets.services import load_cases
+from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.storage import insert_rows
@@ -11,7 +12,6 @@ from runs.engine import records
 from runs.models import Run, Score, Step, Trial
 from runs.results.summaries import store_summary
 from runs.services import RunOptions, create_run
-from suites.grading import Graded
 from suites.models import Suite
 from suites.services import save_suite_document
 

@@ -14,6 +14,7 @@ from datasets.reading import Row, RowSource
 from datasets.revisions import by_id, ids_of
 from datasets.services import load_cases, read_file
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import judges_of
 from evalsite.core.playing import Player
 from evalsite.core.protocols import protocol_for
 from evalsite.core.snapshot import Snapshot
@@ -37,7 +38,6 @@ from runs.uploads.answers.matching import Matcher
 from runs.uploads.answers.replaying import replay
 from runs.uploads.answers.rows import RowReader
 from runs.uploads.answers.sheet import AnswerSheet
-from suites.grading import judges_of
 from suites.models import Suite
 
 DEFAULT_TARGET = "imported"

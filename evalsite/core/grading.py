@@ -1,21 +1,24 @@
 """Applies a snapshot's metrics to the steps of a trial."""
 
 import asyncio
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Self
 
 from msgspec import Struct
 
-from datasets.files import read_file
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metric_inputs import StepView
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.outcomes import failure
 from evalsite.core.metrics.scoring import LocalScorer
 from evalsite.core.metrics.spec import FrozenMetric, Outcome
+from evalsite.core.playing import ReadFile
 from evalsite.core.sandbox import MAX_CHILDREN
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import column_origins
+from evalsite.core.targets.calls import Pacer
+from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.expressions import ExpressionError, compile_expression
@@ -23,9 +26,8 @@ from evalsite.core.transcript import PlayedStep
 from evalsite.errors import EvalsiteError
 from evalsite.jsontext import as_text
 
-if TYPE_CHECKING:
-    from evalsite.core.targets.calls import Pacer
-    from metrics.panel import Panel
+# Scores one step's inputs. It gives a failure as an outcome with an error, and does not raise.
+Scorer = Callable[[FrozenMetric, dict[str, Any]], Awaitable[Outcome]]
 
 
 class Graded(Struct):
@@ -37,52 +39,70 @@ class Graded(Struct):
 class _Plan:
     """A metric, compiled once."""
 
-    def __init__(self, metric: FrozenMetric, origins: dict[str, int]) -> None:
+    def __init__(self, metric: FrozenMetric, origins: dict[str, int], scorer: Scorer) -> None:
         self.metric = metric
+        self.scorer = scorer
         self.condition = compile_expression(metric.condition) if metric.condition else None
         self.first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
-        self.scorer = None if metric.judged else LocalScorer(metric)
         # More than a plain path is evaluated in another process, for every step.
         self.is_slow = metric.judged or (self.condition is not None and not self.condition.is_plain)
 
 
 class Grader:
-    """Make it outside the event loop, as it reads credentials; use it in `async with`.
+    """Use it in `async with`. A skipped metric gives nothing, nor does a trial with a target error.
 
-    A metric that is skipped gives nothing, and so does a trial with a target error.
+    `endpoints` are those of the metrics' models and providers, by id. `scorers` are the caller's
+    own, by the name of the metric that each scores.
     """
 
     def __init__(
-        self, snapshot: Snapshot, pacer_for: Callable[[FrozenTarget], "Pacer"] | None = None
+        self,
+        snapshot: Snapshot,
+        read_file: ReadFile,
+        endpoints: Mapping[str, Endpoint],
+        *,
+        pacer_for: Callable[[FrozenTarget], Pacer] | None = None,
+        scorers: Mapping[str, Scorer] | None = None,
     ) -> None:
-        origins = column_origins(snapshot.requests)
-        plans = [_Plan(metric, origins) for metric in snapshot.metrics]
         self._requests = snapshot.requests
         self._dataset_id = snapshot.dataset_id
+        self._read_file = read_file
         self._file_fields = {each.name for each in snapshot.fields if each.type == "file"}
+        # Not the whole sandbox, so that one run's slow pattern holds up no other run.
+        self._sandbox_turns = asyncio.Semaphore(MAX_CHILDREN // 2)
+        self._stack = AsyncExitStack()
+        self._remote = None
+        scorers = dict(scorers or {})
+        if judged := [m for m in snapshot.metrics if m.judged and m.name not in scorers]:
+            from evalsite.core.metrics.remote_scoring import RemoteScorer
+
+            self._remote = RemoteScorer(judged, endpoints, snapshot.run, pacer_for)
+            scorers |= {metric.name: self._remote.score for metric in judged}
+        origins = column_origins(snapshot.requests)
+        plans = [
+            _Plan(metric, origins, scorers.get(metric.name) or self._rule_scorer(metric))
+            for metric in snapshot.metrics
+        ]
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
         self.has_slow = bool(self._slow)
-        # Not the whole sandbox, so that one run's slow pattern holds up no other run.
-        self._sandbox_turns = asyncio.Semaphore(MAX_CHILDREN // 2)
-        self.judges = judges_of(snapshot)
-        self._panel: Panel | None = None
-        if judged := [metric for metric in snapshot.metrics if metric.judged]:
-            from metrics import panel
-
-            run = snapshot.run
-            self._panel = panel.Panel(judged, run.timeout, run.retries, run.concurrency, pacer_for)
 
     async def __aenter__(self) -> Self:
-        if self._panel:
-            await self._panel.open()
+        if self._remote:
+            await self._stack.enter_async_context(self._remote)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._panel:
-            await self._panel.close()
+        await self._stack.aclose()
 
-    async def grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
+    async def grade(
+        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None = None
+    ) -> list[Graded]:
+        """`only` names the slow metrics to apply. The others cost nothing, and always are."""
+        graded = await self._grade_instant(case, steps)
+        return graded + await self._grade_slow(case, steps, only) if self._slow else graded
+
+    async def _grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
         graded = []
         for index, view in enumerate(self._views(case, steps)):
             for plan in self._instant:
@@ -92,8 +112,8 @@ class Grader:
                     graded.append(Graded(index, plan.metric.name, outcome))
         return graded
 
-    async def grade_slow(
-        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None = None
+    async def _grade_slow(
+        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None
     ) -> list[Graded]:
         jobs = [
             (index, plan, view)
@@ -122,13 +142,18 @@ class Grader:
             inputs = view.inputs_for(plan.metric, await self._files(plan.metric, view))
         except (NotScorable, ExpressionError) as error:
             return _failure(error)
-        if plan.scorer and plan.scorer.is_async:
+        return await plan.scorer(plan.metric, inputs)
+
+    def _rule_scorer(self, metric: FrozenMetric) -> Scorer:
+        scorer = LocalScorer(metric)
+
+        async def score(_: FrozenMetric, inputs: dict[str, Any]) -> Outcome:
+            if not scorer.is_async:
+                return scorer.score(inputs)
             async with self._sandbox_turns:
-                return await plan.scorer.score_async(inputs)
-        if plan.scorer:
-            return plan.scorer.score(inputs)
-        assert self._panel
-        return await self._panel.score(plan.metric, inputs)
+                return await scorer.score_async(inputs)
+
+        return score
 
     async def _files(self, metric: FrozenMetric, view: StepView) -> dict[str, Attachment]:
         """A judge is shown the content of a file field, not its name."""
@@ -137,7 +162,7 @@ class Grader:
             field = bound.source.data
             if field in self._file_fields and (reference := view.data.get(field)):
                 try:
-                    file = await asyncio.to_thread(read_file, self._dataset_id, reference)
+                    file = await asyncio.to_thread(self._read_file, self._dataset_id, reference)
                 except (EvalsiteError, OSError) as error:
                     raise NotScorable(f"The file in '{field}' can't be read: {error}") from error
                 files[name] = Attachment(*file)

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -15,12 +15,7 @@ from evalsite.core.metrics.judging.pacing import LocalPacer
 from evalsite.core.metrics.outcomes import failure, outcome_of
 from evalsite.core.metrics.scoring import LocalScorer
 from evalsite.core.metrics.spec import FrozenMetric, Outcome
-from evalsite.core.targets.calls import Call, CallError, Pacer
-from evalsite.core.targets.client import TargetClient, open_client
-from evalsite.core.targets.spec import FrozenTarget
-from evalsite.targets.services import open_endpoint
-from metrics.providers import open_provider
-from metrics.service.wire import (
+from evalsite.core.metrics.wire import (
     USAGE_KEY,
     EvaluateRequest,
     JudgeAccess,
@@ -28,6 +23,11 @@ from metrics.service.wire import (
     ServiceDown,
     read_outputs,
 )
+from evalsite.core.spec import RunSettings
+from evalsite.core.targets.calls import Call, CallError, Pacer
+from evalsite.core.targets.client import TargetClient, open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import FrozenTarget
 
 # After this many failures in a row to reach a judge, the next trials don't wait for it.
 FAILURES_TO_GIVE_UP = 5
@@ -39,7 +39,7 @@ EMBEDDING_CALLS = 2
 CHUNK_INPUTS = ("retrieval_context", "retrieved_contexts")
 
 
-class _Breaker:
+class _Cooldown:
     """Spares a large run the retries of every trial, while one metric's judge is down."""
 
     def __init__(self) -> None:
@@ -59,52 +59,53 @@ class _Breaker:
         self._last, self._until = outcome, time.monotonic() + GIVE_UP_FOR_S if gives_up else 0
 
 
-class Panel:
-    """Make it outside the event loop: it reads credentials, and raises InvalidInput."""
+class RemoteScorer:
+    """`endpoints` are those of the metrics' models and providers, by id. Use it in `async with`."""
 
     def __init__(
         self,
         metrics: list[FrozenMetric],
-        timeout: float,
-        retries: int,
-        concurrency: int,
+        endpoints: Mapping[str, Endpoint],
+        settings: RunSettings,
         pacer_for: Callable[[FrozenTarget], Pacer] | None,
     ) -> None:
-        self._options: dict[str, Any] = {"timeout": timeout, "retries": retries}
-        self._concurrency = concurrency
+        self._options: dict[str, Any] = {"timeout": settings.timeout, "retries": settings.retries}
+        self._concurrency = settings.concurrency
         self._pacer_for = pacer_for or (lambda target: LocalPacer(target.spec.limits))
         self._models = {t.id: t for m in metrics for t in (m.embeddings, m.judge) if t}
-        self._opened = {id: open_endpoint(target) for id, target in self._models.items()}
+        self._endpoints = endpoints
         self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
-        self._endpoints = {m.judge.id: open_endpoint(m.judge) for m in metrics if m.judge}
-        self._providers = {m.provider.id: open_provider(m.provider) for m in metrics if m.provider}
+        self._called_here = {each.id for m in metrics for each in (m.judge, m.provider) if each}
         self._needs_service = any(not m.provider and not _is_local(m) for m in metrics)
-        self._breakers = {metric.name: _Breaker() for metric in metrics}
+        self._cooldowns = {metric.name: _Cooldown() for metric in metrics}
         self._pacers: dict[str, Pacer] = {}
         self._clients: dict[str, TargetClient] = {}
         self._stack = AsyncExitStack()
 
-    async def open(self) -> None:
+    async def __aenter__(self) -> Self:
         self._pacers = {id: self._pacer_for(target) for id, target in self._models.items()}
         self._booking = asyncio.Lock()
-        for id, endpoint in (self._endpoints | self._providers).items():
+        for id in self._called_here:
+            endpoint = self._endpoints[id]
             connections = endpoint.spec.limits.concurrency or self._concurrency
             client = open_client(
                 endpoint, connections=connections, pacer=self._pacers.get(id), **self._options
             )
             self._clients[id] = await self._stack.enter_async_context(client)
         if self._needs_service:
-            from metrics.service.client import ServiceClient  # httpx is slow to import
+            # httpx is slow to import
+            from evalsite.core.metrics.service_client import ServiceClient
 
             self._service = ServiceClient()
             self._stack.push_async_callback(self._service.close)
+        return self
 
-    async def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
     async def score(self, metric: FrozenMetric, inputs: dict[str, Any]) -> Outcome:
-        breaker, usage = self._breakers[metric.name], JudgeUsage()
-        if known := breaker.known_failure():
+        cooldown, usage = self._cooldowns[metric.name], JudgeUsage()
+        if known := cooldown.known_failure():
             return known
         ask = self._ask_provider if metric.provider else self._ask_service
         if metric.name in self._local:
@@ -117,7 +118,7 @@ class Panel:
             outcome.input_tokens, outcome.output_tokens = usage.input_tokens, usage.output_tokens
             outcome.cost, outcome.fatal = usage.cost, usage.failure == "quota"
         outcome.cause = usage.failure if outcome.error else None
-        breaker.note(outcome, usage.failure)
+        cooldown.note(outcome, usage.failure)
         return outcome
 
     async def _ask_judge(
@@ -170,7 +171,7 @@ class Panel:
         )
 
     def _model(self, target: FrozenTarget) -> Model:
-        opened = self._opened[target.id]
+        opened = self._endpoints[target.id]
         return Model(target.spec, opened.credential, opened.secrets, opened.public_only)
 
     @asynccontextmanager

@@ -1,0 +1,26 @@
+"""Gives a grader what only the database knows: credentials, providers and the dataset's files."""
+
+from collections.abc import Callable, Mapping
+
+from datasets.files import read_file
+from evalsite.core.grading import Grader, Scorer
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.calls import Pacer
+from evalsite.core.targets.spec import FrozenTarget
+from evalsite.targets.services import open_endpoint
+
+
+def open_grader(
+    snapshot: Snapshot,
+    pacer_for: Callable[[FrozenTarget], Pacer] | None = None,
+    scorers: Mapping[str, Scorer] | None = None,
+) -> Grader:
+    """Call it outside the event loop. Raises InvalidInput for a judge that can't be used."""
+    # Embeddings on a judge's own server share its id, and the judge's endpoint serves both.
+    models = {each.id: each for m in snapshot.metrics for each in (m.embeddings, m.judge) if each}
+    endpoints = {id: open_endpoint(model) for id, model in models.items()}
+    if providers := [metric.provider for metric in snapshot.metrics if metric.provider]:
+        from metrics.providers import open_provider
+
+        endpoints |= {provider.id: open_provider(provider) for provider in providers}
+    return Grader(snapshot, read_file, endpoints, pacer_for=pacer_for, scorers=scorers)
