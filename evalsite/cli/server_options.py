@@ -38,6 +38,12 @@ _PLAYING = (
         help="With --server: it holds the target's key.",
     ),
     click.option(
+        "--target-secret-env",
+        metavar="NAME=VARIABLE",
+        multiple=True,
+        help="With --server: it holds the target's ${{secrets.NAME}}.",
+    ),
+    click.option(
         "--allow-env",
         metavar="VARIABLE[=ADDRESS]",
         multiple=True,
@@ -74,6 +80,7 @@ class ServerOptions:
     target: str | None = None
     target_url: str | None = None
     target_key_env: str | None = None
+    target_secret_env: tuple[str, ...] = ()
     allow_env: tuple[str, ...] = ()
     allow_command: tuple[str, ...] = ()
 

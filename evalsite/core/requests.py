@@ -11,7 +11,7 @@ from evalsite.core.cases.values import CaseValue
 from evalsite.core.protocols import get_protocol
 from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.core.targets.calls import Call
-from evalsite.core.targets.credentials import REFERENCE, reference, rewritten
+from evalsite.core.targets.credentials import REFERENCE, REQUEST_PARTS, reference, rewritten
 from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.core.templating.attachments import Attachment, as_json
 from evalsite.core.templating.jsonata import JsonataTemplate
@@ -165,7 +165,7 @@ def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, R
     ways = {"path": compiler.url_path, "system": compiler.text, "prompt": compiler.content}
     # A reference to a secret is escaped, and so reaches the target's client, which fills it in.
     sent_as_written = rewritten(
-        {"path": spec.path, "query": spec.query, "headers": spec.headers},
+        {key: getattr(spec, key) for key in REQUEST_PARTS},
         lambda place, text: REFERENCE.sub(lambda found: "\\" + reference(found[1]), text),
     )
     return {

@@ -8,7 +8,7 @@ from evalsite.core.protocols import protocol_for
 from evalsite.core.protocols.conversation import is_variable
 from evalsite.core.requests import CompiledRequest, compile_chain
 from evalsite.core.spec import RequestSpec
-from evalsite.core.targets.credentials import references
+from evalsite.core.targets.credentials import REQUEST_PARTS, references
 from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.templates import TemplateCompiler
@@ -36,7 +36,7 @@ def check_fit(
 
 def check_secrets(requests: list[RequestSpec], target: Target) -> Iterator[Problem]:
     for index, request in enumerate(requests):
-        written = {"path": request.path, "query": request.query, "headers": request.headers}
+        written = {key: getattr(request, key) for key in REQUEST_PARTS}
         for place, name in references(written):
             if name not in target.spec.secrets_env and name not in target.secrets:
                 message = (

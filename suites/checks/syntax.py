@@ -5,7 +5,12 @@ from collections.abc import Collection, Iterator
 from evalsite.core.requests import compile_chain
 from evalsite.core.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
 from evalsite.core.targets.addresses import has_dot_segment
-from evalsite.core.targets.credentials import check_for_credentials, reference, references
+from evalsite.core.targets.credentials import (
+    REQUEST_PARTS,
+    check_for_credentials,
+    reference,
+    references,
+)
 from evalsite.core.targets.headers import header_problem
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.errors import InvalidInput, Problem
@@ -74,13 +79,13 @@ def _address(request: RequestSpec) -> Iterator[Problem]:
     if route.lower().startswith(("http://", "https://")) or has_dot_segment(route):
         message = "A path is added to the target's address, so it can't hold a host, '.' or '..'."
         yield Problem(message, ("path",))
-    written = {"path": request.path, "query": request.query, "headers": request.headers}
+    written = {key: getattr(request, key) for key in REQUEST_PARTS}
     yield from check_for_credentials(written)
     for place, name in references(written):
         if not place.takes_any_secret:
             yield Problem(
-                f"In a request, {reference(name)} goes in a header, or in the query under a "
-                "credential's name such as `key`. Anywhere else, write it in the target.",
+                f"In a request, {reference(name)} goes in a header, or under a name such as "
+                "`api_key` in the query or the body. Anywhere else, write it in the target.",
                 place.path,
             )
     for name in request.headers:

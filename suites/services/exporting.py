@@ -84,17 +84,22 @@ def shared_models(suite: Suite, metric: MetricSpec) -> dict[str, Target]:
 def _target(target: Target, standalone: bool) -> str | dict[str, Any]:
     if not target.private and not standalone:
         return str(target.pk) if "://" in target.name else target.name
-    return written_target(target)
+    return written_target(target) if standalone else as_document(target.spec)
 
 
 def written_target(target: Target) -> dict[str, Any]:
+    """With a variable for each stored secret, since those never leave the database."""
+    # Names in other scripts would all come to one variable, and so to one key.
+    stem = target.name if target.name.isascii() else f"{target.name}_K{target.pk.hex[:6]}"
+
+    def variable(name: str) -> str:
+        return re.sub(r"[^A-Z0-9]+", "_", f"{stem}_{name}".upper()).lstrip("0123456789_")[-200:]
+
     spec = target.spec
-    if target.has_credential:  # which never leaves the database
-        # Names in other scripts would all come to one variable, and so to one key.
-        stem = target.name if target.name.isascii() else f"{target.name}_K{target.pk.hex[:6]}"
-        variable = re.sub(r"[^A-Z0-9]+", "_", f"{stem}_API_KEY".upper()).lstrip("0123456789_")
-        spec = replace(spec, api_key_env=variable[-200:])
-    return as_document(spec)
+    if target.has_credential:
+        spec = replace(spec, api_key_env=variable("API_KEY"))
+    stored = {name: variable(f"SECRET_{name}") for name in target.secret_names}
+    return as_document(replace(spec, secrets_env=spec.secrets_env | stored))
 
 
 def _dataset_reference(dataset: Dataset) -> str:

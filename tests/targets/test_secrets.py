@@ -14,7 +14,7 @@ from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.probing import check_connection
 from evalsite.targets.services import duplicate_target, open_endpoint, save_target
-from suites.services import check_suite
+from suites.services import check_suite, suite_document
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import ask, failure, spec_of
 from tests.targets.test_pages import PAGES, form_values
@@ -54,6 +54,11 @@ def save(project, existing=None, *, secrets=None, local=False, **fields):
         {"params": {"api_key": PLAIN}},
         {"params": {"data_sources": [{"authentication": {"type": "api_key", "key": PLAIN}}]}},
         {"query": {"password": "planted"}},
+        {"body": {"api_key": PLAIN}},
+        {"form": {"client_secret": PLAIN}},
+        {"arguments": {"accessToken": PLAIN}},
+        *({"command": ["tools", *a]} for a in (["--api-key", PLAIN], [f"--api-key={PLAIN}"])),
+        {"command": ["tools", f"sk-{PLAIN}"]},
         {"path": f"/search?q=${{{{q}}}}&token={PLAIN}"},
     ],
 )
@@ -75,6 +80,8 @@ def test_what_looks_like_a_credential_is_refused_unquoted(written):
         {"url": "https://example.com/models/sk-learn-regression-with-long-name"},
         {"headers": {"Idempotency-Key": PLAIN, "X-Request-Id": PLAIN, "X-Auth-Mode": "anonymous"}},
         {"headers": {"Authorization": "Bearer ${{token}}", "Helicone-Auth": f"Bearer {REF}"}},
+        {"body": {"password": "hunter2", "text": f"sk-{PLAIN}", "api_key": "${{key}}"}},
+        {"command": ["tools", "--api-key-env", "TOOLS_API_KEY", "--port=8000"]},
         {"query": {"pageToken": PLAIN, "keyword": PLAIN, "monkey": PLAIN, "key": "${{id}}"}},
     ],
 )
@@ -106,6 +113,30 @@ def test_secrets_are_sent_and_never_recorded(project, make_suite, play_suite, mo
     assert (got.headers["helicone-auth"], got.headers["x-own"]) == (f"Bearer {PLAIN}", KEY)
     assert (got.json["extra"], got.prompt) == ({"api_key": PLAIN}, REF)
     assert "planted" not in to_json([step, Target.objects.get().definition])
+
+
+@pytest.mark.parametrize("part", ["body", "form"])
+def test_a_body_takes_a_secret_under_a_keys_name(
+    project, make_suite, play_suite, model_server, part
+):
+    save(project, url=model_server.url, protocol="http", secrets={"k": PLAIN})
+    request = {"method": "POST", part: {"api_key": REF, "q": "${{q}}"}}
+    suite = make_suite(
+        target="model", cases=[{"q": REF}], prompt=None, metrics=[], requests=[request]
+    )
+
+    ((step,),) = play_suite(suite)
+
+    assert model_server.requests[0].raw.count(PLAIN.encode()) == 1
+    assert "planted" not in to_json(step)
+
+
+def test_a_standalone_file_names_a_variable_for_a_stored_secret(project, make_suite):
+    save(project, model="m", url=f"{URL}?key={REF}", secrets={"k": KEY})
+
+    document = suite_document(make_suite(target="model"), standalone=True)
+
+    assert document["target"]["secrets_env"] == {"k": "MODEL_SECRET_K"}
 
 
 def test_a_toolset_takes_secrets_too(project, mcp_server):

@@ -1,18 +1,27 @@
 """A released home, with keys where that release took them in the clear."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib import import_module
 
+import pytest
+from django.apps import apps
+
+from evalsite.targets.secrets import decrypt
+from metrics.models import Provider
+from suites.services.saving import state_of
 from tests.fixtures.cli import Cli
 from tests.releases.keep import CREDENTIAL, FOLDER
 
+migration = import_module("evalsite.targets.migrations.0003_move_credentials")
 QUERY = "?key=planted%2B111111"
 
 
 def plant_in_target(spec):
-    spec["url"] += QUERY
+    spec["url"] += "" if "?" in spec["url"] else QUERY
     spec["headers"] = {"Helicone-Auth": "Bearer planted-222222"}
     spec["params"] = {"api_key": "planted-333333"}
 
@@ -40,7 +49,7 @@ def test_keys_become_secrets_and_are_still_sent(tmp_path, model_server):
     home = tmp_path / "home"
     with closing(sqlite3.connect(home / "evalsite.sqlite3")) as database, database:
         plant(database, "targets_target", "definition", plant_in_target, "url != ''")
-        database.execute("UPDATE targets_target SET url = url || ? WHERE url != ''", [QUERY])
+        database.execute("UPDATE targets_target SET url = url || ? WHERE url LIKE '%/v1'", [QUERY])
         plant(
             database,
             "suites_suite",
@@ -63,4 +72,30 @@ def test_keys_become_secrets_and_are_still_sent(tmp_path, model_server):
     assert request.target.endswith(f"{QUERY}&key=planted-444444")
     assert request.headers["helicone-auth"] == "Bearer planted-222222"
     assert request.json["api_key"] == "planted-333333"
-    assert not [file for file in home.glob("*.sqlite3*") if b"planted" in file.read_bytes()]
+    for file in home.glob("*.sqlite3*"):
+        assert not re.findall(rb"planted.{1,3}\d{6}", file.read_bytes())
+
+
+def test_a_providers_key_becomes_its_token(project):
+    provider = Provider.objects.create(project=project, name="p", url=f"http://127.0.0.1:9/{QUERY}")
+
+    migration.move_credentials(apps, None)
+
+    provider.refresh_from_db()
+    assert provider.url == "http://127.0.0.1:9/?key=${{secrets.token}}"
+    assert decrypt(provider.encrypted_token) == "planted+111111"
+
+
+@pytest.mark.parametrize("was_edited", [False, True])
+def test_moving_a_key_is_no_edit_of_a_suite_that_follows_a_file(make_suite, was_edited):
+    suite = make_suite()
+    plant_in_requests(suite.definition)
+    suite.definition["requests"][0]["form"] = {"api_key": "planted-555555"}
+    suite.file_state = "earlier" if was_edited else state_of(suite)
+    suite.save()
+
+    migration.move_credentials(apps, None)
+
+    suite.refresh_from_db()
+    assert "planted" not in str(suite.definition)
+    assert (suite.file_state != state_of(suite)) == was_edited

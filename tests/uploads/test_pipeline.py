@@ -141,6 +141,13 @@ def test_a_key_that_the_server_keeps_stays_there(client, pipeline, run, model_se
     assert "give one with --target-key-env" in shut_out.stdout
     assert pipeline.json(*run("kept", "--target-key-env", "MODEL_KEY"))["score"] == 1
 
+    header = {"Authorization": "Bearer ${{secrets.gate}}"}
+    gated = model_server.target(name="gated", headers=header, secrets={"gate": SECRET})
+    client.request("POST", "targets", gated)
+    client.create_suite(echo_suite("gated", name="gated"))
+    assert "--target-secret-env gate=VARIABLE" in pipeline(*run("gated"), exit_code=2).stderr
+    assert pipeline.json(*run("gated", "--target-secret-env", "gate=MODEL_KEY"))["score"] == 1
+
 
 @pytest.mark.any_database
 def test_a_suite_starts_no_command_without_a_flag(served, pipeline, run):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evalsite.cli.server_options import ServerOptions
 from evalsite.core.targets.addresses import address_problem, is_within, normal_address
+from evalsite.core.targets.credentials import references
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import InvalidInput
@@ -18,6 +19,7 @@ from evalsite.errors import InvalidInput
 class Grants:
     def __init__(self, options: ServerOptions) -> None:
         self._key_variable = options.target_key_env
+        self._secret_variables = dict(e.partition("=")[::2] for e in options.target_secret_env)
         self._address = options.target_url
         self._variables = [each.partition("=")[::2] for each in options.allow_env]
         try:
@@ -29,14 +31,17 @@ class Grants:
         # What is wrong here may be a key, so it is not shown.
         if self._key_variable is not None and not os.environ.get(self._key_variable, "").strip():
             raise InvalidInput("--target-key-env takes the name of a variable that is set.")
+        if not all(os.environ.get(each, "").strip() for each in self._secret_variables.values()):
+            raise InvalidInput("--target-secret-env takes a name, '=' and a variable that is set.")
         for name, address in self._variables:
             if address and address_problem(address):
                 raise InvalidInput(f"--allow-env {name}: what follows '=' must be an address.")
 
     def endpoints(self, targets: list[FrozenTarget]) -> list[Endpoint]:
-        if self._key_variable and len(targets) > 1:
+        if (self._key_variable or self._secret_variables) and len(targets) > 1:
+            flag = "--target-key-env" if self._key_variable else "--target-secret-env"
             names = ", ".join(each.name for each in targets)
-            raise InvalidInput(f"--target-key-env is for one target. Give --target one of {names}.")
+            raise InvalidInput(f"{flag} is for one target. Give --target one of {names}.")
         return [self._endpoint(target) for target in targets]
 
     def _endpoint(self, target: FrozenTarget) -> Endpoint:
@@ -55,8 +60,18 @@ class Grants:
             key = _value(target, self._key_variable)
         elif spec.api_key_env:
             key = self._granted(target, spec.api_key_env)
-        secrets = {name: self._granted(target, each) for name, each in spec.secrets_env.items()}
-        return Endpoint.from_spec(spec, key, secrets)
+        return Endpoint.from_spec(spec, key, self._secrets(target))
+
+    def _secrets(self, target: FrozenTarget) -> dict[str, str]:
+        secrets = {name: _value(target, each) for name, each in self._secret_variables.items()}
+        for name, variable in target.spec.secrets_env.items():
+            if name not in secrets:
+                secrets[name] = self._granted(target, variable)
+        for _, name in references(target.spec.document()):
+            if name not in secrets:
+                flag = f"--target-secret-env {name}=VARIABLE"
+                raise _refusal(target, f"its secret '{name}' stays on the server. Add: {flag}")
+        return secrets
 
     def _granted(self, target: FrozenTarget, variable: str) -> str:
         url = "" if target.spec.command else target.spec.url

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
@@ -17,6 +18,14 @@ _SURE_NAME = re.compile(
     r"|(?:api|access|auth|bearer|refresh|security|private|identity|vault|session)token"
     r"|secret|password|passwd|passphrase|authorization|cookie|credentials?)$"
 )
+# A body holds the material under test, passwords included, so only these count at its top.
+_KEY_IN_A_BODY = re.compile(
+    r"(?:(?:api|access|subscription)[_-]?key|(?:api|access|auth)[_-]?token|client[_-]?secret)$",
+    re.IGNORECASE,
+)
+_BODIES = ("body", "form", "arguments")
+# The parts of a request that may refer to a secret.
+REQUEST_PARTS = ("path", "query", "headers", *_BODIES)
 # These also name other things, so the value decides.
 _POSSIBLE_WORDS = ("key", "token", "auth", "pwd", "sig", "signature", "jwt", "appid")
 _HARMLESS_BEFORE = frozenset(
@@ -48,7 +57,7 @@ class Place(NamedTuple):
     @property
     def takes_any_secret(self) -> bool:
         """Elsewhere a model may read the secret, and could be asked to spell it out."""
-        if self.path[0] == "headers":
+        if self.path[0] in ("headers", *_BODIES):
             return True
         return self.path[0] in ("url", "path", "query") and is_credential_name(self.name)
 
@@ -92,7 +101,7 @@ def _is_opaque(name: str, value: str) -> bool:
 
 
 def rewritten(document: dict[str, Any], visit: Visit) -> dict[str, Any]:
-    """A target's or a request's mapping, with each text that is sent beside the body replaced.
+    """A target's or a request's mapping, with each text that could be a credential replaced.
 
     Texts of an address are given decoded, and what replaces them is put in as it is.
     """
@@ -103,6 +112,14 @@ def rewritten(document: dict[str, Any], visit: Visit) -> dict[str, Any]:
     for key in ("headers", "query", "params"):
         if isinstance(document.get(key), dict):
             changed[key] = _in_value(document[key], Place((key,), ""), visit)
+    for key in _BODIES:
+        if isinstance(document.get(key), dict):
+            changed[key] = {
+                name: visit(Place((key, name), name), value)
+                if isinstance(value, str) and _KEY_IN_A_BODY.search(str(name))
+                else value
+                for name, value in document[key].items()
+            }
     return changed
 
 
@@ -166,4 +183,13 @@ def check_for_credentials(document: dict[str, Any]) -> Iterator[Problem]:
                 f"{reference(name)} in its place, and give the target that secret (in a file, "
                 f"`secrets_env: {{{name}: VARIABLE}}`).",
                 place.path,
+            )
+    for index, (before, word) in enumerate(pairwise(["", *document.get("command", ())])):
+        name, value = word.split("=", 1) if "=" in word else (before, word)
+        is_named = _KEY_IN_A_BODY.search(name) and _is_opaque(name, value)
+        if is_named or _KNOWN_KEY.search(word):
+            yield Problem(
+                "This looks like a credential, and every member could read it here. Have the "
+                "command read it from a variable, and list that under `env`.",
+                ("command", index),
             )

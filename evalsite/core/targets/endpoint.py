@@ -72,12 +72,18 @@ class Endpoint:
     def filled_url(self, url: str) -> str:
         return self.filled(url, lambda secret: quote(secret, safe=""))
 
+    def filled_body(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The body with the secrets that it refers to under a name such as `api_key`."""
+        if not self.secrets:
+            return body
+        filled = rewritten({"body": body}, lambda place, text: self.filled(text))
+        return dict(filled["body"])
+
     @cached_property
     def spec_to_send(self) -> TargetSpec:
-        """The spec with the secrets in its params. It is `spec` itself where they have none."""
-        written = {"params": self.spec.params}
-        filled = rewritten(written, lambda place, text: self.filled(text))
-        return self.spec if filled == written else structs.replace(self.spec, **filled)
+        """The spec with the secrets in its params."""
+        filled = rewritten({"params": self.spec.params}, lambda place, text: self.filled(text))
+        return structs.replace(self.spec, **filled)
 
     def _secret(self, name: str) -> str:
         if name in self.secrets:

@@ -93,15 +93,16 @@ class RequestBuilder:
         if call.files is not None:
             return _multipart(call)
         if call.form is not None:
-            content = urlencode(_pairs(call.form)).encode()
+            content = urlencode(_pairs(self._endpoint.filled_body(call.form))).encode()
             return content, "application/x-www-form-urlencoded", call.form
         if call.json is None:
             return b"", None, None
         body = recorded = call.json
         if isinstance(body, dict):
             body = recorded = protocol.completed(body, self._spec)
-            if (with_secrets := self._endpoint.spec_to_send) is not self._spec:
-                body = protocol.completed(call.json, with_secrets)
+            if self._endpoint.secrets:
+                filled = self._endpoint.filled_body(call.json)
+                body = protocol.completed(filled, self._endpoint.spec_to_send)
         try:
             return to_json(body).encode(), "application/json", recorded
         except (TypeError, ValueError, RecursionError) as error:

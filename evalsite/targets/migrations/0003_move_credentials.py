@@ -3,6 +3,7 @@
 Each is replaced by `${{secrets.NAME}}`, so the same requests are sent as before.
 """
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from evalsite.core.targets.credentials import (
     suggested_name,
 )
 from evalsite.core.targets.masking import MASK, Masker
+from evalsite.jsontext import to_json
 from evalsite.targets.secrets import encrypt
 
 BATCH = 500
@@ -53,6 +55,10 @@ def move_credentials(apps: Any, schema_editor: Any) -> None:
     targets = apps.get_model("targets", "Target").objects
     secrets: dict[str, Secrets] = {}
     found: set[str] = set()
+    suites = apps.get_model("suites", "Suite").objects
+    unedited = [
+        each.pk for each in suites.exclude(file_state="") if each.file_state == _state(each)
+    ]
     for target in list(targets.all()):
         own = secrets[str(target.pk)] = {}
         definition = moved(target.definition, [own], found)
@@ -61,16 +67,48 @@ def move_credentials(apps: Any, schema_editor: Any) -> None:
             targets.filter(pk=target.pk).update(definition=definition, url=url[:2000])
     _in_suites(apps, secrets, found)
     _in_runs(apps, secrets, found)
+    _in_providers(apps, found)
     for pk, own in secrets.items():
         if own:
             targets.filter(pk=pk).update(encrypted_secrets=encrypt(json.dumps(own)))
     if found:
+        # Else the next run of its file would be refused, as if someone had edited the suite.
+        for pk in unedited:
+            suites.filter(pk=pk).update(file_state=_state(suites.get(pk=pk)))
         masker = Masker(found)
+        _mask(apps.get_model("metrics", "Provider").objects.all(), ["sync_error"], masker)
         _mask(apps.get_model("accounts", "AuditEntry").objects.all(), ["details"], masker)
         _mask(apps.get_model("runs", "RunConfig").objects.all(), ["schedule_error"], masker)
         # Both are caches, which may quote an address.
         apps.get_model("results", "Analysis").objects.all().delete()
         apps.get_model("runs", "CachedReply").objects.all().delete()
+
+
+def _state(suite: Any) -> str:
+    """A suite's `file_state`, as it was computed at this migration."""
+    linked = [link.target for link in suite.target_links.order_by("position")]
+    targets = [
+        target and (target.definition if target.private else str(target.pk))
+        for target in (*linked, suite.judge, suite.embeddings)
+    ]
+    cases = suite.dataset
+    dataset = cases and [str(cases.pk), cases.private and cases.version]
+    agents = sorted(map(str, suite.agents.values_list("pk", flat=True)))
+    state = [suite.name, suite.description, suite.definition, targets, dataset, agents]
+    return hashlib.sha256(to_json(state).encode()).hexdigest()
+
+
+def _in_providers(apps: Any, found: set[str]) -> None:
+    """A provider has one secret, its token, so an address that needs a second one stays."""
+    providers = apps.get_model("metrics", "Provider").objects
+    for pk, url in list(providers.filter(encrypted_token="").values_list("pk", "url")):
+        own: Secrets = {}
+        url = moved({"url": url}, [own], set())["url"]
+        if len(own) == 1:
+            ((name, value),) = own.items()
+            url = url.replace(reference(name), reference("token"))
+            providers.filter(pk=pk).update(url=url[:2000], encrypted_token=encrypt(value))
+            found.add(value)
 
 
 def _in_suites(apps: Any, secrets: dict[str, Secrets], found: set[str]) -> None:
@@ -177,6 +215,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("targets", "0002_secrets_and_allowed_hosts"),
         ("accounts", "0001_initial"),
+        ("metrics", "0001_initial"),
         ("suites", "0001_initial"),
         ("runs", "0001_initial"),
         ("results", "0001_initial"),

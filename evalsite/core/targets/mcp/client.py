@@ -46,7 +46,8 @@ class McpClient(TargetClient):
         if not isinstance(call.arguments, dict | None):
             raise CallError("invalid_request", "A tool's arguments must be an object.")
         arguments = cleaned({**self.spec.params, **(call.arguments or {})})
-        to_send = cleaned({**self.endpoint.spec_to_send.params, **(call.arguments or {})})
+        filled = self.endpoint.filled_body(call.arguments or {})
+        to_send = cleaned({**self.endpoint.spec_to_send.params, **filled})
         headers = checked_headers(call.headers)
 
         async def call_tool(client: Client) -> Any:
