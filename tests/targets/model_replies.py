@@ -65,9 +65,14 @@ def _chat(text, answer, tokens_in, tokens_out):
         ]
     finish = "length" if answer.cut_off else "tool_calls" if answer.tool_calls else "stop"
     return {
+        "id": "scripted",
         "object": "chat.completion",
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {"prompt_tokens": tokens_in, "completion_tokens": tokens_out},
+        "usage": {
+            "prompt_tokens": tokens_in,
+            "completion_tokens": tokens_out,
+            "total_tokens": tokens_in + tokens_out,
+        },
     }
 
 

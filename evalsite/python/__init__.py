@@ -1,0 +1,1 @@
+"""`evalsite.evaluate()`, and Python functions as targets and metrics."""
