@@ -19,7 +19,10 @@ from evalsite.errors import InvalidInput, TooLarge
 _WRAPPERS = ("cases", "items", "testCases", "tests", "examples", "rows", "records", "data")
 _SPACE = re.compile(r"\s*")
 _CHUNK = 1 << 20
-_TRAILING_ZERO = re.compile(r"\.[0-9]++(?<=[0-9]0)\s*[,}]")
+# Python spells these otherwise: 19.90, 1e3, 0.00001, and more digits than a float holds.
+_RESPELT = re.compile(
+    r"(?:\.(?:0000[0-9]*+|[0-9]{12,}+|[0-9]++(?<=[0-9]0))|[0-9][eE][-+]?[0-9]++)\s*[,}]"
+)
 _DECIMALS_AS_TEXT = json.JSONDecoder(parse_float=str)
 _LEADING_NAME = re.compile(rf'\s*\{{\s*"(?:name|{NAME_COLUMN})"\s*:\s*"([^"\\]+)"\s*,\s*"data"')
 
@@ -35,7 +38,7 @@ class _FirstLine(msgspec.Struct, forbid_unknown_fields=True):
 class _Parsed(msgspec.Struct):
     line: int
     value: Any
-    # The same with its decimals as text, if some end in a zero that the number loses.
+    # The same with its decimals as text, if a number may lose its spelling.
     written: Any = None
 
 
@@ -114,7 +117,7 @@ class JsonSource(RowSource):
 
 
 def _as_written(text: str) -> Any:
-    return _DECIMALS_AS_TEXT.decode(text) if _TRAILING_ZERO.search(text) else None
+    return _DECIMALS_AS_TEXT.decode(text) if _RESPELT.search(text) else None
 
 
 def _row(parsed: _Parsed) -> Row:

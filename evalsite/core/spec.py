@@ -97,6 +97,7 @@ class SuiteSpec(Document, kw_only=True):
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    header: list[str] | None = None
     fields: list[Field] | None = None
     cases: list[dict[str, Any]] | None = None
     filter: Filter | None = None

@@ -69,6 +69,9 @@ def _misfits(
         if model not in (None, _VARIES, target.model):
             message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."
             yield Problem(message, _model_path(compiled), MISFIT)
+        elif model is None and target.params.get("model", target.model) != target.model:
+            message = f"The `params` of '{name}' name another model. Leave `model` out of them."
+            yield Problem(message, (), MISFIT)
 
 
 def check_models_differ(

@@ -30,7 +30,7 @@ from suites.services.exporting import (
 from suites.services.freezing import repeated_targets
 
 MAX_TARGETS = 50
-FILE_OPTIONS = ("encoding", "delimiter", "sheet")
+FILE_OPTIONS = ("encoding", "delimiter", "sheet", "header")
 
 
 class Linker:

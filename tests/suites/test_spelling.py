@@ -123,6 +123,28 @@ def test_a_tables_cells_are_used_as_written(load, model_server, tmp_path, table,
     assert result.scores[0].outcome.values[metric] == 1
 
 
+@pytest.mark.parametrize("name", ["cases.jsonl", "cases.json"])
+@pytest.mark.parametrize("text", ["3.10", "1e3", "2.5E-3", "0.00001", "3.14159265358979323846"])
+def test_a_json_files_numbers_are_used_as_written(load, tmp_path, name, text):
+    (tmp_path / name).write_text(f'{{"q": {text}}}')
+
+    suite = load(f'{{name: a, target: {{url: "URL"}}, dataset: {name}, prompt: "${{{{q}}}}"}}')
+
+    assert tried(suite).steps[0].sent["body"]["messages"][0]["content"] == text
+
+
+def test_a_suite_names_the_columns_of_a_table_with_no_header(load, tmp_path):
+    (tmp_path / "cases.csv").write_text("What is 2+3?,5\nWhat is 2+2?,4\n")
+    text = 'name: a\ntarget: {url: "URL"}\ndataset: cases.csv\nprompt: "${{q}}"\n'
+    with pytest.raises(InvalidInput, match="`header` in a suite file"):
+        load(text)
+
+    suite = load(f"{text}header: [q, expected]")
+
+    assert suite.dataset.case_count == 2
+    assert tried(suite).steps[0].sent["body"]["messages"][0]["content"] == "What is 2+3?"
+
+
 @pytest.mark.parametrize(("text", "reply"), [("1.200", "1,2"), ("0x1F", "31"), ("1e3", "1000")])
 def test_a_spelled_number_is_the_same_number_in_any_locale(load, model_server, text, reply):
     model_server.respond = lambda request: reply

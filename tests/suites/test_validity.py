@@ -117,6 +117,17 @@ def test_two_targets_are_never_scored_on_one_model(make_suite, parts):
     assert "`model` out" in problem.message
 
 
+def test_a_targets_params_may_not_name_another_model(make_suite):
+    targets = [
+        target("chat") | {"model": model, "params": {"model": "small"}}
+        for model in ("small", "large")
+    ]
+
+    (problem,) = check_suite(make_suite(target=None, targets=targets))
+
+    assert "`params` of 'large' name another model" in problem.message
+
+
 @pytest.mark.parametrize("model", ["scripted", "${{m:scripted}}", "${{m|string:}}", "${{country}}"])
 def test_a_body_may_name_the_targets_model_or_take_the_cases(make_suite, model):
     assert check_suite(make_suite(requests=[body(model)])) == []
