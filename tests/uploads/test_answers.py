@@ -176,9 +176,6 @@ def test_a_file_that_cannot_be_placed_is_refused_whole(make_echo_suite, score):
         CLEAN + "c1,again\n": "line 5: 'c1' is answered 2 times, and 'c0' less often.",
         "case,repeat,answer\nc0,1,a\nc0,1,b\n": "line 3: Line 2 has answered 'c0' already.",
         "case,turn,answer\nc0,1,a\n": "line 2: 'c0' has 1 turn(s), and turns count from 0.",
-        "case,answer,cost\nc0,a,5 €\n": "line 2: In 'cost', '5 €' is not a number.",
-        "case;answer;cost\nc0;a;1.200\n": "line 2: In 'cost', '1.200' may be thousands or a",
-        "case,answer,cost\nc0,a,-1\n": "line 2: In 'cost', '-1' is not from 0 to",
         "case,answer\n": "The file holds no answers.",
     }
     for content, message in refusals.items():
@@ -199,6 +196,22 @@ def test_figures_are_read_as_regions_and_tools_write_them(make_echo_suite, score
     steps = Step.objects.filter(trial__run=run).order_by("trial__number")
     figures = list(steps.values_list("cost", "input_tokens", "latency_ms"))
     assert figures == [(0.25, 1200, 830)] * 3 + [(None, None, None)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "latency"),
+    [("1\xa0200", 1200), ("８３０", 830), ("1.200", None), ("#DIV/0!", None), ("-1", None)],
+)
+def test_a_figure_that_cannot_be_read_is_unknown(make_echo_suite, api, play_started, cell, latency):
+    file = io.BytesIO(f"case;answer;latency_ms\nc0;q0;{cell}\n".encode())
+    file.name = "answers.csv"
+    address = f"/api/v1/suites/{make_echo_suite(1).pk}/answers/import"
+
+    notes = api.post(address, {"file": file}, format="multipart").json()["notes"]
+
+    (run,) = play_started()
+    assert (run.score, Step.objects.get().latency_ms) == (1, latency)
+    assert notes[0].startswith("Left unknown: 1 figure. Line 2: In 'latency_ms'") == (not latency)
 
 
 def test_an_answer_keeps_its_spelling(make_echo_suite, score):

@@ -1,6 +1,8 @@
 """One row of a file of answers, as values."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -18,7 +20,7 @@ from evalsite.core.cases.values import Values, spelling_key
 from evalsite.core.spec import ColumnSpec
 from evalsite.core.templating.values import convert, preview
 from evalsite.errors import InvalidInput
-from evalsite.jsontext import as_text
+from evalsite.jsontext import as_text, storable
 from runs.uploads.answers.layout import Layout
 from runs.uploads.trials import CEILINGS
 
@@ -42,6 +44,8 @@ class RowReader:
     """Its methods raise ValueError, with words for the user."""
 
     def __init__(self, source: RowSource, layout: Layout, specs: dict[str, ColumnSpec]) -> None:
+        self.unread_figures = 0
+        self.first_unread = ""
         self._is_text = source.is_text
         self._has_decimal_commas = source.has_decimal_commas
         self._layout = layout
@@ -65,7 +69,7 @@ class RowReader:
         text = spellings.get(answer, {}).get(spelling_key(row.values.get(answer)))
         return {answer: text} if text else {}
 
-    def answer(self, values: Values) -> Answer:
+    def answer(self, values: Values, line: int) -> Answer:
         try:
             check_nesting(values)
         except InvalidInput as error:
@@ -77,12 +81,22 @@ class RowReader:
             for name, column in layout.columns.items()
             if values.get(column) is not None
         }
-        figures = {
-            name: _figure(name, self._plain_figure(name, values[column], column), column)
-            for name, column in layout.figures.items()
-            if as_text(values.get(column)).strip().lower() not in _NO_FIGURE
-        }
+        figures = dict(self._figures(values, line))
         return Answer("" if text is None else as_text(text), columns, figures, self._error(values))
+
+    def _figures(self, values: Values, line: int) -> Iterator[tuple[str, Any]]:
+        """They are optional, so a text that is no figure does not cost the file its answers."""
+        for name, column in self._layout.figures.items():
+            value = values.get(column)
+            if as_text(value).strip().lower() in _NO_FIGURE:
+                continue
+            try:
+                yield name, _figure(name, self._plain_figure(name, value, column), column)
+            except ValueError as error:
+                if not isinstance(value, str):
+                    raise
+                self.unread_figures += 1
+                self.first_unread = self.first_unread or storable(f"Line {line}: {error}")
 
     def _error(self, values: Values) -> str | None:
         text = self.label(values, "error")
@@ -104,6 +118,7 @@ class RowReader:
         if not isinstance(value, str):
             return value
         text = re.sub(_OWN_UNIT.get(name, "tokens$"), "", value.strip()).strip()
+        text = re.sub(r"(?<=[0-9])\s(?=[0-9]{3})", "", unicodedata.normalize("NFKC", text))
         if name.endswith("_tokens"):
             return re.sub(r"\D", "", text) if _IN_THOUSANDS.fullmatch(text) else text
         if self._has_decimal_commas and is_ambiguous_number(text):

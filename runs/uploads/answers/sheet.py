@@ -9,6 +9,7 @@ from datasets.reading import Row, RowSource
 from evalsite.core.spec import MOST_REPEATS
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
+from runs.results.wording import count
 from runs.uploads.answers.layout import flattened
 from runs.uploads.answers.matching import KnownCase, Matcher
 from runs.uploads.answers.rows import Answer, RowReader
@@ -50,6 +51,9 @@ class AnswerSheet:
             )
             raise InvalidInput(self._source.problem(f"The file {reason}."))
         self._refuse_uneven_repeats()
+        if reader.unread_figures:
+            figures = count(reader.unread_figures, "figure")
+            self._source.note(f"Left unknown: {figures}. {reader.first_unread}")
 
     def answers(self, case_id: int, target: int, repeat: int) -> list[Answer]:
         """A trial's answers in the order of its turns, as far as none is missing."""
@@ -78,7 +82,7 @@ class AnswerSheet:
         repeat, turn = self._place(case, target, *numbers)
         if (earlier := self._offsets.get(key := (case.id, target, repeat, turn))) is not None:
             raise ValueError(f"Line {self._stored(earlier)[0]} has answered '{case.name}' already.")
-        answer = reader.answer(values)
+        answer = reader.answer(values, row.line)
         self._offsets[key] = self._spool.seek(0, 2)
         self._spool.write(f"{to_json((row.line, answer))}\n".encode())
         self.repeats = max(self.repeats, repeat + 1)
