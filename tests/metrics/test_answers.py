@@ -124,6 +124,29 @@ def number(actual, expected, **config):
         ("2.5 M", "2.5", "2500000"),
         ("3万5000", "35000", "5000"),
         ("5千克", "5", "5000"),
+        (r"{3 \over 4}", "0.75", "4"),
+        (r"\nicefrac{3}{4}", "0.75", "4"),
+        (r"-\left(\frac{3}{4}\right)", "-0.75", "0.75"),
+        (r"\boxed{-\,8}", "-8", "8"),
+        (r"\sqrt[3]{27}", "3", "27"),
+        ("(3)/(4)", "0.75", "4"),
+        ("3÷4", "0.75", "4"),
+        ("7 L/100 km", "7", "100"),
+        ("-US$8", "-8", "8"),
+        ("-EUR 8", "-8", "8"),
+        ("$3 bn", "3000000000", "3"),
+        ("1,5 Mio. Euro", "1500000", "1.5"),
+        ("2,5 млн", "2500000", "2.5"),
+        ("There are seven continents.", "7", "1"),
+        ("Twenty-one", "21", "1"),
+        ("One.", "1", "0"),
+        ("Earth has one moon, as no one doubts.", "1", "0"),
+        ("It is minus forty.", "-40", "40"),
+        ("two hundred and five thousand, three hundred", "205300", "300"),
+        ("It is 12, one more than eleven.", "12", "11"),
+        ("答案是十二。", "12", "2"),
+        ("一共有三万五千零二十个", "35020", "20"),
+        ("二零二四年", "2024", "8"),
         ("In step 2, USD100", "100", "2"),
         ("12345678901234567891", "12345678901234567891", "12345678901234567890"),
     ],
@@ -137,6 +160,23 @@ def test_a_number_is_read_whole(reply, right, wrong):
 )
 def test_what_has_no_value_is_wrong_and_no_error(reply):
     assert number(reply, "0") == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "part"),
+    [
+        (r"\frac{x}{4}", "4"),
+        (r"\frac{1+\sqrt5}{2}", "2"),
+        ("No one knows.", "1"),
+        ("One moment, please.", "1"),
+        ("That is one of the hardest.", "1"),
+        ("two thirds", "2"),
+        ("three point five", "5"),
+        ("这是一起事故，不一定", "1"),
+    ],
+)
+def test_a_part_of_something_else_is_not_the_number(reply, part):
+    assert number(reply, part) == 0
 
 
 @pytest.mark.parametrize(
@@ -174,6 +214,14 @@ def test_an_irrational_answer_is_within_a_tolerance():
         ("O-", "O", 0),
         ("AB−", "ab-", 1),
         ("-x", "x", 0),
+        ("-inf", "inf", 0),
+        ("-(x+1)", "(x+1)", 0),
+        ("-R$8", "R$8", 0),
+        ("-USD 8", "USD 8", 0),
+        ("## Paris", "Paris", 1),
+        ("C♯", "C#", 1),
+        ("كتاب", "کتاب", 1),
+        ("București", "Bucureşti", 1),
         ("- Paris", "Paris", 1),
         ("−8", "-8", 1),
         ("–8", "8", 0),

@@ -7,7 +7,7 @@ from msgspec import DecodeError, Raw, json
 
 _TAGS = (
     *("think", "thinking", "thought", "thoughts", "reasoning", "reflection", "scratchpad"),
-    *("inner_monologue", "chain_of_thought", "seed:think", "mm:think"),
+    *("inner_monologue", "internal_monologue", "chain_of_thought", "seed:think", "mm:think"),
 )
 _FINAL_CHANNEL = "<|end|><|start|>assistant<|channel|>final<|message|>"
 # Each opening mark with its closing one, in lower case.
@@ -30,9 +30,14 @@ _END_OF_BLOCK = {
 }
 _ONE_ELEMENT = re.compile(r"(?:<[?!][^>]*>\s*)*<([\w:-]+)[\s>]")
 _STARTS_A_SENTENCE = re.compile(r"(?:\n {0,3}|[.!?。！？>] *)\Z")
+_LEADS_TO_AN_EXAMPLE = re.compile(
+    r"(?i)(?:like(?: this| so)?|such as|examples?|e\.g\.|format|as follows|template):\s*\Z"
+)
 _NAMES_THE_MARK = re.compile(r" (?:is|and|or|tags?|tokens?|blocks?|elements?|marks|opens) ")
 _INSIDE_A_SENTENCE = re.compile(r"[\w,:] \(?\Z")
 _SENTENCE_GOES_ON = re.compile(r"[.,;:!?)]| [a-z(]|\s*\Z")
+_STARTS_A_THOUGHT = re.compile(r"\n*\w| [A-Z]")
+_NOTHING = re.compile(r"\s*\Z")
 _CONTEXT = 200  # characters before a mark that tell what it is
 
 
@@ -45,14 +50,15 @@ def split_reasoning(text: str) -> Split:
     """The text without its reasoning, and that reasoning. Without any, the text is unchanged.
 
     A block that never closes was cut off. A closing mark alone ends reasoning that the server's
-    prompt opened. A mark in code, in quotes, in a JSON or XML document or in the middle of a
-    sentence is only mentioned.
+    prompt opened. A mark in code, in quotes, in a JSON or XML document or that a sentence
+    speaks of is only mentioned.
     """
     if not has_reasoning_mark(text) or _is_document(text):
         return Split(text, "")
     answer: list[str] = []
     reasoning: list[str] = []
     mentioned: set[str] = set()  # the closing marks of opening ones that were only mentioned
+    ends: dict[str, re.Match[str] | None] = {}  # the next closing mark, sought once
     start = position = 0
     while found := _CODE_OR_MARK.search(text, position):
         position, mark = found.end(), found[0].lower()
@@ -60,10 +66,12 @@ def split_reasoning(text: str) -> Split:
             continue
         before = text[max(start, found.start() - _CONTEXT) : found.start()]
         if mark in _CLOSING:
-            if not _opens_reasoning(before, text, position):
+            end = ends.get(mark)
+            if mark not in ends or (end and end.start() < position):
+                end = ends[mark] = _END_OF_BLOCK[mark].search(text, position)
+            if not _opens_reasoning(before, text, position, end):
                 mentioned.add(_CLOSING[mark])
                 continue
-            end = _END_OF_BLOCK[mark].search(text, position)
             answer.append(text[start : found.start()])
             reasoning.append(text[position : end.start() if end else None])
             start = position = end.end() if end else len(text)
@@ -74,7 +82,8 @@ def split_reasoning(text: str) -> Split:
             answer, start = [], position
     if not reasoning:
         return Split(text, "")
-    return Split("".join([*answer, text[start:]]).strip(), joined_reasoning(*reasoning))
+    said = "".join([*answer, text[start:]]).lstrip("\ufeff").strip()
+    return Split(said, joined_reasoning(*reasoning))
 
 
 def has_reasoning_mark(text: str) -> bool:
@@ -98,13 +107,21 @@ def _is_document(text: str) -> bool:
     return True
 
 
-def _opens_reasoning(before: str, text: str, after: int) -> bool:
-    if _NAMES_THE_MARK.match(text, after):
+def _opens_reasoning(before: str, text: str, after: int, end: re.Match[str] | None) -> bool:
+    # As in "Use <think>these</think> tags".
+    is_spoken_of = end is None or _SENTENCE_GOES_ON.match(text, end.end()) is not None
+    if is_spoken_of and _NAMES_THE_MARK.match(text, after):
         return False
     if not before.strip():
         return True
-    is_an_example = before.rstrip().endswith(":")
-    return not is_an_example and _STARTS_A_SENTENCE.search(before) is not None
+    if _LEADS_TO_AN_EXAMPLE.search(before) or before.endswith(tuple("\"'“«「(")):
+        return False
+    if _STARTS_A_SENTENCE.search(before):
+        return True
+    if not _STARTS_A_THOUGHT.match(text, after):
+        return False
+    is_last = end is None or _NOTHING.match(text, end.end()) is not None
+    return is_last or not (is_spoken_of and _INSIDE_A_SENTENCE.search(before))
 
 
 def _closes_reasoning(before: str, text: str, after: int) -> bool:

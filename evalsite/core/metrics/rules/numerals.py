@@ -7,7 +7,9 @@ from fractions import Fraction
 
 from msgspec import Struct
 
+from evalsite.core.metrics.rules.number_words import numbers_in_words
 from evalsite.core.metrics.rules.typography import (
+    CURRENCY_CODE,
     GROUPS,
     THIN,
     is_minus,
@@ -20,6 +22,8 @@ MAX_DIGITS = 4000
 # The power of ten that each stands for.
 SCALES = {
     "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "lakh": 5, "crore": 7,
+    "hundred": 2, "millionen": 6, "mio": 6, "millones": 6, "milhões": 6, "milioni": 6,
+    "milliard": 9, "milliarden": 9, "mrd": 9, "тыс": 3, "млн": 6, "млрд": 9,
     "k": 3, "m": 6, "b": 9, "bn": 9,
     "千": 3, "万": 4, "萬": 4, "만": 4, "百万": 6, "千万": 7, "亿": 8, "億": 8, "억": 8, "万亿": 12,
 }  # fmt: skip
@@ -47,8 +51,9 @@ _DATE = re.compile(
 _TIME = re.compile(r"(?P<hour>\d+):(?P<minute>\d+)(?::\d+)*")
 _OVER = re.compile(r" ?/ ?(?P<minus>-)?(?=[\d√π])")
 _PROPER_FRACTION = re.compile(rf"(?:[ {THIN}]| and )(\d{{1,3}})/(\d{{1,3}})(?![/\d]|\.\d)")
+_SCALE_WORDS = "|".join(each for each in SCALES if each[1:] and not is_unspaced(each[0]))
 _SCALE = re.compile(
-    r" ?(?P<word>(?i:thousand|million|billion|trillion|lakh|crore))s?\b|(?P<short>k|bn|[KMBm])\b"
+    rf" ?(?P<word>(?ai:{_SCALE_WORDS}))s?\b|(?P<short>[kKMBm])\b"
     r"| ?(?P<sign>万亿|[百千]万|[万萬亿億만억]|千(?![克米瓦卡焦帕赫]))"
 )
 _PERCENT = re.compile(r" ?(?:%|(?i:per ?cent)\b)")
@@ -56,9 +61,10 @@ _MINUS_WORD = re.compile(
     r"(?i:\bnegative |(?:^|[=:] ?|\b(?:is|was|be|to|of|equals) )minus |负|負|マイナス|= ?- )"
     rf"[{_CURRENCY}]?\Z"
 )
-_CURRENCY_CODE = re.compile(r"\b(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|Rs|RM|Rp|R|kr)\Z")
-# A unit's exponent, an index and a margin of error are part of something else.
-_ATTACHED = re.compile(r"(?:\^\(?[-+]?|[^\W_]_[({]?|(?:±|\+/-) ?)\Z")
+_CURRENCY_CODE = re.compile(rf"\b{CURRENCY_CODE}\Z")
+_SIGN = re.compile(rf"-(?:(?:[A-Z]{{0,2}}[{_CURRENCY}]|{CURRENCY_CODE}) ?)?\Z")
+# A unit's exponent, an index, a margin of error and the 4 of x/4 are part of something else.
+_ATTACHED = re.compile(r"(?:\^\(?[-+]?|[^\W_]_[({]?|(?:±|\+/-) ?|[a-zA-Z]/)\Z")
 _SENTENCE_END = re.compile(r"(?<=[.?])\s|\n\n")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 
@@ -68,7 +74,7 @@ class Number(Struct, frozen=True):
     # None for what has no one value, such as 10:30, 1.2.3 or 1/0.
     value: Fraction | None
     is_percent: bool = False
-    # A date, a footnote or the 2 of CO2, which count only where there is no other number.
+    # A date, a footnote, a word or the 2 of CO2, which count only where there is no other number.
     is_aside: bool = False
 
 
@@ -92,7 +98,7 @@ def numbers_in(text: str, point: str, *, backwards: bool = False) -> Iterator[Nu
             has_other = True
             yield number
     if not has_other:
-        yield from asides
+        yield from asides or [Number(*n, is_aside=True) for n in numbers_in_words(text)][::step]
 
 
 def _boxes(text: str) -> Iterator[str]:
@@ -113,11 +119,14 @@ def _numbers(text: str, point: str) -> Iterator[Number]:
     # Unlike a hyphen, which may start an item of a list, a true minus may stand apart.
     text = re.sub(r"(?<![\d)] )(?<![\d)])− ", "−", text)
     text = re.sub(r"，(?!\d{3}(?!\d))", ", ", text)  # Chinese puts no space after a comma
+    text = re.sub(r"\\sqrt\[([2-9])]\{(\d{1,15})}", _root, text)
     text = without_latex(plain(re.sub(r"(?<![⁄₀-₉])[₀-₉]+|[①-⑳]", " ", text)))
     text = re.sub(r"<sub>\w*</sub>|</sup>", "", text.replace("<sup>", "^"))
     text = re.sub(r"(?<=\d)~(?=000)", THIN, text)  # LaTeX's space; before other digits, a range
     text = re.sub(r"(?<!\d)(\d{1,9})\.(\d{0,9})\\(?:overline|bar)\{(\d{1,9})}", _recurring, text)
     text = re.sub(r"\*\*|`|__", "", re.sub(r"(?<=\d)\*\*(?=\d)", "^", text))
+    text = re.sub(r"(?<![\d)] )(?<![\w)])-\(([\d./]+)\)(?!\^)", r"-\1", text)
+    text = re.sub(r"(?<![\w)])\((-?[\d.]+)\)(?=/)|(?<=/)\((-?[\d.]+)\)", r"\1\2", text)
     text = re.sub(r"(?<=[(\[])(-?\d+),(?=-?\d{1,2}[)\]])", r"\1, ", text)  # a pair: (3,5)
     text = re.sub(r"(?<![\d.,])\d+(?:[.,]\d+){2,}", _list_spaced, text)
     position = 0
@@ -126,6 +135,10 @@ def _numbers(text: str, point: str) -> Iterator[Number]:
         number, position = _date_or_time(text, start) or _quantity(text, start, point)
         if not _ATTACHED.search(text[max(start - 4, 0) : start]):
             yield number
+
+
+def _root(found: re.Match[str]) -> str:
+    return format(int(found[2]) ** (1 / int(found[1])), ".15g")
 
 
 def _recurring(found: re.Match[str]) -> str:
@@ -153,7 +166,9 @@ def _quantity(text: str, start: int, point: str) -> tuple[Number, int]:
     before = text[max(start - 20, 0) : start]
     value, end = _ratio(text, start, point)
     value, end = _scaled(value, text, end, point, is_money=before.endswith(tuple(_CURRENCY)))
-    sign = re.search(rf"-(?:[{_CURRENCY}] ?)?\Z", before)
+    if before.endswith(")/"):  # the denominator of an expression is not its value
+        value = None
+    sign = _SIGN.search(before)
     is_negative = sign and is_minus(text, start - len(sign[0]))
     if value is not None and (is_negative or _MINUS_WORD.search(before)):
         value = -value

@@ -25,6 +25,7 @@ from evalsite.core.metrics.rules.words import (
 
 Actual = Annotated[str, about("The text to check.")]
 GroundTruth = Annotated[str, about("The expected text.")]
+_NEGATED_TERM = re.compile(r"-(?:\(|(?:[a-z]|pi|(?i:inf|infinity)|sqrt|sin|cos|tan|ln|log)\b)")
 
 
 class ExactMatch(Metric, frozen=True):
@@ -69,6 +70,7 @@ class NormalizedMatch(Metric, frozen=True):
         if self.ignore_articles:
             text = without_articles(text)
         if self.ignore_punctuation:
+            text = re.sub(r"\A\s*#{1,6} +(?=\D)", "", text)  # a Markdown heading
             text = re.sub(r"(?<=\d) ([-/*:]) (?=\d)", r"\1", text)
             text = re.sub(r"(?s)\A\s*(\$\$?)([^$]+)\1\W*\Z", r"\2", text)  # LaTeX's $x$
             text = re.sub(r"([$€£¥₹])-(?=\d)", r"-\1", text)
@@ -95,7 +97,7 @@ def _without_punctuation(found: re.Match[str]) -> str:
         return mark
     if after.isdigit() and (before.isdigit() or (mark == "." and not before.isalpha())):
         return mark
-    negates_variable = not before.strip() and re.match(r"-[a-z]\b", text[at : at + 3])
+    negates_variable = not before.strip() and _NEGATED_TERM.match(text, at)
     if mark == "-" and (is_minus(text, at) or has_sign_at(text, at) or negates_variable):
         return mark
     return "" if mark in "'." else " "

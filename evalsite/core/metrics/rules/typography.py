@@ -9,17 +9,26 @@ from typing import Any
 GROUPS = r"(?:[1-9]\d{{0,2}}(?:{0}\d{{3}}){{1,30}}|[1-9]\d?(?:{0}\d\d){{1,6}}{0}\d{{3}})"
 # Stands for each separator that only ever groups digits: thin spaces, and Arabic's own.
 THIN = "\u202f"
+CURRENCY_CODE = "(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|Rs|RM|Rp|R|kr)"
 
 _SUPERSCRIPTS = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]++(?!⁄)")
 _FRACTION_AFTER_DIGIT = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])|(?<=\d)(?=[⁰¹²³⁴⁵⁶⁷⁸⁹]{1,9}⁄)")
 _THIN_IN_NUMBER = re.compile(r"(?<=\d)[\u00a0\u2007\u2009\u200a\u202f٬](?=\d)")
-_SAME = {"⁄": "/", "∕": "/", "٫": ".", "٪": "%", "ʼ": "'", "′": "'", "´": "'", "″": '"', "➖": "-"}
+_SAME = {
+    "⁄": "/", "∕": "/", "÷": "/", "٫": ".", "٪": "%", "ʼ": "'", "′": "'", "´": "'", "″": '"',
+    "➖": "-", "♯": "#",
+    # What Persian and Romanian keyboards have in place of the letter that is meant.
+    "ک": "ك", "ی": "ي", "ș": "ş", "Ș": "Ş", "ț": "ţ", "Ț": "Ţ",
+}  # fmt: skip
 _LATEX_WRAPPER = re.compile(
     r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm)?|math(?:bf|it|rm)|operatorname|num)\s*\{([^{}]*)\}"
 )
 _LATEX_SPACE = re.compile(r"\\[,;: ]|\\thinspace\b ?")
 _LATEX_NOTHING = re.compile(r"\\(?:!|left\b|right\b|displaystyle\b|(?=[%$]))")
-_LATEX_FRACTION = re.compile(r"\\[dtc]?frac\s*(?:\{([^{}]*)\}|(\d))\s*(?:\{([^{}]*)\}|(\d))")
+_LATEX_FRACTION = re.compile(
+    r"\\(?:[dtcs]|nice)?frac\s*(?:\{([^{}]*)\}|(\d))\s*(?:\{([^{}]*)\}|(\d))"
+)
+_LATEX_OVER = re.compile(r"([\w.,]{1,40}) ?\\over\b ?")
 _LATEX_ROOT = re.compile(r"\\sqrt\s*(?:\{([^{}]*)\}|(\d))")
 _LATEX_SCRIPT = re.compile(r"([_^])\{([^{}]*)\}")
 _LATEX_SYMBOLS = {"times": "×", "cdot": "·", "pi": "π", "pm": "±", "approx": "≈", "circ": "°"}
@@ -68,7 +77,8 @@ def without_latex(text: str) -> str:
     text = text.replace("{,}", ",").replace("{.}", ".")
     if "\\" not in text and "^{" not in text:
         return text
-    text = _LATEX_NOTHING.sub("", text)
+    text = _LATEX_OVER.sub(r"\1/", _LATEX_NOTHING.sub("", text))
+    text = re.sub(rf"-(?:{_LATEX_SPACE.pattern})", "-", text)
     text = re.sub(rf"(?<=\d)(?:{_LATEX_SPACE.pattern})(?=\d)", THIN, text)
     text = _LATEX_SPACE.sub(" ", text)
     text = _LATEX_SYMBOL.sub(lambda found: _LATEX_SYMBOLS[found[1]], text)
@@ -141,7 +151,8 @@ def single_spaced(text: str) -> str:
 
 def is_minus(text: str, at: int) -> bool:
     """Whether the dash at this place of a plain text is a number's sign, and joins nothing."""
-    before, after = text[max(at - 1, 0) : at], text[at + 1 : at + 4]
+    before = text[max(at - 1, 0) : at]
+    after = re.sub(rf"\A(?:[A-Z]{{1,2}}(?=\$)|{CURRENCY_CODE} ?)", "", text[at + 1 : at + 8])
     if after and unicodedata.category(after[0]) == "Sc":
         after = after[1:].lstrip()
     if text[at] != "-" or not re.match(r"\.?\d|[√π∞]", after):
