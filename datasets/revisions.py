@@ -106,6 +106,10 @@ def by_id(ids: Sequence[int]) -> Iterator[Revision]:
         yield from (found[each] for each in wanted if each in found)
 
 
+def values_of(ids: Sequence[int]) -> Iterator[CaseValue]:
+    return (revision.value() for revision in by_id(ids))
+
+
 def ids_of(cases: QuerySet[Case]) -> Sequence[int]:
     return array("q", cases.values_list("id", flat=True).iterator(chunk_size=10_000))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 Path = tuple[str | int, ...]
@@ -97,3 +97,8 @@ def in_plain_words(message: str) -> str:
     if found := re.fullmatch(r"Object contains unknown field `(.+)`", message):
         return f"Unknown key '{found[1]}'."
     return message.removesuffix(".") + "."
+
+
+def under(prefix: Path, problems: Iterable[Problem]) -> list[Problem]:
+    """A problem that names a file is about that file, and stays as it is."""
+    return [each if each.file else replace(each, path=prefix + each.path) for each in problems]

@@ -19,7 +19,7 @@ from evalsite.targets.services import find_target
 from metrics.models import Evaluator, Provider
 
 
-class Definition(Struct):
+class ResolvedMetric(Struct):
     """A metric of this installation, which has a class, or else a provider's."""
 
     declaration: Declaration
@@ -35,7 +35,7 @@ def refuse(message: str, *path: str | int, code: str = "UNRESOLVED_REFERENCE") -
     raise InvalidInput(Problem(message, path, code))
 
 
-def find_definition(project: Project, spec: MetricSpec) -> Definition:
+def resolve_metric(project: Project, spec: MetricSpec) -> ResolvedMetric:
     if not spec.type:
         refuse("A metric needs a `type` or an `evaluator`.", code="REQUIRED")
     if spec.evaluator is not None and (spec.type != "llm_judge" or spec.provider):
@@ -46,7 +46,7 @@ def find_definition(project: Project, spec: MetricSpec) -> Definition:
         refuse("Only a provider's metrics have versions.", "version", code="ADDITIONAL")
     if (metric := find_metric(spec.type)) is None:
         refuse(f"There is no metric '{spec.type}'.{suggest(spec.type, all_metrics())}", "type")
-    definition = Definition(declare(metric), metric)
+    definition = ResolvedMetric(declare(metric), metric)
     if spec.evaluator is None:
         return definition
     evaluator = _stored_evaluator(project, spec.evaluator)
@@ -67,7 +67,9 @@ def _stored_evaluator(project: Project, name: str) -> Evaluator | None:
     return next(current, None) or next(renamed, None)
 
 
-def _provided(project: Project, provider_name: str, name: str, version: int | None) -> Definition:
+def _provided(
+    project: Project, provider_name: str, name: str, version: int | None
+) -> ResolvedMetric:
     providers = {each.name: each for each in Provider.objects.filter(project=project)}
     if (provider := providers.get(provider_name)) is None:
         hint = suggest(provider_name, providers)
@@ -80,7 +82,7 @@ def _provided(project: Project, provider_name: str, name: str, version: int | No
     if chosen is None:
         refuse(f"'{name}' has no version {version}; the last is {versions[0].version}.", "version")
     frozen = FrozenProvider(str(provider.id), provider.name, chosen.version)
-    return Definition(chosen.declaration, provider=frozen)
+    return ResolvedMetric(chosen.declaration, provider=frozen)
 
 
 def pin_versions(project: Project, metrics: list[MetricSpec], earlier: list[MetricSpec]) -> None:

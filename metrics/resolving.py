@@ -29,7 +29,7 @@ from evalsite.core.metrics.spec import (
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import is_one_line, to_json
-from metrics.lookup import Definition, find_definition, find_embeddings, find_judge, refuse
+from metrics.lookup import ResolvedMetric, find_embeddings, find_judge, refuse, resolve_metric
 from metrics.models import Evaluator
 
 # For estimates made before any case is read.
@@ -51,7 +51,7 @@ def check_metric(
     """All that is wrong but the condition, which the suite's check reads."""
     problems = list(name_problems(spec.name)) if spec.type else []
     try:
-        definition = find_definition(project, spec)
+        definition = resolve_metric(project, spec)
     except InvalidInput as error:
         return problems + error.problems
     try:
@@ -83,7 +83,7 @@ def freeze_metric(
     embeddings: FrozenTarget | None = None,
 ) -> FrozenMetric:
     """`judge` and `embeddings` are the suite's defaults. Raises InvalidInput."""
-    definition = find_definition(project, spec)
+    definition = resolve_metric(project, spec)
     configured = _configure(definition, spec)
     frozen = FrozenMetric(
         name=spec.name,
@@ -111,7 +111,7 @@ def freeze_metric(
 def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
     """The outputs of a metric, valid or not, as far as they are known."""
     try:
-        definition = find_definition(project, spec)
+        definition = resolve_metric(project, spec)
     except InvalidInput:
         return []
     try:
@@ -121,7 +121,7 @@ def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
 
 
 def bind_inputs(
-    definition: Definition,
+    definition: ResolvedMetric,
     spec: MetricSpec,
     fields: Collection[str],
     columns: Collection[str],
@@ -151,7 +151,7 @@ def bind_inputs(
     return inputs
 
 
-def needed_inputs(definition: Definition, spec: MetricSpec) -> set[str]:
+def needed_inputs(definition: ResolvedMetric, spec: MetricSpec) -> set[str]:
     """Those that the schema requires, and those that this configuration does."""
     needed = set(required_of(definition.declaration.input_schema))
     with suppress(InvalidInput):
@@ -190,7 +190,7 @@ def _source_problems(
         yield Problem(f"The input '{name}' can't be null.", ("inputs", name, "constant"), "TYPE")
 
 
-def _constant_problems(definition: Definition, name: str, bound: Input) -> Iterator[Problem]:
+def _constant_problems(definition: ResolvedMetric, name: str, bound: Input) -> Iterator[Problem]:
     if (constant := bound.source.constant) in (UNSET, None):
         return
     try:
@@ -201,7 +201,7 @@ def _constant_problems(definition: Definition, name: str, bound: Input) -> Itera
         yield Problem(str(error), ("inputs", name, "constant"), "TYPE")
 
 
-def _configure(definition: Definition, spec: MetricSpec) -> Metric | None:
+def _configure(definition: ResolvedMetric, spec: MetricSpec) -> Metric | None:
     if definition.metric is None:
         check_provider_config(definition.declaration, spec.config)
         return None
@@ -209,14 +209,16 @@ def _configure(definition: Definition, spec: MetricSpec) -> Metric | None:
 
 
 def _judge(
-    project: Project, definition: Definition, metric: JudgedMetric, default: FrozenTarget | None
+    project: Project, definition: ResolvedMetric, metric: JudgedMetric, default: FrozenTarget | None
 ) -> FrozenTarget:
     if metric.model is None and definition.evaluator and definition.evaluator.judge:
         default = definition.evaluator.judge.freeze()
     return find_judge(project, metric.model, default)
 
 
-def _outputs(definition: Definition, configured: Metric | None, spec: MetricSpec) -> list[Output]:
+def _outputs(
+    definition: ResolvedMetric, configured: Metric | None, spec: MetricSpec
+) -> list[Output]:
     declared: Sequence[Output] = (
         configured.configured_outputs() if configured else definition.declaration.outputs
     )

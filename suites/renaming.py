@@ -10,6 +10,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalsite.core.cases.filters import Condition, Filter
+from evalsite.core.checks.metrics import INDEX, NAME
 from evalsite.core.metrics.inputs import obvious_source
 from evalsite.core.metrics.schemas import properties_of
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Source
@@ -18,8 +19,7 @@ from evalsite.core.spec import MODEL_SETTINGS, Definition, RequestSpec, column_o
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.core.templating.placeholders import rewrite_placeholders
 from evalsite.errors import InvalidInput
-from metrics.lookup import find_definition
-from suites.checks.conditions import INDEX, NAME
+from metrics.lookup import resolve_metric
 from suites.models import Suite
 
 Names = Mapping[str, str]
@@ -78,7 +78,7 @@ def with_renames(
 
 def _default_inputs(suite: Suite, metric: MetricSpec) -> list[str]:
     try:
-        declaration = find_definition(suite.project, metric).declaration
+        declaration = resolve_metric(suite.project, metric).declaration
     except InvalidInput:
         return []
     return [name for name in properties_of(declaration.input_schema) if name not in metric.inputs]

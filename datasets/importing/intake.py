@@ -9,13 +9,10 @@ from typing import Any, TypeGuard
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft, with_spellings
 from datasets.reading import RowSource
-from evalsite.core.cases.values import NAME_COLUMN, Field, Values
+from evalsite.core.cases.values import FIELDS_KEY, NAME_COLUMN, SPELLINGS_KEY, Field, Values
 from evalsite.errors import InvalidInput, Problem
 
 FILE_KEY = "$file"
-# Inline, `name` and `turns` are reserved, so fields with those names go under this key.
-FIELDS_KEY = "$data"
-SPELLINGS_KEY = "$spellings"
 
 
 def is_embedded_file(value: Any) -> TypeGuard[dict[str, str]]:

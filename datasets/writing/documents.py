@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from datasets.files import FileStore, file_name
-from datasets.importing.intake import FIELDS_KEY, FILE_KEY, SPELLINGS_KEY
+from datasets.importing.intake import FILE_KEY
 from datasets.manifest import MANIFEST_NAME, Entry, Manifest
 from datasets.writing.spreadsheets import CHUNK_BYTES
 from evalsite.core.cases.validation import TYPE_OF
-from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.cases.values import FIELDS_KEY, SPELLINGS_KEY, CaseValue, Field, Values
 
 _encode = msgspec.json.Encoder().encode
 _RESERVED_INLINE = ("name", "turns", FIELDS_KEY, SPELLINGS_KEY)

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 from django.db import transaction
 
+from datasets.revisions import values_of
 from datasets.services import Selection, select_cases
 from evalsite.accounts import audit
+from evalsite.core.checks.metrics import check_case_inputs
 from evalsite.core.grading import judges_of
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import RunSettings
@@ -23,7 +25,6 @@ from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
 from runs.plans import store_plan
-from suites.checks.case_inputs import check_case_inputs
 from suites.models import Suite
 from suites.services import freeze
 from suites.services.freezing import pinned
@@ -101,7 +102,7 @@ def select_for(suite: Suite, snapshot: Snapshot) -> Selection:
             f"Suite '{suite.name}' has no case to run: {selection.invalid} invalid, "
             f"{selection.filtered} left out by the run condition."
         )
-    if problems := check_case_inputs(snapshot, selection.ids):
+    if problems := check_case_inputs(snapshot, values_of(selection.ids)):
         raise InvalidInput(*problems)
     return selection
 

@@ -3,9 +3,9 @@ from typing import Any
 import msgspec
 from rest_framework import serializers
 
+from evalsite.core.checks.references import NOTICE
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
 from suites.api import openapi  # noqa: F401  (registers the schema's extension)
-from suites.checks.references import NOTICE
 from suites.models import Suite
 from suites.services import suite_document
 from suites.services.freezing import findings

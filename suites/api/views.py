@@ -13,13 +13,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from datasets.services import find_dataset
+from evalsite.core.documents.source import json_spellings
 from evalsite.errors import Path
 from evalsite.web.api.formats import JSONParser
 from evalsite.web.api.views import ScopedViewSet
 from suites import services
 from suites.api import serializers
 from suites.api.serializers import SuiteDetailSerializer, SuiteSerializer
-from suites.documents.source import json_spellings
 from suites.listing import SuiteFilter, listed_suites
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases

@@ -19,9 +19,9 @@ from evalsite.core.cases.filters import (
     filterable,
 )
 from evalsite.core.cases.values import NAME_COLUMN, Field, FieldType
+from evalsite.core.documents.shape import convert_document
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, storable
-from suites.documents.shape import convert_document
 from suites.forms.rows import read_value
 
 MAX_TESTS = 20

@@ -5,11 +5,11 @@ from typing import Any
 
 from django import forms
 
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.spec import METHODS, RequestSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
-from suites.documents.shape import convert_document
 from suites.forms.rows import binding_from, column_rows, pair_rows, posted_columns, posted_pairs
 from suites.starters import PROMPT, starter_body
 

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from evalsite.core.checks.references import ambiguous_names
 from evalsite.core.metrics.spec import Source
 from evalsite.core.requests import CompiledRequest, compile_chain
 from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.core.templating.values import fingerprint
 from evalsite.jsontext import as_text, storable
-from suites.checks.references import ambiguous_names
 
 
 def pair_rows(mapping: dict[str, Any] | None) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import Any, cast
 from django import forms
 from django.db.models import Q
 
+from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.protocols import get_protocol
 from evalsite.core.spec import METHODS, RequestSpec
 from evalsite.core.targets.calls import Tool
@@ -14,7 +15,6 @@ from evalsite.targets.probing import list_tools
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest
 from suites import starters
-from suites.checks.syntax import check_syntax
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
 from suites.services.catalogue import check_properties

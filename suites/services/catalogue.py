@@ -13,6 +13,8 @@ from datasets.models import Dataset
 from datasets.services import copy_dataset, delete_dataset
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.checks.metrics import repeated_names
+from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec
 from evalsite.core.spec import MAX_NAME_LENGTH, Definition, RequestSpec, ScoreSettings
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
@@ -22,8 +24,6 @@ from evalsite.targets.models import Target
 from evalsite.targets.services import copy_inline_target, delete_target
 from metrics.lookup import pin_versions
 from metrics.resolving import outputs_of
-from suites.checks.scoring import repeated_names
-from suites.checks.syntax import check_syntax
 from suites.models import Suite, SuiteTarget
 from suites.renaming import Renames, renamed, with_references_kept
 

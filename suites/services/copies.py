@@ -9,10 +9,10 @@ from django.db.models import QuerySet
 from datasets.models import Dataset
 from datasets.revisions import scan
 from evalsite.accounts.models import Project
+from evalsite.core.documents.parsing import parse_suite
+from evalsite.core.documents.source import SuiteFile
 from evalsite.core.spec import SuiteSpec
 from evalsite.errors import EvalsiteError
-from suites.documents.parsing import parse_suite
-from suites.documents.source import Source
 from suites.models import Suite
 from suites.services.freezing import pin
 from suites.services.linking import Linker
@@ -21,7 +21,7 @@ from suites.services.saving import follow_source
 
 @transaction.atomic
 def copy_source(
-    project: Project, source: Source, *, actor: str, dataset_file: Path | None = None
+    project: Project, source: SuiteFile, *, actor: str, dataset_file: Path | None = None
 ) -> tuple[Suite, list[str]]:
     """The stored suite as the file would make it, pinned. Only the file's cases are kept.
 

@@ -15,7 +15,7 @@ from evalsite.core.spec import MODEL_SETTINGS, Definition
 from evalsite.dependents import Effect, still_used
 from evalsite.errors import InvalidInput
 from evalsite.targets.models import Target
-from metrics.lookup import find_definition
+from metrics.lookup import resolve_metric
 from metrics.models import Evaluator, Provider
 from suites.models import Suite
 from suites.renaming import Renames, changed_parts, renamed, with_renames
@@ -45,7 +45,7 @@ def _names(suite: Suite, metric: MetricSpec, row: Target | Evaluator | Provider)
         return metric.provider == row.name
     if isinstance(row, Evaluator):
         with suppress(InvalidInput):
-            return bool(metric.evaluator) and find_definition(row.project, metric).evaluator == row
+            return bool(metric.evaluator) and resolve_metric(row.project, metric).evaluator == row
         return False
     written = [metric.config.get(key) for key in MODEL_SETTINGS if metric.provider is None]
     if str(row.pk) in written:

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from datasets.models import Dataset
 from datasets.reading import is_file_name
 from datasets.services import inline_cases
+from evalsite.core.documents.source import MAX_FILE_BYTES
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, SuiteSpec, as_document
 from evalsite.errors import InvalidInput, NotFound
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target
-from metrics.lookup import find_definition
+from metrics.lookup import resolve_metric
 from metrics.models import Evaluator
-from suites.documents.source import MAX_FILE_BYTES
 from suites.models import Suite
 
 # So that the file, with its indentation and escapes, can be read back.
@@ -65,7 +65,7 @@ def written_metrics(suite: Suite, *, standalone: bool) -> list[MetricSpec]:
 
 def stored_evaluator(suite: Suite, metric: MetricSpec) -> Evaluator | None:
     with suppress(InvalidInput):
-        return find_definition(suite.project, metric).evaluator if metric.evaluator else None
+        return resolve_metric(suite.project, metric).evaluator if metric.evaluator else None
     return None
 
 

@@ -1,26 +1,28 @@
 """Whether a suite can be run, and the snapshot that a run takes of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from django.db import transaction
 from django.db.models import prefetch_related_objects
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from evalsite.accounts.models import Project
 from evalsite.core.cases.filters import check_filter
-from evalsite.core.metric_inputs import fields_read_by
+from evalsite.core.checks.fit import check_fit, check_models_differ, check_secrets
+from evalsite.core.checks.metrics import check_steps_named, check_weights, repeated_names
+from evalsite.core.checks.references import check_references, lookalikes
+from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.metric_inputs import check_condition, fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
 from evalsite.core.protocols import protocol_for
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
-from evalsite.errors import InvalidInput, Problem
+from evalsite.errors import InvalidInput, Problem, under
 from evalsite.targets.models import Target
-from metrics.resolving import freeze_metric
-from suites.checks.fit import check_fit, check_models_differ, check_secrets
-from suites.checks.paths import under
-from suites.checks.references import check_references, lookalikes
-from suites.checks.scoring import as_applied, check_metrics
-from suites.checks.syntax import check_syntax
+from metrics.lookup import resolve_metric
+from metrics.resolving import bind_inputs, check_metric, freeze_metric, outputs_of
 from suites.models import Suite
 from suites.services.catalogue import lock
 
@@ -59,7 +61,7 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
         problems += under(("filter",), check_filter(spec.filter, fields))
     for target in targets:
         problems += check_fit(spec.requests, target.spec, names)
-        problems += check_secrets(spec.requests, target)
+        problems += check_secrets(spec.requests, target.spec, target.secrets)
     problems += check_models_differ(spec.requests, [each.spec for each in targets], names or ())
     problems += check_metrics(suite, spec, names)
     return list(dict.fromkeys(problems))
@@ -147,3 +149,46 @@ def snapshot_of(
         score=spec.score,
         run=spec.run,
     )
+
+
+def check_metrics(suite: Suite, spec: Definition, fields: Collection[str] | None) -> list[Problem]:
+    """`fields` is None while the suite has no dataset, which is then the one thing to mend."""
+    columns, names = list(column_origins(spec.requests)), fields or ()
+    project, problems = suite.project, list(repeated_names(spec.metrics))
+    for index, metric in enumerate(spec.metrics):
+        has_judge = suite.model_for(metric, "model") is not None
+        found = [
+            *check_metric(project, metric, fields=names, columns=columns, has_judge=has_judge),
+            *check_condition(metric.condition, fields=names, columns=columns),
+        ]
+        if fields is None:
+            found = [each for each in found if not _may_be_for_want_of_fields(each)]
+        found += check_steps_named(metric.condition, spec.requests)
+        problems += under(("metrics", index), found)
+    if spec.score.weights is not None:
+        outputs = {metric.name: outputs_of(project, metric) for metric in spec.metrics}
+        problems += check_weights(spec.score.weights, outputs)
+    return problems
+
+
+def as_applied(
+    project: Project, metric: MetricSpec, spec: Definition, fields: Collection[str]
+) -> MetricSpec:
+    """In a chain only the last reply answers the case, so only that one is held to its fields."""
+    is_built_in = not any("answer" in request.columns for request in spec.requests)
+    if len(spec.requests) == 1 or (metric.condition or "").strip() or not is_built_in:
+        return metric
+    try:
+        definition = resolve_metric(project, metric)
+        inputs = bind_inputs(definition, metric, fields, list(column_origins(spec.requests)))
+    except InvalidInput:
+        return metric
+    reads_answer = any(each.source.response == "answer" for each in inputs.values())
+    reads_field = any(each.source.data is not UNSET for each in inputs.values())
+    return replace(metric, condition="request.last") if reads_answer and reads_field else metric
+
+
+def _may_be_for_want_of_fields(problem: Problem) -> bool:
+    is_unbound = problem.code == "REQUIRED" and problem.path[:1] == ("inputs",)
+    is_reference = problem.code == "UNRESOLVED_REFERENCE"
+    return is_unbound or (is_reference and problem.path[-1:] in (("data",), ("condition",)))

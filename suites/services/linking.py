@@ -9,15 +9,14 @@ from uuid import UUID
 from datasets.models import Dataset
 from datasets.reading import EXTENSIONS, is_file_name
 from datasets.services import copy_dataset, find_dataset, follow_cases, follow_file
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import MODEL_SETTINGS, SuiteSpec, as_document
 from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
-from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest
+from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest, under
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, save_inline_target
-from suites.checks.paths import under
-from suites.documents.shape import convert_document
 from suites.models import Suite
 from suites.services.catalogue import link_targets
 from suites.services.exporting import (

@@ -10,20 +10,25 @@ from typing import Any
 from django.db import transaction
 from msgspec.structs import replace
 
+from datasets.revisions import values_of
 from datasets.services import select_cases
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.checks.metrics import check_case_inputs
+from evalsite.core.documents.parsing import Parsed, in_short_form, merged, parse_suite
+from evalsite.core.documents.source import (
+    SuiteFile,
+    include_prompts,
+    read_source,
+    reader_beside,
+    reader_of,
+)
+from evalsite.core.documents.spelling import filter_as_written
 from evalsite.core.spec import Definition, SuiteSpec
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.errors import Path as DocumentPath
 from evalsite.jsontext import storable, to_json
 from metrics.lookup import pin_versions
-from suites.checks.case_inputs import check_case_inputs
-from suites.checks.paths import in_short_form
-from suites.documents.parsing import Parsed, merged, parse_suite
-from suites.documents.prompt_files import include_prompts, reader_beside, reader_of
-from suites.documents.source import Source, read_source
-from suites.documents.spelling import filter_as_written
 from suites.models import Suite
 from suites.renaming import with_references_kept
 from suites.services.catalogue import (
@@ -66,7 +71,7 @@ def load_suite_file(
 
 def follow_source(
     project: Project,
-    source: Source,
+    source: SuiteFile,
     *,
     actor: str,
     overwrite: bool,
@@ -114,7 +119,7 @@ def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
         assert suite.dataset, "a file without cases is refused"
         snapshot = freeze(suite)
         cases = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
-        if problems := check_case_inputs(snapshot, cases.ids):
+        if problems := check_case_inputs(snapshot, values_of(cases.ids)):
             raise read_source(path).refusal(problems)
         return warnings
 
@@ -134,7 +139,7 @@ def save_suite_document(
     It may name no local file or command. Unlike a file, it is an edit, so references follow what
     it renames.
     """
-    source = Source(document, spellings=spellings or {})
+    source = SuiteFile(document, spellings=spellings or {})
     include_prompts(source, reader_of({}))
     if existing:
         lock(existing)
@@ -153,7 +158,7 @@ def save_suite_document(
 @transaction.atomic
 def save_source(
     project: Project,
-    source: Source,
+    source: SuiteFile,
     *,
     actor: str,
     existing: Suite | None = None,
@@ -188,7 +193,7 @@ def _cannot_be_mended(problem: Problem) -> bool:
     return problem.code not in MENDABLE or is_unknown_metric
 
 
-def _parse(source: Source) -> Parsed:
+def _parse(source: SuiteFile) -> Parsed:
     try:
         parsed = parse_suite(source)
     except InvalidInput as error:
@@ -201,7 +206,7 @@ def _parse(source: Source) -> Parsed:
 
 def _apply(
     suite: Suite,
-    source: Source,
+    source: SuiteFile,
     parsed: Parsed,
     linker: Linker,
     *,

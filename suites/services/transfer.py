@@ -14,12 +14,11 @@ import msgspec
 
 from datasets.reading import check_file
 from evalsite.accounts.models import Project
+from evalsite.core.documents.source import MAX_FILE_BYTES, include_prompts, parse_source, reader_of
+from evalsite.core.documents.spelling import respelled
+from evalsite.core.documents.yaml_text import write_yaml
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import as_text, is_one_line
-from suites.documents.prompt_files import include_prompts, reader_of
-from suites.documents.source import MAX_FILE_BYTES, parse_source
-from suites.documents.spelling import respelled
-from suites.documents.yaml_text import write_yaml
 from suites.models import Suite
 from suites.services.copies import copy_source
 from suites.services.exporting import cases_that_fit, suite_document

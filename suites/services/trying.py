@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from datasets.services import find_case, read_file
 from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.checks.fit import check_fit
+from evalsite.core.checks.references import check_references, lookalikes
+from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.grading import Graded, Grader
 from evalsite.core.metric_inputs import fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric
@@ -20,13 +23,9 @@ from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import cleaned
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, open_endpoint
-from suites.checks.fit import check_fit
-from suites.checks.references import check_references, lookalikes
-from suites.checks.scoring import check_metrics
-from suites.checks.syntax import check_syntax
 from suites.models import Suite
 from suites.services.cases import needed_fields
-from suites.services.freezing import NO_TARGET, frozen_metric, snapshot_of
+from suites.services.freezing import NO_TARGET, check_metrics, frozen_metric, snapshot_of
 from suites.services.grading import open_grader
 
 # Someone is waiting, and a thread of the server with them.

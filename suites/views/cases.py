@@ -12,13 +12,13 @@ from datasets.services import public_datasets, select_cases
 from datasets.views.grid import CaseGrid
 from evalsite.accounts.scope import Scope
 from evalsite.core.cases.filters import check_filter, conditions_of, describe
+from evalsite.core.checks.references import check_references
 from evalsite.core.templating.values import fingerprint
 from evalsite.jsontext import as_text
 from evalsite.web.actions import Action
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
 from evalsite.web.stale import Value
-from suites.checks.references import check_references
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases, start_cases

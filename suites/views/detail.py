@@ -8,10 +8,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.checks.references import NOTICE
 from evalsite.core.spec import Definition
 from evalsite.errors import Problem
 from evalsite.web.pages import PageRequest, page
-from suites.checks.references import NOTICE
 from suites.forms.properties import PropertiesForm
 from suites.models import Suite
 from suites.services import update_suite

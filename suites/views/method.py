@@ -10,6 +10,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
+from evalsite.core.checks.fit import check_fit
+from evalsite.core.checks.references import check_references, lookalikes
+from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.protocols import get_protocol, protocol_for
 from evalsite.core.requests import compile_chain
 from evalsite.core.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, Definition, RequestSpec
@@ -18,10 +22,6 @@ from evalsite.core.templating.values import TYPES, preview
 from evalsite.errors import InvalidInput, NotFound, Problem
 from evalsite.web.pages import PageRequest, action, page
 from evalsite.web.stale import Seen, Stale, Value, digest, place_now
-from suites.checks.fit import check_fit
-from suites.checks.references import check_references, lookalikes
-from suites.checks.syntax import check_syntax
-from suites.documents.shape import convert_document
 from suites.forms.request import RequestForm
 from suites.forms.rows import bindings_in_use, posted_new_fields, read_value, variable_rows
 from suites.models import Suite

@@ -12,6 +12,7 @@ from datasets.services import find_case
 from evalsite.accounts.scope import Scope
 from evalsite.core.cases.cells import from_text, spelling_in
 from evalsite.core.cases.values import CaseValue, Spellings, Values, spell
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.grading import Graded
 from evalsite.core.metrics.inputs import content_text, messages_in
 from evalsite.core.playing import reply_of_step
@@ -22,7 +23,6 @@ from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, to_json
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
-from suites.documents.shape import convert_document
 from suites.forms.rows import read_value
 from suites.models import Suite
 from suites.services.trying import TryOut, fields_to_try, prepare_try_out, target_to_try

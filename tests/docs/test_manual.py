@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from evalsite.cli import main
-from suites.checks.syntax import check_syntax
-from suites.documents.parsing import parse_suite
-from suites.documents.source import parse_source
+from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.documents.parsing import parse_suite
+from evalsite.core.documents.source import parse_source
 from tests.docs.manual import PAGES, ROOT, Page, commands_in
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=repr)

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.documents.parsing import parse_suite
+from evalsite.core.documents.source import include_prompts, parse_source
 from evalsite.core.spec import RequestSpec, SuiteSpec
-from suites.checks.syntax import check_syntax
-from suites.documents.parsing import parse_suite
-from suites.documents.prompt_files import include_prompts
-from suites.documents.source import parse_source
 
 REFERENCE = (Path(__file__).parents[2] / "docs" / "suite-file.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from datasets.models import Dataset
 from evalsite.core.cases.values import Field
+from evalsite.core.documents.yaml_text import YamlReader, write_yaml
 from evalsite.targets.models import Target
 from runs.models import Run
 from runs.services import RunOptions, create_run
-from suites.documents.yaml_text import YamlReader, write_yaml
 from suites.models import Suite
 from suites.services import load_suite_file, suite_document
 from suites.services.transfer import whole_document

@@ -5,9 +5,9 @@ import pytest
 
 from datasets.models import Dataset
 from evalsite.accounts.models import AuditEntry
+from evalsite.core.documents.source import parse_source
 from evalsite.errors import Conflict, InvalidInput
 from evalsite.targets.models import Target, VariableGrant
-from suites.documents.source import parse_source
 from suites.models import Suite
 from suites.services import freeze, load_suite_file, suite_document, update_suite
 

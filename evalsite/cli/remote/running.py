@@ -18,12 +18,11 @@ from evalsite.cli.remote.lanes import Lanes
 from evalsite.cli.remote.upload import Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
+from evalsite.core.checks.references import lookalikes
+from evalsite.core.documents.source import include_prompts, read_source, reader_beside
 from evalsite.core.spec import Definition
 from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import to_json
-from suites.checks.references import lookalikes
-from suites.documents.prompt_files import include_prompts, reader_beside
-from suites.documents.source import read_source
 
 # The server ends an upload that it has not heard of for ten minutes.
 KEEP_ALIVE_S = 60

@@ -17,6 +17,9 @@ Spellings = dict[str, dict[str, str]]
 # The columns of a file that are not fields.
 NAME_COLUMN = "testCaseName"
 TURN_COLUMN = "turnIndex"
+# Inline, `name` and `turns` are reserved, so fields with those names go under this key.
+FIELDS_KEY = "$data"
+SPELLINGS_KEY = "$spellings"
 
 
 class Field(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

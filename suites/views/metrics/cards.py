@@ -13,11 +13,11 @@ from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Output, Source
 from evalsite.core.spec import MODEL_SETTINGS
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import as_text
-from metrics.lookup import Definition, find_definition
+from metrics.lookup import ResolvedMetric, resolve_metric
 from metrics.models import ProviderMetric
 from metrics.resolving import outputs_of
-from suites.checks.scoring import as_applied
 from suites.models import Suite
+from suites.services.freezing import as_applied
 from suites.views.metrics.services import metric_problems
 
 NO_VALUE = "-"
@@ -51,7 +51,7 @@ def card_for(suite: Suite, spec: MetricSpec) -> Card:
     weights = suite.spec.score.weights
     card.lacks_weight = bool(weights) and not any(key in (weights or ()) for key in card.weighable)
     try:
-        definition = find_definition(suite.project, spec)
+        definition = resolve_metric(suite.project, spec)
     except InvalidInput:
         return card
     declaration, fields = definition.declaration, [each.name for each in suite.fields]
@@ -74,7 +74,7 @@ def card_for(suite: Suite, spec: MetricSpec) -> Card:
     return card
 
 
-def _config(suite: Suite, spec: MetricSpec, definition: Definition) -> dict[str, Any]:
+def _config(suite: Suite, spec: MetricSpec, definition: ResolvedMetric) -> dict[str, Any]:
     declared = {} if spec.evaluator else properties_of(definition.declaration.config_schema)
     config = {name: schema.get("default") for name, schema in declared.items()}
     if definition.metric and needs_judge(definition.metric):

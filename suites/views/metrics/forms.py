@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 from django import forms
 
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.web.forms import CodeEditor, Form, JSONField
 from evalsite.web.pages import PageRequest
-from metrics.lookup import Definition
-from suites.documents.shape import convert_document
+from metrics.lookup import ResolvedMetric
 from suites.models import Suite
 
 # What the Add step chose, and the JSON view can't change.
@@ -26,7 +26,7 @@ class MetricForm(Form):
         request: PageRequest,
         suite: Suite,
         base: MetricSpec,
-        definition: Definition,
+        definition: ResolvedMetric,
         **kwargs: Any,
     ) -> None:
         self.suite, self.base, self.definition = suite, base, definition

@@ -2,11 +2,11 @@
 
 from django.db import transaction
 
+from evalsite.core.checks.metrics import check_steps_named
 from evalsite.core.metric_inputs import check_condition
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.errors import NotFound, Problem
 from metrics.resolving import check_metric
-from suites.checks.conditions import check_steps_named
 from suites.models import Suite
 from suites.services import update_suite
 from suites.services.catalogue import lock, weighing_new

@@ -16,7 +16,7 @@ from evalsite.targets.models import Target
 from evalsite.web.pages import PageRequest, action, edit_page, page
 from evalsite.web.stale import Value
 from metrics.listing import Entry, catalog_entries, evaluator_entries
-from metrics.lookup import Definition, find_definition
+from metrics.lookup import ResolvedMetric, resolve_metric
 from metrics.models import Evaluator, ProviderMetric
 from metrics.resolving import outputs_of
 from metrics.views.catalog import CatalogGrid
@@ -115,7 +115,7 @@ def _configure(
     request: PageRequest,
     suite: Suite,
     base: MetricSpec,
-    definition: Definition,
+    definition: ResolvedMetric,
     replacing: str | None,
 ) -> HttpResponse:
     stored = msgspec.structs.asdict(find_suite_metric(suite, replacing)) if replacing else {}
@@ -165,9 +165,9 @@ def _readiness(form: MetricForm, problems: list[Problem]) -> dict[str, Any]:
     return {"reasons": reasons}
 
 
-def _definition(scope: Scope, spec: MetricSpec) -> Definition:
+def _definition(scope: Scope, spec: MetricSpec) -> ResolvedMetric:
     try:
-        return find_definition(scope.project, spec)
+        return resolve_metric(scope.project, spec)
     except InvalidInput as error:
         raise NotFound(error.problems[0].message) from error
 

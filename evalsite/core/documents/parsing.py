@@ -1,16 +1,16 @@
 """Turns a document into a `SuiteSpec`, keeping the sound sections of one that has mistakes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
+from evalsite.core.documents.shape import ShapeChecker
+from evalsite.core.documents.source import SuiteFile
+from evalsite.core.documents.spelling import keep_spellings
 from evalsite.core.spec import SHORT_FORM_KEYS, SuiteSpec
 from evalsite.errors import InvalidInput, Problem
-from suites.documents.shape import ShapeChecker
-from suites.documents.source import Source
-from suites.documents.spelling import keep_spellings
 
 _RIVALS = (
     ("target", "targets"),
@@ -39,7 +39,7 @@ class Parsed:
         return not (is_reference and broken.intersection(needs.get(str(section), ())))
 
 
-def parse_suite(source: Source) -> Parsed:
+def parse_suite(source: SuiteFile) -> Parsed:
     if not isinstance(source.document, dict):
         message = "A suite is a mapping, with keys such as name, target, dataset and prompt."
         raise InvalidInput(Problem(message if source.document else f"This is empty. {message}"))
@@ -63,3 +63,11 @@ def merged(document: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """The document with whole sections replaced, and without those that the changes rival."""
     replaced = {one for pair in _RIVALS for one, other in (pair, pair[::-1]) if other in changes}
     return {key: value for key, value in document.items() if key not in replaced} | changes
+
+
+def in_short_form(problems: Iterable[Problem]) -> list[Problem]:
+    """For a document that has `prompt` and `columns` at the top, in place of `requests`."""
+    return [
+        replace(each, path=each.path[2:]) if each.path[:2] == ("requests", 0) else each
+        for each in problems
+    ]

@@ -10,9 +10,8 @@ from evalsite.core.requests import TEMPLATE_KEYS, CompiledRequest, compile_chain
 from evalsite.core.spec import YIELDING_COLUMNS, Definition, RequestSpec, column_origins
 from evalsite.core.templating.columns import VARIABLES
 from evalsite.core.templating.expressions import compile_expression
-from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.errors import InvalidInput, Problem, suggest, under
 from evalsite.jsontext import to_json
-from suites.checks.paths import under
 
 # The code of a finding that leaves the suite valid.
 NOTICE = "NOTICE"

@@ -5,13 +5,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from datasets.importing.intake import FIELDS_KEY, SPELLINGS_KEY
 from evalsite.core.cases.filters import Filter, filterable
-from evalsite.core.cases.values import NAME_COLUMN, Field, Spellings, spell, spelling_key
+from evalsite.core.cases.values import (
+    FIELDS_KEY,
+    NAME_COLUMN,
+    SPELLINGS_KEY,
+    Field,
+    Spellings,
+    spell,
+    spelling_key,
+)
+from evalsite.core.documents.yaml_text import plain_scalar
 from evalsite.core.templating.values import Spelled
 from evalsite.errors import Path
 from evalsite.jsontext import as_text
-from suites.documents.yaml_text import plain_scalar
 
 _ALWAYS_TEXT = ("query", "headers", "form", "multipart")
 _TEXTS = ("text", "input_text")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from evalsite.core.documents.source import file_named_in
 from evalsite.core.requests import compile_chain
 from evalsite.core.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
 from evalsite.core.targets.addresses import has_dot_segment
@@ -13,10 +14,8 @@ from evalsite.core.targets.credentials import (
 )
 from evalsite.core.targets.headers import header_problem
 from evalsite.core.templating.expressions import compile_expression
-from evalsite.errors import InvalidInput, Problem
+from evalsite.errors import InvalidInput, Problem, under
 from evalsite.jsontext import is_one_line
-from suites.checks.paths import under
-from suites.documents.prompt_files import file_named_in
 
 
 def check_syntax(requests: list[RequestSpec], fields: Collection[str]) -> list[Problem]:

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
+from evalsite.core.documents.yaml_text import MAX_NESTING, NO_BREAK_SPACE, plain_scalar
 from evalsite.core.templating.values import preview
 from evalsite.errors import InvalidInput, Path, Problem, suggest
 from evalsite.jsontext import as_text, storable
-from suites.documents.yaml_text import MAX_NESTING, NO_BREAK_SPACE, plain_scalar
 
 _KINDS = {
     str: "text",

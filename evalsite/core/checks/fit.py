@@ -12,9 +12,7 @@ from evalsite.core.targets.credentials import REQUEST_PARTS, references
 from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.templates import TemplateCompiler
-from evalsite.errors import Path, Problem
-from evalsite.targets.models import Target
-from suites.checks.paths import under
+from evalsite.errors import Path, Problem, under
 
 MISFIT = "REQUEST_BODY_VALIDATION_ERROR"
 _VARIES = object()
@@ -34,14 +32,17 @@ def check_fit(
     ]
 
 
-def check_secrets(requests: list[RequestSpec], target: Target) -> Iterator[Problem]:
+def check_secrets(
+    requests: list[RequestSpec], target: TargetSpec, stored: Collection[str]
+) -> Iterator[Problem]:
+    """`stored` names the secrets that are stored with the target."""
     for index, request in enumerate(requests):
         written = {key: getattr(request, key) for key in REQUEST_PARTS}
         for place, name in references(written):
-            if name not in target.spec.secrets_env and name not in target.secrets:
+            if name not in target.secrets_env and name not in stored:
                 message = (
-                    f"'{target.name}' has no secret '{name}'. Store one with it, or name its "
-                    f"variable: `secrets_env: {{{name}: VARIABLE}}`."
+                    f"'{target.display_name}' has no secret '{name}'. Store one with it, or name "
+                    f"its variable: `secrets_env: {{{name}: VARIABLE}}`."
                 )
                 yield Problem(message, ("requests", index, *place.path), "UNRESOLVED_REFERENCE")
 

@@ -1,0 +1,1 @@
+"""A suite file's text, and its shape."""
