@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, NamedTuple
 
-from datasets.reading.headers import filled, header_index
+from datasets.reading.headers import FENCE, filled, header_index
 from datasets.reading.rows import Opener, ReadOptions, encoding_problem, open_text
 from datasets.reading.tables import SAMPLE_ROWS, Record, TableSource
 from evalsite.core.cases import config
@@ -41,6 +41,13 @@ class DelimitedSource(TableSource):
             self._delimiter = declared[1] if declared else self._likely_delimiter(start)
         self.has_decimal_commas = self._delimiter == ";"
         self._is_spaced = not options.columns and _header_is_spaced(start, self._delimiter)
+        if self._is_spaced and not options.delimiter and _may_be_prose(start, self._delimiter):
+            message = (
+                "It can be read as one column of sentences, or as a table under a title. Name the "
+                "separator, or `tab` for one column: `--delimiter` on the command line, or "
+                "`delimiter` in the import form, the API or a suite file."
+            )
+            raise InvalidInput(self.problem(message))
         if self._is_spaced:
             self.note("A space follows each separator of the header, so such spaces were dropped.")
         self.read_header(list(islice(self.records(), SAMPLE_ROWS)))
@@ -144,6 +151,13 @@ def _header_is_spaced(start: str, delimiter: str) -> bool:
     index = header_index(rows)
     later = [] if index is None else [cell for cell in rows[index][1:] if cell.strip()]
     return bool(later) and all(cell.startswith(" ") for cell in later)
+
+
+def _may_be_prose(start: str, delimiter: str) -> bool:
+    """Whether what passes for a header with spaces follows a lone cell at once."""
+    rows = _first_rows(start, delimiter)
+    above = rows[: header_index(rows)]
+    return bool(above) and all(len(row) == 1 and not row[0].startswith(FENCE) for row in above)
 
 
 def _has_decimal_commas(start: str, candidates: list[str]) -> bool:

@@ -4,16 +4,20 @@ import re
 from itertools import zip_longest
 
 MAX_TITLE_ROWS = 10
+MOST_LABELS = 5
 # Chat assistants put a table between two lines of these.
 FENCE = "```"
 
 _FIGURE = re.compile(r"[-+$€£]?[0-9][0-9.,]* ?[%€]?|true|false", re.IGNORECASE)
+_WORD = re.compile(r"(?!(?i:n/?an?|none|null|unknown|tbd)$)[^\d\s]{1,12}")
+_NUMBERED = re.compile(r"([^\W\d]+[-_ ]?)[0-9]+")
 _YEAR = re.compile(r"(?:19|20)[0-9]{2}")
 _NAME = re.compile(r"[^\W\d][\w.]*(?:[ -]\w+)?")
 _QUESTION_MARKS = ("?", "？", "؟")
-_NO_UNIT = re.compile(r"[-–—]|text|string|[(\[][^()\[\]]{1,20}[)\]]", re.IGNORECASE)
+_NO_UNIT = re.compile(r"[-–—]|text|string|units?:?|[(\[][^()\[\]]{1,20}[)\]]", re.IGNORECASE)
 _UNIT = (
-    r"[%‰$€£¥₹#]|°[cf]?|[kmcµμn]?(?:g|m|s|l|w|v|hz|wh|pa|j)[²³23]?|[kmgt]i?b|t|h|d|in|ft|lbs?|oz|mi"
+    r"[%‰$€£¥₹#]|°[cf]?|[kmcdhµμn]?(?:g|m|s|l|w|v|hz|wh|pa|j|n|mol|cal|bar)[²³23]?"
+    r"|[kmgt]i?b|t|h|d|k|in|ft|lbs?|oz|mi|mmhg|ppm|[br]pm"
     r"|usd|eur|gbp|jpy|cny|chf|sek|inr|pcs|pts|mph|count|percent|number|int(?:eger)?|float"
     r"|bool(?:ean)?|(?:sec|min|second|minute|hour|hr|day|week|month|year|token|point|byte)s?"
 )
@@ -87,8 +91,11 @@ def _is_sentence(cell: str) -> bool:
 def is_units_row(row: list[str], below: list[list[str]]) -> bool:
     """Units above the columns of numbers, and nothing that could be a question beside them."""
     has_unit = False
-    for top, cells in _columns(row, below):
-        if _are_figures(cells) and _UNITS.fullmatch(top):
+    columns = _columns(row, below)
+    # Several different words with numbers under each are units, known to us or not.
+    words = {top for top, cells in columns if _are_figures(cells) and _WORD.fullmatch(top)}
+    for top, cells in columns:
+        if _are_figures(cells) and (_UNITS.fullmatch(top) or (top in words and len(words) > 1)):
             has_unit = True
             continue
         is_like_the_rest = top in cells or any(cell[0] == top[0] in "([" for cell in cells)
@@ -100,20 +107,44 @@ def is_units_row(row: list[str], below: list[list[str]]) -> bool:
 
 def is_like_a_case(row: list[str], below: list[list[str]]) -> bool:
     """Whether what stands where the header should be is of a kind with the rows under it."""
-    columns = _columns(row, below)
+    columns = _columns(row, [each for each in below if each != row])
     if [top for top, _ in columns] == [str(number) for number in range(len(columns))]:
         return False  # pandas numbers its columns
+    if any(_is_whole(top) for top, _ in columns) and any(_are_choices(*each) for each in columns):
+        return True
     is_alike = is_named = False
     for top, cells in columns:
         questions = sum(1 for cell in cells if cell.endswith(_QUESTION_MARKS))
         if top.endswith(_QUESTION_MARKS) and (not below or 2 * questions >= len(cells) > 0):
             return True
         are_sentences = 2 * sum(map(_is_sentence, cells)) > len(cells)
+        is_alike |= _goes_on_below(top, cells)
         if _NAME.fullmatch(top) and not _FIGURE.fullmatch(top):
             is_named |= are_sentences or (bool(cells) and all(c[0].isdigit() for c in cells))
         elif _FIGURE.fullmatch(top):
             is_alike |= _are_figures(cells) and not _YEAR.fullmatch(top)
         elif _is_sentence(top) and are_sentences:
-            is_whole = top.endswith((".", "!", "。", *_QUESTION_MARKS)) or len(top.split()) >= 8
-            is_alike |= is_whole or any(other in under for other, under in columns)
+            is_alike |= _is_whole(top) or any(other in under for other, under in columns)
     return is_alike and not is_named
+
+
+def _is_whole(cell: str) -> bool:
+    """A sentence that ends, or is too long for a heading."""
+    ends = cell.endswith((".", "!", "。", *_QUESTION_MARKS))
+    return (ends and _is_sentence(cell)) or len(cell.split()) >= 8
+
+
+def _are_choices(top: str, cells: list[str]) -> bool:
+    return len(cells) > 1 and all(len(each) == 1 and each.isupper() for each in (top, *cells))
+
+
+def _goes_on_below(top: str, cells: list[str]) -> bool:
+    """A label that recurs, q1 above q2, or sentences that begin alike."""
+    if not cells or _FIGURE.fullmatch(top):
+        return False
+    if numbered := _NUMBERED.fullmatch(top):
+        return all((each := _NUMBERED.fullmatch(c)) and each[1] == numbered[1] for c in cells)
+    start, _, rest = top.partition(" ")
+    if rest and (_is_sentence(top) or top.endswith(".") or start.endswith(":")):
+        return all(cell.startswith(f"{start} ") for cell in cells)
+    return len(top) > 1 and len(cells) > 1 and top in cells and len(set(cells)) <= MOST_LABELS

@@ -14,6 +14,7 @@ from evalsite.core.cases import config
 from evalsite.core.cases.cells import JSON_DECODER, TooDeep, parse_json
 from evalsite.core.cases.values import NAME_COLUMN, Field, Spellings, spell
 from evalsite.errors import InvalidInput, TooLarge
+from evalsite.jsontext import to_json
 
 # The keys under which files wrap their list of cases.
 _WRAPPERS = ("cases", "items", "testCases", "tests", "examples", "rows", "records", "data")
@@ -126,9 +127,13 @@ def _row(parsed: _Parsed) -> Row:
     row = Row(parsed.line, parsed.value)
     if parsed.written:
         spellings: Spellings = {}
+        # Our own export lists its spellings, and 1e22 there is only how it writes 1e+22.
+        is_export = "name" in parsed.value and "data" in parsed.value
         for part, texts in zip(_parts(parsed.value), _parts(parsed.written), strict=True):
             for field, value in part.items():
-                if isinstance(value, float) and texts[field] != repr(value):
+                if not isinstance(value, float) or texts[field] == repr(value):
+                    continue
+                if not (is_export and texts[field] == to_json(value)):
                     spell(spellings, field, value, texts[field])
         row.spellings = spellings
     return row

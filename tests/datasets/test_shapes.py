@@ -192,6 +192,9 @@ def test_two_readings_are_refused(imported):
         imported("a;b|c\nx;y|z")
     with pytest.raises(InvalidInput, match="commas or with semicolons"):
         imported("Name;Preis, netto\nx;4,50\ny;1,25")
+    with pytest.raises(InvalidInput, match=r"one column of sentences.*--delimiter"):
+        imported("User question\nHi, you\nBye, now\nSo, then")
+    assert imported("User question\nHi, you\nBye, now", delimiter="tab")[1].added == 2
     assert data_of(imported("a;b|c\nx;y|z", delimiter="|")[0]) == [{"a;b": "x;y", "c": "z"}]
 
 
@@ -206,6 +209,11 @@ def test_two_readings_are_refused(imported):
         "France,68\nPeru,34",
         "1\tthe film drags on and on\t0\n2\ta fine and moving story\t1",
         "中国的首都是哪里？;北京\n法国的首都是哪里？;巴黎",
+        "Name a fruit.,Apple\nName a city.,Oslo",
+        "Translate: cat,Katze\nTranslate: dog,Hund",
+        "q1,Peru,Lima\nq2,Chile,Santiago",
+        "positive,great\nnegative,bad\npositive,fine",
+        "Which is red?,Mars,C\nThe sun is,a big ball of gas,A\nIce melts,when it gets warm,B",
         "Pick the odd one out,1,1,A\nName the larger of them,2,3,A",
     ],
     ids=lambda each: each[:20],
@@ -228,6 +236,9 @@ def test_a_table_with_no_header_needs_its_columns_named(content, imported):
         "Timestamp,What did you like about it?\n2024-01-02,The soup was very good.",
         "Question asked by the customer,Is it correct?\nWhere is my parcel now?,yes",
         ",q\n0,What is it?",
+        "Question text,Expected answer\nQuestion one,Expected this",
+        "Q,A\nWhich is red?,B",
+        "option1,option2\nred,green",
     ],
 )
 def test_an_unusual_header_is_still_one(content, imported):
@@ -247,6 +258,11 @@ def test_a_header_that_looks_like_a_case_can_be_named(imported):
         ("text,km/h,%", True),
         (",-,-", True),
         (",in ms,°C", True),
+        ("Units:,kg,s", True),
+        (",N,mmHg", True),
+        (",Stück,Tage", True),
+        (",NA,none", False),
+        ("z,few,free", False),
         ("Unit of mass?,kg,", False),
         ("z,NA,NA", False),
         (",unknown,", False),
