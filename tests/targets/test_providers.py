@@ -83,7 +83,10 @@ def test_other_signs_of_an_outage(protocol, body):
         *((each, False, False) for each in (None, "", "STOP", "eos", "eos_token", "end_turn")),
         *((each, False, True) for each in ("model_length", "MAX_TOKENS")),
         *((each, True, False) for each in ("content_filter: PROHIBITED_CONTENT", "SAFETY")),
-        *((each, True, False) for each in ("sensitive", "guardrail_intervened")),
+        *(
+            (each, True, False)
+            for each in ("sensitive", "guardrail_intervened", "IMAGE_RECITATION")
+        ),
     ],
 )
 def test_known_reasons_to_stop(protocol, reason, refused, cut_off):
@@ -97,6 +100,31 @@ def test_a_filtered_reply_needs_no_message(message):
     choice = {"finish_reason": "content_filter: PROHIBITED_CONTENT", **message}
 
     assert read("chat", {"choices": [choice]}).refused
+
+
+def chat(**message):
+    return {"choices": [{"message": message}]}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "body", "answer", "refused"),
+    [
+        ("chat", chat(content=None, audio={"transcript": "Paris"}), "Paris", False),
+        ("chat", chat(content=[{"type": "output_text", "text": "Paris"}]), "Paris", False),
+        ("chat", chat(content=[{"type": "refusal", "refusal": "No."}]), "No.", True),
+        ("messages", {"stop_reason": "refusal"}, "", True),
+        (
+            "responses",
+            {"output": [said("Hm.") | {"phase": "commentary"}, said("Oui")]},
+            "Oui",
+            False,
+        ),
+    ],
+)
+def test_an_answer_is_found_in_any_of_its_places(protocol, body, answer, refused):
+    reply = read(protocol, body)
+
+    assert (reply.text, reply.refused) == (answer, refused)
 
 
 @pytest.mark.parametrize("protocol", ["chat", "responses", "http"])
@@ -198,6 +226,12 @@ def test_a_stream_may_mix_parts_and_text(contents):
     reply = streamed(*({"content": each} for each in contents))
 
     assert (reply.text, reply.reasoning) == ("Paris", "Hm, yes")
+
+
+def test_a_new_name_after_whole_arguments_is_a_new_call():
+    reply = streamed(piece("{}", "f", index=0), piece("", "g", index=0), piece("{}", index=0))
+
+    assert [(call["name"], call["args"]) for call in reply.tool_calls] == [("f", {}), ("g", {})]
 
 
 def piece(arguments, name=None, **keys):

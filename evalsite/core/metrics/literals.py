@@ -14,7 +14,7 @@ _WORDS = {"true": True, "false": False, "null": None, "nan": None}
 
 def unfenced(text: str) -> str:
     """What is inside, if the text is one Markdown code block."""
-    block = re.fullmatch(r"(?s)```\w*[ \t]*\r?\n(.*)```", text.strip())
+    block = re.fullmatch(r"(?s)```\w*+[ \t]*+(?:\r?\n|(?=[{\[]))(.*)```", text.strip())
     return block[1] if block else text
 
 

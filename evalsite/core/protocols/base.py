@@ -29,8 +29,9 @@ _CUT_OFF = (
 _REFUSED = (
     *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
     *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
-    "error_toxic",
+    *("image_prohibited_content", "image_recitation", "language", "error_toxic"),
 )
+_TEXT_PARTS = ("text", "output_text")
 _ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(_FINISHED, "finished"),
     **dict.fromkeys(_CUT_OFF, "cut_off"),
@@ -124,7 +125,7 @@ def ending_of(reason: Any, body: Json) -> Ending:
 def text_of(content: Any) -> str:
     """The text of a message's content, which is a string, null or a list of parts."""
     if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
+        return "".join(part["text"] for part in content if part.get("type") in _TEXT_PARTS)
     return "" if content is None else as_text(content)
 
 

@@ -65,9 +65,11 @@ class Chat(WireProtocol):
             raise reported_failure(choice)
         ending = ending_of(choice.get("finish_reason"), body)
         message = choice["message"] if ending == "finished" else choice.get("message") or {}
-        refusal = message.get("refusal")
+        parts = conversation.list_at(message, "content") or ()
+        refusal = message.get("refusal") or "".join(part.get("refusal") or "" for part in parts)
+        spoken = (message.get("audio") or {}).get("transcript")
         return Reply(
-            text=text_of(message.get("content")) or text_of(refusal),
+            text=text_of(message.get("content")) or text_of(refusal or spoken),
             reasoning=_reasoning(message),
             tool_calls=_tool_calls(message),
             refused=bool(refusal) or ending == "refused",

@@ -23,6 +23,7 @@ class CallNumbers:
 
     def __init__(self) -> None:
         self._ids: list[Any] = []
+        self._names: list[Any] = []
         self._is_closed: list[bool] = []  # whether its arguments so far end in a brace
         self._by_index: dict[Any, int] = {}
         self._by_id: dict[tuple[Any, Any], int] = {}
@@ -33,10 +34,11 @@ class CallNumbers:
         arguments = str(function.get("arguments") or "").strip()
         number = self._by_id.get((index, call_id), self._by_index.get(index))
         if number is None or (
-            function.get("name") and self._is_another(number, call_id, arguments)
+            function.get("name") and self._is_another(number, call_id, function["name"], arguments)
         ):
             number = len(self._ids)
             self._ids.append(call_id)
+            self._names.append(function.get("name"))
             self._is_closed.append(False)
         self._by_index[index] = number
         if call_id:
@@ -45,10 +47,11 @@ class CallNumbers:
             self._is_closed[number] = arguments.endswith("}")
         return number
 
-    def _is_another(self, number: int, call_id: Any, arguments: str) -> bool:
+    def _is_another(self, number: int, call_id: Any, name: Any, arguments: str) -> bool:
         if call_id and self._ids[number] and call_id != self._ids[number]:
             return True
-        return self._is_closed[number] and arguments.startswith("{")
+        starts_anew = arguments.startswith("{") or self._names[number] not in (None, "", name)
+        return self._is_closed[number] and starts_anew
 
 
 def merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:

@@ -65,7 +65,9 @@ class Messages(WireProtocol):
     def _read(self, body: Any) -> Reply:
         if body.get("error"):
             raise reported_failure(body)
-        stop, blocks = body.get("stop_reason"), body["content"]
+        stop, blocks = body.get("stop_reason"), body.get("content")
+        if blocks is None and stop and ending_of(stop, body) == "refused":
+            blocks = []
         if not isinstance(blocks, list):
             raise TypeError("content is not a list")
         if stop == "schema_enforcement_failed":

@@ -147,6 +147,8 @@ def _tool_call(item: Json) -> Json:
 
 def _answer_parts(output: list[Json]) -> list[Json]:
     messages = [item for item in output if item.get("phase") == "final_answer"]
+    if any(item.get("type") == "message" and not item.get("phase") for item in output):
+        output = [item for item in output if item.get("phase") != "commentary"]
     messages = messages or after_hosted_calls(output, _is_hosted_call, "message")
     return [part for message in messages for part in message.get("content") or ()]
 

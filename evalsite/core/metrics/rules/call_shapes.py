@@ -12,9 +12,9 @@ from evalsite.errors import suggest
 from evalsite.jsontext import as_text
 
 # Keys are compared without letter case and underscores, so `toolName` is `tool_name`.
-_NAME_KEYS = ("name", "toolname", "tool", "functionname", "function")
+_NAME_KEYS = ("name", "toolname", "tool", "functionname", "function", "action")
 _ARGUMENT_KEYS = ("args", "arguments", "input", "inputparameters", "kwargs", "parameters",
-                  "params", "toolinput", "toolargs", "rawargs")  # fmt: skip
+                  "params", "toolinput", "toolargs", "rawargs", "actioninput")  # fmt: skip
 # OpenAI, Gemini and Bedrock put the call inside one of these.
 _WRAPPERS = ("function", "functioncall", "tooluse")
 # What is said about a call, and is no part of it.
@@ -41,8 +41,16 @@ def _calls_in(item: Any) -> list[Any]:
         return [item]
     if isinstance(calls := item.get("tool_calls"), list):
         return calls
-    blocks = item["content"] if isinstance(item.get("content"), list) else []
-    return [each for each in blocks if isinstance(each, dict) and each.get("type") == "tool_use"]
+    blocks = item.get("content") or item.get("parts")
+    older = {"function_call": item.get("function_call")}
+    return list(filter(_is_call, [older, *(blocks if isinstance(blocks, list) else ())]))
+
+
+def _is_call(part: Any) -> bool:
+    if not isinstance(part, dict):
+        return False
+    is_wrapper = any(key.replace("_", "").lower() in _WRAPPERS and part[key] for key in part)
+    return is_wrapper or part.get("type") in ("tool_use", "tool_call", "tool-call")
 
 
 def _call(item: Any, is_reference: bool) -> ToolCall:
