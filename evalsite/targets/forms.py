@@ -20,6 +20,7 @@ from evalsite.web.stale import Value
 _PRICE = ("input", "output", "cached_input")
 _LIMITS = ("concurrency", "requests_per_minute")
 _SECRET = "secret-"
+_WITH_THE_ADDRESS = ("url", "api_key", "remove_key", "api_key_env")
 _ADVANCED = (
     "api_key_env",
     "secrets_env",
@@ -48,9 +49,6 @@ def _password(label: str, help_text: str = "", placeholder: str = "") -> forms.F
 
 
 class TargetForm(Form):
-    # A key is meant for one address, and a new address erases it.
-    together = [("url", "api_key", "remove_key", "stored_key", "api_key_env")]
-
     url = _text("Address", "The base address. A suite's paths are added to it.", max_length=2000)
     api_key = forms.CharField(
         label="API key",
@@ -119,9 +117,12 @@ class TargetForm(Form):
         spec = target.spec if target else read_target({}, preset=preset)
         super().__init__(request, initial=_initial(spec), edits=target)
         if target:
-            stored = target.encrypted_credential + target.encrypted_secrets
-            key = Value(stored, "The stored key", "was replaced or removed")
-            request.seen.watch({"stored_key": key})
+            key = Value(target.encrypted_credential, "The stored key", "was replaced or removed")
+            secrets = Value(target.encrypted_secrets, "The stored secrets", "were changed")
+            request.seen.watch({"stored_key": key, "stored_secrets": secrets})
+            # Keys and secrets are meant for one address, and a new address erases them.
+            typed = [name for name in self.fields if "secret" in name]
+            self.together = [(*_WITH_THE_ADDRESS, "stored_key", "stored_secrets", *typed)]
 
     def prepare(self) -> None:
         if self.preset:
@@ -187,9 +188,9 @@ class TargetForm(Form):
             return problem
         field = f"{_SECRET}{problem.path[-1]}"
         if problem.code == "REQUIRED" and field in self.fields:
-            return Problem(
-                "Enter this secret. A stored one is dropped when the address changes.", (field,)
-            )
+            is_stored = self.target and problem.path[-1] in self.target.secret_names
+            why = " again: a stored one is dropped when the address changes" if is_stored else ""
+            return Problem(f"Enter this secret{why}.", (field,))
         return replace(problem, path=(field if field in self.fields else "new_secret_name",))
 
     @property

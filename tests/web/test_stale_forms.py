@@ -92,8 +92,8 @@ def test_a_clash_is_told_once_and_keeps_what_was_typed(web, target):
 @pytest.mark.parametrize(
     ("first", "second", "told"),
     [
-        ({"url": "http://127.0.0.1:9/new"}, {"api_key": "secret"}, "Address is now"),
-        ({"api_key": "secret"}, {"url": "http://127.0.0.1:9/new"}, "The stored key was replaced"),
+        ({"url": "http://127.0.0.1:9/new"}, {"api_key": "hunter2"}, "Address is now"),
+        ({"api_key": "hunter2"}, {"url": "http://127.0.0.1:9/new"}, "The stored key was replaced"),
     ],
 )
 def test_a_key_never_joins_an_address_that_its_owner_did_not_see(web, target, first, second, told):
@@ -101,7 +101,26 @@ def test_a_key_never_joins_an_address_that_its_owner_did_not_see(web, target, fi
     theirs.send(**first)
 
     assert mine.send(**second).changes[0].startswith(told)
-    assert "secret" not in mine.reply.text
+    assert "hunter2" not in mine.reply.text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "told"),
+    [
+        ({"secret-team": "theirs"}, {"secret-team": "mine"}, "The stored secrets were"),
+        ({"secret-team": "theirs"}, {"remove-secret-team": "on"}, "The stored secrets were"),
+        ({"url": "http://127.0.0.1:9/new", "secret-team": "x"}, {"secret-team": "mine"}, "Address"),
+    ],
+)
+def test_a_secret_is_checked_as_a_key_is(web, target, first, second, told):
+    headers = '{"X-Team": "${{secrets.team}}"}'
+    assert Tab(web, of(target, "edit/")).send(headers=headers, **{"secret-team": "old"}).is_saved
+    mine, theirs = tabs(web, of(target, "edit/"))
+    assert theirs.send(**first).is_saved
+    stored = fresh(target).encrypted_secrets
+
+    assert mine.send(**second).changes[0].startswith(told)
+    assert fresh(target).encrypted_secrets == stored
 
 
 def test_an_invalid_form_does_not_forget_what_it_has_seen(web, make_suite):
@@ -142,11 +161,11 @@ def test_rows_and_lists_that_were_left_alone_are_no_clash(web, project):
 
 def test_a_configuration_keeps_a_newer_schedule_and_agents(web, run_config, target):
     mine, theirs = tabs(web, reverse("run-config-edit", args=["default", run_config.pk]))
-    assert theirs.send(when="custom", schedule="5 4 * * *", targets=target.pk, budget="2").is_saved
+    assert theirs.send(when="custom", schedule="5 4 * * *", targets=target.pk, repeats="2").is_saved
 
     assert mine.send(name="Mine").is_saved
     saved = fresh(run_config)
-    assert (saved.name, saved.schedule, saved.budget) == ("Mine", "5 4 * * *", 2)
+    assert (saved.name, saved.schedule, saved.repeats) == ("Mine", "5 4 * * *", 2)
     assert list(saved.targets.all()) == [target]
 
 
