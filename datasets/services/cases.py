@@ -16,8 +16,9 @@ from datasets.naming import content_name
 from datasets.revisions import BATCH_ROWS, Revision, by_id, check_depth
 from datasets.services.selection import fields_at
 from evalsite.accounts import audit
+from evalsite.core.cases.cells import spelling_in
 from evalsite.core.cases.validation import Validator
-from evalsite.core.cases.values import CaseValue, Spellings, Values
+from evalsite.core.cases.values import CaseValue, Spellings, Values, spell, spelling_key
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from evalsite.jsontext import storable
 
@@ -89,8 +90,12 @@ def set_case_field(
     *,
     actor: str,
     turn: int | None = None,
+    written: str | None = None,
 ) -> Case:
-    """Set one value, or with None clear it. `turn`, from 0, matters for a per-turn field only."""
+    """Set one value, or with None clear it. `turn`, from 0, matters for a per-turn field only.
+
+    `written` is the text that the value was read from.
+    """
 
     def edit(case: CaseValue) -> None:
         values = case.data
@@ -103,8 +108,18 @@ def set_case_field(
             values.pop(field, None)
         else:
             values[field] = value
+            if written:
+                note_spelling(case, field, value, written)
 
     return edit_case(dataset, name_or_number, edit, actor=actor)
+
+
+def note_spelling(case: CaseValue, field: str, value: Any, written: str) -> None:
+    """The value is now written so, in place of any earlier spelling."""
+    case.spellings = case.spellings or {}
+    case.spellings.get(field, {}).pop(spelling_key(value), None)
+    if text := spelling_in(written, value):
+        spell(case.spellings, field, value, text)
 
 
 def delete_cases(dataset: Dataset, numbers: Iterable[int], *, actor: str) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from datasets.files import FileStore
+from datasets.services.cases import note_spelling
 from datasets.views.cells import field_key
 from datasets.views.common import rearrange
 from datasets.views.slots import ABSENT, MessagesSlot, Slot, slot_for
@@ -102,6 +103,11 @@ class CaseEditor:
         has_errors = any(slot.error for slot in self.slots)
         return None if has_errors else CaseValue(0, self.name, data, turns or None)
 
+    def keep_spellings(self, case: CaseValue) -> None:
+        for slot in self.slots:
+            if slot.typed_number:
+                note_spelling(case, slot.field.name, slot.value(), slot.typed_number)
+
     def _add_turn(self) -> None:
         if not self.turns:
             # What the case has so far becomes its first turn.
@@ -114,7 +120,8 @@ class CaseEditor:
         stored = {str(at): turn for at, turn in enumerate(self.case.turns or [])}
         original = self.case.data if origin == SHARED else stored.get(origin, {})
         slots = [
-            slot_for(prefix, field, original, holds_items=self.holds_items) for field in fields
+            slot_for(prefix, field, original, self.case, holds_items=self.holds_items)
+            for field in fields
         ]
         return Block(origin, {} if origin == SHARED != prefix else original, slots)
 

@@ -98,7 +98,7 @@ def _editor(request: PageRequest, dataset: Dataset, case: Case | None) -> HttpRe
             editor.step(step)
         elif edited := editor.result():
             try:
-                return _save(request, dataset, opened, edited)
+                return _save(request, dataset, opened, edited, editor)
             except Stale:
                 pass
             except (InvalidInput, Conflict) as refusal:
@@ -117,20 +117,29 @@ def _number(text: str) -> int | None:
 
 
 def _save(
-    request: PageRequest, dataset: Dataset, opened: Case | None, edited: CaseValue
+    request: PageRequest,
+    dataset: Dataset,
+    opened: Case | None,
+    edited: CaseValue,
+    editor: CaseEditor,
 ) -> HttpResponse:
     actor = request.scope.actor
     if opened is None:
-        added = services.add_case(
-            dataset, edited.data, name=edited.name, turns=edited.turns, actor=actor
-        )
-        return _show_added(request, dataset, added)
+        editor.keep_spellings(edited)
+        return _show_added(request, dataset, _add(dataset, edited, edited.name, actor))
 
     def edit(case: CaseValue) -> None:
         merge_edits(request.seen, case, opened.value, edited, dataset.fields)
+        editor.keep_spellings(case)
 
     services.edit_case(dataset, opened.number, edit, actor=actor)
     return done(request, dataset)
+
+
+def _add(dataset: Dataset, case: CaseValue, name: str, actor: str) -> Case:
+    return services.add_case(
+        dataset, case.data, name=name, turns=case.turns, spellings=case.spellings, actor=actor
+    )
 
 
 @edit_page
@@ -141,7 +150,7 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
     field, turn = _addressed(request, dataset, case, number)
     in_place = field.type in IN_PLACE_TYPES and request.htmx
     values = case.data if turn is None else case.turn_data()[turn]
-    slot = slot_for("cell", field, values)
+    slot = slot_for("cell", field, values, case)
     request.seen.watch({field.name: Value(slot.text, text=_shown_as(slot))})
     url = scope.url("case-detail", pk, number)
     if request.method == "POST":
@@ -149,11 +158,8 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
             slot.read(request, FileStore(pk))
             with request.seen.saving(dataset):
                 is_theirs = request.seen.theirs({field.name: slot.text})
-                if not is_theirs and (value := slot.value()) is not slot.original:
-                    value = None if value is ABSENT else value
-                    case = services.set_case_field(
-                        dataset, number, field.name, value, turn=turn, actor=scope.actor
-                    ).value
+                if not is_theirs and (slot.value() is not slot.original or slot.typed_number):
+                    case = _set_cell(dataset, number, turn, slot, scope.actor)
         except Stale:
             pass
         except InvalidInput as error:
@@ -167,6 +173,13 @@ def case_cell(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
     context = {"dataset": dataset, "case": case, "slot": slot}
     context |= {"button": cells.one(field, turn), "address": cells.address(field, turn)}
     return render(request, f"datasets/cell{'' if in_place else '_dialog'}.html", context)
+
+
+def _set_cell(dataset: Dataset, number: int, turn: int | None, slot: Slot, actor: str) -> CaseValue:
+    value = None if slot.value() is ABSENT else slot.value()
+    return services.set_case_field(
+        dataset, number, slot.field.name, value, turn=turn, written=slot.typed_number, actor=actor
+    ).value
 
 
 def _shown_as(slot: Slot) -> str | None:
@@ -196,7 +209,7 @@ def case_copy(request: PageRequest, scope: Scope, pk: UUID, number: int) -> Http
     dataset = editable(scope, pk)
     case = services.find_case(dataset, number)
     name = free_name(dataset, f"{case.name[: config.MAX_NAME_LENGTH - 15]}-copy")
-    services.add_case(dataset, case.data, name=name, turns=case.turns, actor=scope.actor)
+    _add(dataset, case.value, name, scope.actor)
     messages.success(request, f"Added {name} at the end.")
     return back(request, scope.url("dataset-detail", pk))
 

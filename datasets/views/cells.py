@@ -23,7 +23,7 @@ def field_key(name: str) -> str:
     return f"f{zlib.crc32(name.encode()):08x}"
 
 
-def preview(value: Any, field: Field) -> SafeString:
+def preview(value: Any, field: Field, spelling: str | None = None) -> SafeString:
     if value is None:
         return markup.NOTHING
     if field.type == "file" and isinstance(value, str):
@@ -34,7 +34,7 @@ def preview(value: Any, field: Field) -> SafeString:
         return format_html("{} {}", more, short(text))
     if isinstance(value, str):
         return format_html("{}", short(value))
-    return format_html('<span class="mono">{}</span>', short(as_text(value)))
+    return format_html('<span class="mono">{}</span>', short(spelling or as_text(value)))
 
 
 def short(text: str) -> str:
@@ -69,8 +69,9 @@ class Cells:
 
     def one(self, field: Field, turn: int | None) -> SafeString:
         value = (self.case.data if turn is None else self.case.turn_data()[turn]).get(field.name)
+        shown = preview(value, field, self.case.spelling_of(field.name, value))
         if not self.editable:
-            return preview(value, field)
+            return shown
         key = field_key(field.name)
         url, target, swap = self.address(field, turn), "#dialog", "innerHTML"
         if field.type in IN_PLACE_TYPES:
@@ -80,5 +81,5 @@ class Cells:
         return format_html(
             '<button type="button" class="cell" id="cell-{}-{}-{}" title="Edit {}" hx-get="{}" '
             'hx-target="{}" hx-swap="{}">{}</button>',
-            *(self.number, key, turn, field.name, url, target, swap, preview(value, field)),
+            *(self.number, key, turn, field.name, url, target, swap, shown),
         )

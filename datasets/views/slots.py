@@ -12,7 +12,7 @@ from datasets.views.common import rearrange
 from evalsite.core.cases import config
 from evalsite.core.cases.cells import from_text, parse_json
 from evalsite.core.cases.conversations import EXPECTED_OUTPUT, INPUT, ROLES, messages_fault
-from evalsite.core.cases.values import Field, Values
+from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, storable
 
@@ -38,10 +38,10 @@ def _json_of(text: str) -> Any:
 class Slot:
     """Text, a number or a boolean. Text that does not suit the type is saved, and marked."""
 
-    def __init__(self, prefix: str, field: Field, original: Any) -> None:
+    def __init__(self, prefix: str, field: Field, original: Any, text: str | None = None) -> None:
         self.prefix, self.field, self.original = prefix, field, original
         self.error = ""
-        self.text = self._original_text = _as_typed(self._text_of(original))
+        self.text = self._original_text = _as_typed(text or self._text_of(original))
 
     @property
     def key(self) -> str:
@@ -62,6 +62,12 @@ class Slot:
         if self.text == self._original_text:
             return self.original
         return self._parsed() if self.text else ABSENT
+
+    @property
+    def typed_number(self) -> str | None:
+        """Its text is kept beside it, so that `19.90` stays so."""
+        is_edited = self.text not in ("", self._original_text)
+        return self.text if self.kind == "number" and is_edited else None
 
     def _text_of(self, value: Any) -> str:
         return "" if value is ABSENT or value is None else as_text(value)
@@ -182,11 +188,16 @@ def _messages(field: Field, value: Any) -> list[Values] | None:
     return value if all(isinstance(m.get("content") or "", str | list) for m in value) else None
 
 
-def slot_for(prefix: str, field: Field, values: Values, *, holds_items: bool = False) -> Slot:
+def slot_for(
+    prefix: str, field: Field, values: Values, case: CaseValue, *, holds_items: bool = False
+) -> Slot:
+    """`values` are the shared ones of `case`, or one turn's."""
     original = values.get(field.name, ABSENT)
     is_item_field = (field.name, field.type) in ((INPUT, "object"), (EXPECTED_OUTPUT, "array"))
     if holds_items and is_item_field and _messages(field, original) is not None:
         return MessagesSlot(prefix, field, original)
     if field.type in ("object", "array", "any"):
         return JsonSlot(prefix, field, original)
+    if field.type in ("integer", "number") and original is not ABSENT:
+        return Slot(prefix, field, original, case.spelling_of(field.name, original))
     return (FileSlot if field.type == "file" else Slot)(prefix, field, original)

@@ -163,10 +163,7 @@ def _import_context(
         context["sample"] = [
             (
                 case.name,
-                [
-                    Cells(case.as_written(), 0, "", editable=False).of(field)
-                    for field in report.fields
-                ],
+                [Cells(case, 0, "", editable=False).of(field) for field in report.fields],
             )
             for case in report.sample
         ]

@@ -8,7 +8,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from datasets import services
 from datasets.views.cells import field_key
+from evalsite.core.cases.values import Field
 from tests.datasets.content import content_of, data_of, exactly, names_of
+from tests.tabs import Tab
 
 BY = {"actor": "tests"}
 Q = field_key("q")
@@ -84,3 +86,28 @@ def test_an_earlier_version_is_shown_as_it_was(dataset, web):
     assert "Edited since" in web.get(at(dataset)).text
     assert "Edited since" not in web.get(at(dataset, "?version=1")).text
     assert web.get(at(dataset, "?version=3")).status_code == 404
+
+
+def test_a_number_is_shown_edited_and_copied_as_it_was_written(project, web):
+    dataset = services.create_dataset(project, "prices", fields=[Field("n", "number")], **BY)
+    services.add_case(dataset, {"n": 2.5}, name="a", spellings={"n": {"2.5": "2.50"}}, **BY)
+    n = field_key("n")
+
+    def written():
+        dataset.refresh_from_db()
+        return [case.value.text_of("n", case.data["n"]) for case in dataset.cases_at()]
+
+    assert ">2.50<" in web.get(at(dataset)).text
+    web.post(at(dataset, "cases/1/copy/"))
+    assert written() == ["2.50", "2.50"]
+
+    cell = Tab(web, at(dataset, f"cases/1/cell/?field={n}"))
+    assert cell.values[f"cell-{n}"] == ["2.50"]
+    cell.send(**{f"cell-{n}": "2.5"})
+    Tab(web, at(dataset, "cases/2/")).send(name="renamed")
+    Tab(web, at(dataset, "cases/new/")).send(**{f"data-{n}": "1e3"})
+    assert written() == ["2.5", "2.50", "1e3"]
+
+    Tab(web, at(dataset, "cases/1/")).send(**{f"data-{n}": "19.90"})
+    Tab(web, at(dataset, f"cases/2/cell/?field={n}")).send(**{f"cell-{n}": "3.10"})
+    assert written() == ["19.90", "3.10", "1e3"]

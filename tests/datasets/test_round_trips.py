@@ -236,7 +236,8 @@ def test_a_shared_column_edited_in_one_row_touches_no_other_case(mode, imported)
     fields = dataset.fields
     _, report = imported(file.replace("b,1,u", "b,1,v"), into=dataset, mode=mode)
     assert (report.in_words(), dataset.fields) == ("1 changed, 1 unchanged, 1 invalid", fields)
-    assert "'topic' is shared by all turns" in report.invalid_rows[0].reason
+    assert report.invalid_rows[0].reason.count("'topic' is shared by all turns") == 1
+    assert "differs between turns 1 and 2" in report.invalid_rows[0].reason
 
 
 def item(question, answer):

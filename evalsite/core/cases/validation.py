@@ -73,6 +73,7 @@ class Validator:
         yield from self._value_problems(data, ("data",), "")
         for index, turn in enumerate(turns or ()):
             yield from self._value_problems(turn, ("turns", index), f" in turn {index + 1}")
+        yield from self._scope_problems(turns or [])
         for field in self._required:
             name = field.name
             if turns and field.per_turn:
@@ -83,15 +84,31 @@ class Validator:
             elif data.get(name) is None:
                 yield Problem(f"'{name}' is required.", ("data", name), "REQUIRED")
 
+    def _scope_problems(self, turns: list[Values]) -> Iterator[Problem]:
+        own: dict[str, list[int]] = {}
+        for index, turn in enumerate(turns):
+            for name in turn:
+                if name in self._fields and not self._fields[name].per_turn:
+                    own.setdefault(name, []).append(index)
+        for name, (first, *others) in own.items():
+            odd = next((at for at in others if turns[at][name] != turns[first][name]), None)
+            fault = f"has a value of its own in turn {first + 1}."
+            if odd is not None:
+                fault = (
+                    f"differs between turns {first + 1} and {odd + 1}. "
+                    "Give them one value, or make the field per turn."
+                )
+            message = f"'{name}' is shared by all turns, but {fault}"
+            yield Problem(message, ("turns", first, name), "INVALID_SCOPE")
+
     def _value_problems(self, values: Values, path: Path, turn: str) -> Iterator[Problem]:
         for name, value in values.items():
             field, place = self._fields.get(name), (*path, name)
             if field is None:
                 continue  # the value of a removed field, which is kept
             if turn and not field.per_turn:
-                message = f"'{name}' is shared by all turns, but has a value of its own{turn}."
-                yield Problem(message, place, "INVALID_SCOPE")
-            elif not self._suits(value, field):
+                continue  # `_scope_problems` tells it once for all turns
+            if not self._suits(value, field):
                 yield Problem(f"'{name}'{turn} must be {IN_WORDS[field.type]}.", place, "TYPE")
         yield from _item_problems(values, path)
 
