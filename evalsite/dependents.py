@@ -38,10 +38,14 @@ def follow_schema(
     return module.follow_schema(dataset, fields, renames, preview=preview, actor=actor)
 
 
-def refuse_if_used(row: Model, others: Iterable[Model] = ()) -> None:
-    """`others` are users that the caller knows of."""
+def users_of(row: Model, others: Iterable[Model] = ()) -> list[str]:
+    """What uses the row, in words. `others` are users that the caller knows of."""
     users = [f"{each._meta.verbose_name} '{each}'" for each in others]
-    if users := users + import_module(settings.DEPENDENTS).users_of(row):
+    return users + import_module(settings.DEPENDENTS).users_of(row)
+
+
+def refuse_if_used(row: Model, others: Iterable[Model] = ()) -> None:
+    if users := users_of(row, others):
         raise still_used(f"'{row}'", users)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 from django.db import IntegrityError, transaction
-from django.db.models import ProtectedError, RestrictedError
+from django.db.models import Model, ProtectedError, RestrictedError
 
 from evalsite import dependents
 from evalsite.accounts import audit
@@ -175,10 +175,20 @@ def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Tar
     return copy
 
 
+def other_users(target: Target) -> list[str]:
+    """In words, what uses the target besides the suites that evaluate it."""
+    return dependents.users_of(target, _rows_that_use(target))
+
+
+def _rows_that_use(target: Target) -> list[Model]:
+    return [*target.run_configs.all(), *target.evaluators.all()]
+
+
 def delete_target(target: Target, *, actor: str) -> None:
     """Past runs keep their frozen copy. A target that something still uses is not deleted."""
     # An inline target follows its suite, even out of a run configuration.
-    dependents.refuse_if_used(target, () if target.private else target.run_configs.all())
+    suites = [link.suite for link in target.suite_links.select_related("suite")]
+    dependents.refuse_if_used(target, () if target.private else suites + _rows_that_use(target))
     try:
         with transaction.atomic():
             audit.record(actor, "delete", target)

@@ -41,6 +41,7 @@ def target_detail(request: PageRequest, scope: Scope, pk: UUID) -> HttpResponse:
         "price": spec.price or list_price(spec),
         "is_model_server": spec.protocol in CHAT_PROTOCOLS,
         "suite_links": target.suite_links.select_related("suite")[:SUITES_SHOWN],
+        "other_users": services.other_users(target)[:SUITES_SHOWN],
         "snippet": f"target: {to_json(target.name)}",
     }
     return render(request, "targets/detail.html", context)

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from evalsite.core.statistics.scores import reaches
 from runs.models import Run
 from runs.results.changes import changes_between, kinds_of
-from runs.results.wording import misses_threshold
+from runs.results.wording import misses_threshold, own_threshold
 from suites.models import Suite
 
 USUAL_WINDOW = 30
@@ -66,9 +66,16 @@ def _targets(run: Run) -> list[dict[str, Any]]:
     return run.summary["targets"]
 
 
+def _outputs(run: Run) -> list[dict[str, Any]]:
+    return [output for target in _targets(run) for output in target["outputs"].values()]
+
+
+def has_own_thresholds(run: Run) -> bool:
+    return any(map(own_threshold, _outputs(run)))
+
+
 def _meets(run: Run, threshold: float) -> bool:
-    outputs = (output for target in _targets(run) for output in target["outputs"].values())
-    if run.verdict == "incomplete" or any(map(misses_threshold, outputs)):
+    if run.verdict == "incomplete" or any(map(misses_threshold, _outputs(run))):
         return False
     return run.score is not None and reaches(run.score, threshold)
 

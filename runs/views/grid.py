@@ -25,6 +25,7 @@ from runs.services.options import NO_CONFIG
 from suites.models import Suite
 
 NAMES_SHOWN = 2
+LOST_WITH_A_RUN = "replies, scores and review queues can't be brought back."
 
 
 class Unavailable(Action):
@@ -141,12 +142,18 @@ class RunGrid(Grid):
             yield Action("Rerun", to("run-rerun"), icon="repeat", opens="dialog")
         else:
             yield Unavailable("Rerun", to("run-rerun"), icon="repeat", confirm=NO_CONFIG)
-        question = f"Delete run {run.short_id}? Its replies and scores can't be brought back."
+        if run.pk in self.pinned:
+            why = "This run is its suite's pinned baseline."
+            yield Unavailable(
+                "Delete (unpin it first)", to("run-delete"), icon="trash-2", confirm=why
+            )
+            return
+        question = f"Delete run {run.short_id}? Its {LOST_WITH_A_RUN}"
         yield Action("Delete", to("run-delete"), icon="trash-2", danger=True, confirm=question)
 
     def bulk_actions(self) -> Iterator[Action]:
         yield Action("Compare", self._bulk_url("run-bulk-compare"), icon="git-compare-arrows")
-        question = "Delete these runs? Their replies and scores can't be brought back."
+        question = f"Delete these runs? Their {LOST_WITH_A_RUN}"
         url = self._bulk_url("run-bulk-delete")
         yield Action("Delete", url, icon="trash-2", danger=True, confirm=question)
 

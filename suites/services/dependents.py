@@ -32,7 +32,9 @@ def users_of(row: Model) -> list[str]:
     suites = Suite.objects.filter(project=row.project_id)
     if isinstance(row, Target) and row.private:  # which only its id can name
         suites = suites.filter(definition__regex=str(row.pk))
-    return [
+    judged = (suite for suite in suites if row.pk in (suite.judge_id, suite.embeddings_id))
+    defaults = [] if getattr(row, "private", False) else [f"suite '{suite}'" for suite in judged]
+    return defaults + [
         f"the metric '{metric.name}' of suite '{suite}'"
         for suite in suites
         for metric in suite.spec.metrics

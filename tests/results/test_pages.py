@@ -5,8 +5,9 @@ from django.utils.html import strip_tags
 
 from runs.models import Step
 from runs.results import analyses, comparisons, stability, summaries
+from runs.results.baselines import pin_baseline
 from runs.results.views.textdiff import answers_side_by_side, side_by_side
-from tests.results.stored import ERROR, METRIC_ERROR, PENDING, save_suite, stored_run
+from tests.results.stored import ERROR, METRIC_ERROR, PENDING, metric, save_suite, stored_run
 
 SCRIPT = "<script>alert(1)</script>"
 
@@ -149,3 +150,20 @@ def test_a_case_shows_what_was_expected_and_steps_through_its_kind(web, project)
     assert [each["url"] for each in reply.context["neighbours"]] == [
         address(run, f"cases/{position}/?target=model&kind=failing") for position in (0, 4)
     ]
+
+
+def test_a_missed_threshold_of_a_metric_is_named_where_the_score_is_enough(web, project):
+    settings = {"metrics": [metric(threshold=0.9)], "score": {"threshold": 0.5}}
+    run = stored_run(project, [1, 1, 1, 0], **settings)
+
+    assert "Misses its threshold of 0.9" in words(web.get(address(run)))
+    trends = words(web.get(trends_of(run.suite)))
+    assert "0 of 1 run reached 0.5 and the metrics' thresholds" in trends
+
+
+def test_the_pinned_baseline_is_not_offered_for_deletion(web, project):
+    pin_baseline(run := stored_run(project, [1, 0]), actor="tests")
+
+    for url in (address(run), "/p/default/runs/"):
+        page = web.get(url).text
+        assert "Delete (unpin it first)" in page and address(run, "delete/") not in page

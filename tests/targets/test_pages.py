@@ -1,3 +1,5 @@
+from html import unescape
+
 import pytest
 from django.contrib.auth.models import User
 
@@ -5,6 +7,7 @@ from evalsite.accounts.scope import Caller
 from evalsite.core.targets.presets import PRESETS
 from evalsite.targets.models import Target, VariableGrant
 from evalsite.targets.services import save_target
+from metrics.evaluators import save_evaluator
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import spec_of
 
@@ -150,3 +153,15 @@ def test_only_an_answer_is_called_connected(web, model_server, status, title):
 
     assert title in page
     assert ("Connected" in page) == (status == 200)
+
+
+def test_a_judges_page_and_its_refused_delete_name_all_that_use_it(web, project, make_suite):
+    judge = stored(project, name="wise")
+    make_suite(name="judged", judge="wise")
+    save_evaluator(project, {"name": "polite", "prompt": "Polite?", "judge": judge}, actor="ann")
+    url = f"/p/default/targets/{judge.pk}/"
+
+    page = unescape(web.get(url).text)
+    assert "Suite 'judged'" in page and "Evaluator 'polite'" in page
+    refusal = unescape(web.post(url + "delete/", follow=True).text)
+    assert "still used by: evaluator 'polite', suite 'judged'." in refusal

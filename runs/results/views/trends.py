@@ -15,7 +15,7 @@ from evalsite.web.pages import PageRequest, page
 from runs.models import Run
 from runs.results.baselines import pinned_run
 from runs.results.stability import RUNS_SHOWN, stability, target_names
-from runs.results.trends import USUAL_WINDOW, WIDEST_WINDOW, recent_runs, trends
+from runs.results.trends import USUAL_WINDOW, WIDEST_WINDOW, has_own_thresholds, recent_runs, trends
 from runs.results.views.lines import LineChart, Point, Stop
 from suites.models import Suite
 from suites.views.detail import suite_context
@@ -39,6 +39,7 @@ def suite_trends(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
         "trends": figures,
         "runs": runs,
         "pinned": pinned,
+        "has_own_thresholds": any(map(has_own_thresholds, runs)),
         "window": window,
         "windows": WINDOWS if len(runs) >= WINDOWS[0] else (),
     }
@@ -87,8 +88,9 @@ def _when(point: dict[str, Any]) -> datetime:
 def _stop(scope: Scope, point: dict[str, Any], pinned: Run | None, one_day: bool) -> Stop:
     when, kind = _when(point), "Rescore" if point["rescored"] else "Run"
     hollow = "Incomplete: errors were left out" * (point["verdict"] == "incomplete")
+    date = f"{when:%H:%M}" if one_day else f"{when.day} {when:%b}"
     return Stop(
-        date=f"{when:%H:%M}" if one_day else f"{when.day} {when:%b}",
+        date=kind if point["rescored"] else date,  # it stands by its source, out of time's order
         title=f"{kind} {point['id'][:8]}, {when.day} {when:%b %Y %H:%M}",
         url=scope.url("run-detail", point["id"]),
         changes=point["changes"],
