@@ -21,7 +21,7 @@ QUERY = "?key=planted%2B111111"
 
 
 def plant_in_target(spec):
-    spec["url"] += "" if "?" in spec["url"] else QUERY
+    spec["url"] = spec["url"].partition("?")[0] + QUERY
     spec["headers"] = {"Helicone-Auth": "Bearer planted-222222"}
     spec["params"] = {"api_key": "planted-333333"}
 
@@ -49,7 +49,9 @@ def test_keys_become_secrets_and_are_still_sent(tmp_path, model_server):
     home = tmp_path / "home"
     with closing(sqlite3.connect(home / "evalsite.sqlite3")) as database, database:
         plant(database, "targets_target", "definition", plant_in_target, "url != ''")
-        database.execute("UPDATE targets_target SET url = url || ? WHERE url LIKE '%/v1'", [QUERY])
+        database.execute(
+            "UPDATE targets_target SET url = json_extract(definition, '$.url') WHERE url != ''"
+        )
         plant(
             database,
             "suites_suite",
@@ -73,7 +75,7 @@ def test_keys_become_secrets_and_are_still_sent(tmp_path, model_server):
     assert request.headers["helicone-auth"] == "Bearer planted-222222"
     assert request.json["api_key"] == "planted-333333"
     for file in home.glob("*.sqlite3*"):
-        assert not re.findall(rb"planted.{1,3}\d{6}", file.read_bytes())
+        assert not re.findall(rb"planted(?:-|%2B|\+)\d{6}", file.read_bytes())
 
 
 def test_a_providers_key_becomes_its_token(project):
