@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any
 
@@ -30,8 +30,9 @@ from evalsite.core.spec import column_origins
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import to_json
-from runs.engine.records import standing_of, stored_grade, stored_step
+from runs.engine.records import fingerprint, standing_of, stored_grade, stored_step
 from runs.models import Run, Trial
+from runs.results.cases import with_data
 from runs.results.exports.steps import records_of
 from runs.results.rules import Rules
 from runs.results.sides import RunSide, Side, refingerprinted
@@ -179,7 +180,16 @@ class RegradedSide(RunSide):
             for by_target in stretches(self.run)
             for case in folder.fold(self._regraded(by_target[self.index]))
         )
-        return results if fields is None else refingerprinted(results, fields)
+        return self._respelt(results) if fields is None else refingerprinted(results, fields)
+
+    def _respelt(self, results: Iterator[CaseResult]) -> Iterator[CaseResult]:
+        """A case that has only got its spelling back is the same case."""
+        found = with_data(results)
+        while batch := list(islice(found, _TRIALS_AT_A_TIME)):
+            cases = spelled_as([case for _, case in batch], self._later_cases)
+            for (result, _), case in zip(batch, cases, strict=True):
+                result.fingerprint = fingerprint(case, self.run.frozen.fields_read)
+                yield result
 
     @cached_property
     def _later_cases(self) -> dict[str, int]:

@@ -10,6 +10,7 @@ from django_q.models import Schedule
 
 from evalsite.core.metrics.spec import MetricSpec
 from metrics.models import Provider
+from runs.results.baselines import Baseline, compare_with
 from suites.services import check_suite, freeze, save_suite_document, update_suite
 from suites.services.saving import state_of
 from tests.fixtures.model_server import Answer, ModelServer
@@ -104,6 +105,17 @@ def test_a_changed_declaration_is_a_new_version_and_a_suite_keeps_its_own(
     frozen = [freeze(each).metrics[0] for each in (pinned, saved_again, edited, later)]
     assert [each.provider.version for each in frozen] == [1, 1, 1, 2]
     assert frozen[0].version == frozen[1].version != frozen[3].version
+
+
+def test_runs_with_different_versions_say_so(api, provider, server, make_echo_suite, play):
+    first = play(make_echo_suite(2, metrics=[METRIC]))
+    server.catalog = [TOXICITY | {"description": "How rude it is, by a new model."}]
+    api.post(f"{provider}/sync")
+    second = play(make_echo_suite(2, existing=first.suite, metrics=[METRIC | {"version": 2}]))
+
+    (found,) = compare_with(Baseline(first), second)
+
+    assert (found["same_rules"], "metric" in found["changes"]) == (False, True)
 
 
 def test_the_upgrade_pins_stored_metrics_and_they_still_follow_their_files(provider, make_suite):

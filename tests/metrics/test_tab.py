@@ -93,6 +93,20 @@ def test_mistaken_score_settings_are_refused(web, make_suite, changes, cause):
     assert suite.spec.score.weights is None
 
 
+def test_a_metrics_own_threshold_is_in_the_api_and_in_its_form(api, web, make_suite):
+    suite = make_suite()
+    address, form = f"/api/v1/suites/{suite.pk}", f"/p/default/suites/{suite.pk}/metrics/edit/"
+    (metric,) = api.get(address).json()["metrics"]
+    api.patch(address, {"metrics": [metric | {"threshold": 0.9}]})
+    shown = as_posted(web.get(f"{form}?name=correct").context["form"])
+    assert shown["threshold"] == [0.9]
+
+    for typed, stored in (("0", 0), ("1.5", 0), ("", None)):
+        shown = as_posted(web.get(f"{form}?name=correct").context["form"])
+        web.post(f"{form}?name=correct", shown | {"threshold": typed})
+        assert api.get(address).json()["metrics"][0].get("threshold") == stored
+
+
 def test_add_is_disabled_until_there_are_cases(web, project):
     suite = save_suite_document(project, {"name": "bare", "prompt": "Hi"}, actor="tests")
 

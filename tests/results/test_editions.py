@@ -11,6 +11,7 @@ from runs.results.exported_runs import ExportedRun
 from runs.results.exports import export_run
 from runs.results.summaries import comparison_exit_code, store_summary, summary_of
 from runs.services import rescore_run
+from suites.services import load_suite_file
 from tests.fixtures.runs import EXACT
 
 CASES = 12
@@ -64,6 +65,26 @@ def test_a_corrected_rule_is_no_change_in_the_model(thinker, make_echo_suite, pl
     ]
     for each in comparisons:
         assert (each["difference"], each["cases"]["paired"], each["base"]["score"]) == (0, CASES, 1)
+
+
+def test_a_case_that_got_its_spelling_back_is_the_same_case(
+    project, make_echo_suite, play, model_server, tmp_path
+):
+    model_server.respond = lambda request: "True"
+
+    def run_with(reference):
+        rows = "".join(f"q{number},{reference}\n" for number in range(CASES))
+        (tmp_path / "cases.csv").write_text(f"q,expected\n{rows}")
+        suite = {"name": "a", "target": model_server.target(), "dataset": "cases.csv"}
+        suite |= {"prompt": "${{q}}", "metrics": [{"type": "exact_match"}]}
+        (tmp_path / "a.json").write_text(json.dumps(suite))
+        return play(load_suite_file(project, tmp_path / "a.json", actor="tests")[0])
+
+    old = as_first_edition(run_with("true"), thinks=False)
+
+    (found,) = compare_with(Baseline(old), run_with("True"))
+
+    assert (found["difference"], found["cases"]["paired"], found["base"]["score"]) == (0, CASES, 1)
 
 
 def test_a_corrected_rule_hides_no_regression(thinker, make_echo_suite, play, model_server):

@@ -91,7 +91,7 @@ def _chat_stream(body):
         rest = [{"function": {"arguments": piece}} for piece in _pieces(function["arguments"])]
         deltas += [{"tool_calls": [{"index": index, **each}]} for each in (first, *rest)]
     for delta in deltas:
-        yield {"model": body["model"], "choices": [{"index": 0, "delta": delta}]}
+        yield {"id": body["id"], "model": body["model"], "choices": [{"index": 0, "delta": delta}]}
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield {"choices": [], "usage": body["usage"]}
     yield "[DONE]"
