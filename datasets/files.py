@@ -7,6 +7,7 @@ each dataset under its hash and never changed, so every version keeps the files 
 import hashlib
 import re
 from contextlib import suppress
+from io import BytesIO
 from typing import IO
 from uuid import UUID
 
@@ -37,6 +38,8 @@ class FileStore:
         self._folder = f"datasets/{UUID(str(dataset_id))}"
         self._pretend = pretend
         self._present: dict[str, bool] = {}
+        # Once this is set, what is added stays in it, by digest, and can be read.
+        self.held: dict[str, bytes] | None = None
 
     def has(self, reference: str) -> bool:
         match = _REFERENCE.fullmatch(reference)
@@ -51,13 +54,26 @@ class FileStore:
         digest = hashlib.sha256(content).hexdigest()[:32]
         if not self._pretend and not self._has_digest(digest):
             default_storage.save(f"{self._folder}/{digest}", ContentFile(content))
+        if self.held is not None:
+            self.held[digest] = content
         self._present[digest] = True
         return f"files/{digest}/{_safe_name(name)}"
 
     def open(self, reference: str) -> IO[bytes]:
         if not self.has(reference):
             raise NotFound(f"The dataset has no file '{reference[:300]}'.")
-        return default_storage.open(f"{self._folder}/{reference.split('/')[1]}")
+        digest = reference.split("/")[1]
+        if self.held and digest in self.held:
+            return BytesIO(self.held[digest])
+        return default_storage.open(f"{self._folder}/{digest}")
+
+    def read(self, reference: str) -> tuple[str, str, bytes]:
+        """The name, content type and content of the file that a file field's value refers to."""
+        import mimetypes
+
+        with self.open(reference) as stream:
+            name = file_name(reference)
+            return name, mimetypes.guess_type(name)[0] or "application/octet-stream", stream.read()
 
     def copy_to(self, other: "FileStore") -> None:
         for digest in self._digests():
@@ -80,9 +96,4 @@ class FileStore:
 
 
 def read_file(dataset_id: UUID | str, reference: str) -> tuple[str, str, bytes]:
-    """The name, content type and content of the file that a file field's value refers to."""
-    import mimetypes
-
-    with FileStore(dataset_id).open(reference) as stream:
-        name = file_name(reference)
-        return name, mimetypes.guess_type(name)[0] or "application/octet-stream", stream.read()
+    return FileStore(dataset_id).read(reference)

@@ -40,6 +40,7 @@ class Suite(ProjectOwned):
 
     # This object holds all its parts as they stood at one moment, and none is read again.
     is_pinned = False
+    pinned_targets: list[Target]
     pinned_models: dict[str, Target]
 
     class Meta:
@@ -62,6 +63,8 @@ class Suite(ProjectOwned):
     @property
     def targets(self) -> list[Target]:
         """In the order in which they were written."""
+        if self.is_pinned:
+            return self.pinned_targets
         return [link.target for link in self.target_links.all()]
 
     @property

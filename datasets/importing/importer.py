@@ -5,7 +5,6 @@ from contextlib import closing
 
 from datasets.changes import Change
 from datasets.importing.drafts import Draft, faulty
-from datasets.importing.intake import Intake
 from datasets.importing.merging import Appender, Arrival, Merger, Origin, Replacer, Updater
 from datasets.importing.report import MAX_LISTED, SAMPLE_SIZE, ImportReport, Mode, Remark
 from datasets.importing.shaping import Shaper
@@ -23,13 +22,11 @@ MAX_PROBLEMS = 20
 class Importer:
     """With `strict`, a row that would be skipped is an error, and nothing is stored."""
 
-    def __init__(self, intake: Intake, mode: Mode, *, strict: bool) -> None:
-        self._intake, self._strict = intake, strict
+    def __init__(self, survey: Survey, mode: Mode, *, strict: bool) -> None:
+        self.survey, self._intake, self._strict = survey, survey.intake, strict
         self._problems: list[Problem] = []
         self._removed_earlier: list[str] = []
         self.report = ImportReport(mode=mode)
-        # Before any transaction, so that other writers do not wait for this pass.
-        self.survey = Survey(intake)
 
     def fields_for(self, dataset: Dataset) -> list[Field]:
         """The stored schema stands. A value that does not suit it makes its own case invalid."""
@@ -61,6 +58,14 @@ class Importer:
         if fields != before and (not isinstance(merger, Replacer) or merger.spared):
             judge_again(change)
         self._conclude(before, taken, merger)
+
+    def read(self, change: Change, fields: list[Field]) -> Iterator[Revision]:
+        """The cases as `write` would store them, one at a time."""
+        change.set_fields(fields)
+        self._change = change
+        with closing(NameLedger()) as self._ledger:
+            arrivals = self._arrivals(self._merger())
+            yield from (each.revision for each in arrivals if not each.is_skipped)
 
     def _merger(self) -> Merger:
         origin: Origin = "table" if self._intake.is_text else "json"

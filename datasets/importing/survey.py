@@ -49,8 +49,10 @@ class Column:
 
 
 class Survey:
+    """Make it before any transaction, so that other writers do not wait for this pass."""
+
     def __init__(self, intake: Intake) -> None:
-        self._intake = intake
+        self.intake = intake
         self._is_text, self._has_decimal_commas = intake.is_text, intake.has_decimal_commas
         self.columns = {name: Column() for name in intake.columns}
         self.case_count = 0
@@ -103,19 +105,19 @@ class Survey:
                 column.is_plainly_text = lead > _PLAINLY_TEXT
 
     def _refuse_assertion(self, name: str, text: str, place: int) -> None:
-        if self._intake.is_single or not _PROMPTFOO_ASSERTION.match(text):
+        if self.intake.is_single or not _PROMPTFOO_ASSERTION.match(text):
             return
         message = (
             f"In '{name}', '{storable(text[:60])}' is one of promptfoo's assertions, and would be "
             "compared with its prefix. Put the value alone in a column `expected`, and name the "
             "check under the suite's `metrics`, such as `contains`."
         )
-        raise InvalidInput(self._intake.problem(message, place))
+        raise InvalidInput(self.intake.problem(message, place))
 
     def _new_column(self, name: Any, place: int) -> Column:
         if not isinstance(name, str):
             message = f"A field's name must be text: put {name} in quotes."
-            raise InvalidInput(self._intake.problem(message, place))
+            raise InvalidInput(self.intake.problem(message, place))
         self._check_names([name], place)
         if len(self.columns) >= config.MAX_FIELDS:
             raise TooLarge(f"There are more than {config.MAX_FIELDS} fields, which is the limit.")
@@ -124,15 +126,15 @@ class Survey:
     def _check_names(self, names: list[str], place: int | None) -> None:
         for problem in check_fields([Field(name) for name in names]):
             at = 1 if place is None else place
-            raise InvalidInput(self._intake.problem(problem.message, at))
+            raise InvalidInput(self.intake.problem(problem.message, at))
 
     def _type_of(self, name: str, value: Any, draft: Draft) -> FieldType:
-        if self._intake.brings_file(value):
+        if self.intake.brings_file(value):
             return "file"
         if not self._is_text:
             if type(value) not in TYPE_OF:
                 message = f"'{value}' is not a JSON value. Put it in quotes."
-                raise InvalidInput(self._intake.problem(message, draft.place))
+                raise InvalidInput(self.intake.problem(message, draft.place))
             return TYPE_OF[type(value)]
         if self._has_decimal_commas and is_ambiguous_number(value):
             return "string"
@@ -144,7 +146,7 @@ class Survey:
 
     def found_fields(self) -> list[Field]:
         """The schema that came with the cases, and then the columns that it does not have."""
-        given = self._intake.fields or []
+        given = self.intake.fields or []
         known = {each.name for each in given}
         return given + [
             Field(name, self._common_type(set(column.types)), per_turn=column.per_turn)
@@ -187,7 +189,7 @@ class Survey:
         found = self.found_fields()
         if not declared:
             return found
-        if self._intake.source:
+        if self.intake.source:
             declared = [self._widened(each, rescope) for each in declared]
         known = {each.name for each in declared}
         return declared + [
@@ -196,7 +198,7 @@ class Survey:
 
     def in_place_of(self, declared: list[Field], rescope: Rescope) -> list[Field]:
         """The schema when all cases are replaced: the file's fields, each as the dataset has it."""
-        found, source = self.found_fields(), self._intake.source
+        found, source = self.found_fields(), self.intake.source
         if source and source.has_manifest:
             return found
         before = {each.name: self._widened(each, rescope, replacing=True) for each in declared}

@@ -23,16 +23,17 @@ from datasets.services.catalogue import (
     update_dataset,
 )
 from datasets.services.exports import EXPORT_FORMATS, export_dataset, export_warnings, inline_cases
-from datasets.services.following import follow_cases, follow_file
 from datasets.services.history import find_version, restore_version
 from datasets.services.imports import add_cases, import_file, import_into
 from datasets.services.schemas import change_schema
 from datasets.services.selection import Selection, fields_at, load_cases, select_cases
+from datasets.services.suite_cases import SuiteCases
 
 __all__ = [
     "EXPORT_FORMATS",
     "ImportReport",
     "Selection",
+    "SuiteCases",
     "add_case",
     "add_cases",
     "add_file",
@@ -49,8 +50,6 @@ __all__ = [
     "find_case",
     "find_dataset",
     "find_version",
-    "follow_cases",
-    "follow_file",
     "import_file",
     "import_into",
     "inline_cases",

@@ -76,7 +76,7 @@ def export_warnings(dataset: Dataset, format: str, *, version: int | None = None
 
 
 def inline_cases(dataset: Dataset) -> list[Values]:
-    """The present cases as a suite file lists them. `follow_cases` reads this back unchanged."""
+    """The present cases as a suite file lists them. `SuiteCases` reads this back unchanged."""
     fields, ids = _content(dataset, None)
     files = FileStore(dataset.pk)
     whole = (documents.with_embedded_files(each, fields, files) for each in _cases(ids))

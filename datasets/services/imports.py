@@ -11,6 +11,7 @@ from datasets.files import FileStore
 from datasets.importing.importer import Importer
 from datasets.importing.intake import from_list, from_source
 from datasets.importing.report import MODES, ImportReport, Mode
+from datasets.importing.survey import Survey
 from datasets.models import Dataset
 from datasets.reading import ReadOptions, open_rows
 from datasets.services.catalogue import checked_name, create_dataset, public_datasets
@@ -36,7 +37,7 @@ def import_file(
     """
     _check_mode(mode)
     with open_rows(Path(path), options, name=filename) as source:
-        importer = Importer(from_source(source, dataset.fields), mode, strict=False)
+        importer = Importer(Survey(from_source(source, dataset.fields)), mode, strict=False)
         summary = f"Imported {Path(filename or path).name} ({mode})"
         with changing(dataset, summary, actor=actor, pretend=preview) as change:
             if previewed_version not in (None, dataset.version):
@@ -72,7 +73,7 @@ def add_cases(
 ) -> ImportReport:
     """All or nothing. A case is `{name, data, turns}`, or its fields beside `name` and `turns`."""
     _check_mode(mode)
-    importer = Importer(from_list(cases, nested=True), mode, strict=True)
+    importer = Importer(Survey(from_list(cases, nested=True)), mode, strict=True)
     summary = {"append": "Added", "update": "Updated", "replace": "Replaced the"}[mode] + " cases"
     with changing(dataset, summary, actor=actor) as change:
         importer.write(change, importer.survey.joined_to(change.fields))

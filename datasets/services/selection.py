@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from datasets.models import Dataset
-from datasets.revisions import by_id, ids_of
-from evalsite.core.cases.cells import number_in
-from evalsite.core.cases.filters import Filter, check_filter, compile_filter, ordered_texts
+from datasets.revisions import ids_of, values_of
+from evalsite.core.cases.filters import Filter, meeting
 from evalsite.core.cases.values import CaseValue, Field
-from evalsite.errors import InvalidInput, NotFound
-from evalsite.jsontext import as_text
+from evalsite.errors import NotFound
 
 
 @dataclass(frozen=True)
@@ -45,16 +43,10 @@ def select_cases(
 def matching(
     ids: Sequence[int], filter: Filter, fields: list[Field], *, in_any_turn: bool = False
 ) -> Sequence[int]:
-    if problems := check_filter(filter, fields):
-        raise InvalidInput(*problems)
-    for name in ordered_texts(filter, fields) if ids else ():
-        values = (turn.get(name) for each in by_id(ids) for turn in each.value().turn_data())
-        if all(number_in(as_text(value)) is None for value in values):
-            raise InvalidInput(f"'{name}' holds no numbers, so it can't be compared with one.")
-    matches = compile_filter(filter, fields, in_any_turn=in_any_turn)
-    return array("q", (revision.id for revision in by_id(ids) if matches(revision.value())))
+    cases = meeting(lambda: values_of(ids), filter, fields, in_any_turn=in_any_turn)
+    return array("q", (case.id for case in cases))
 
 
 def load_cases(ids: Sequence[int]) -> list[CaseValue]:
     """By revision id, in the order given."""
-    return [revision.value() for revision in by_id(ids)]
+    return list(values_of(ids))

@@ -115,6 +115,16 @@ class SuiteSpec(Document, kw_only=True):
         short = RequestSpec(system=self.system, prompt=self.prompt, columns=self.columns)
         return self.requests or [short]
 
+    @property
+    def definition(self) -> "Definition":
+        return Definition(
+            requests=self.chain,
+            filter=self.filter,
+            metrics=self.metrics,
+            score=self.score,
+            run=self.run,
+        )
+
 
 class Definition(Document, kw_only=True):
     """The parts of a stored suite that refer to no other row."""

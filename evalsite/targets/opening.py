@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from evalsite.accounts.models import Project
@@ -143,13 +143,18 @@ def _value_problem(value: str | None, *, has_variable: bool) -> str | None:
 
 
 def open_endpoint(
-    frozen: FrozenTarget, *, caller_token: str | None = None, local: bool = False
+    frozen: FrozenTarget,
+    *,
+    caller_token: str | None = None,
+    local: bool = False,
+    granted: bool = False,
 ) -> Endpoint:
     """The frozen target with today's credential, once today's guards have passed it.
 
     `caller_token` is a signed-in user's own, for a call that they wait for. It replaces the
     credential only where the operator has allowed that for this target. `local` is for the
-    operator, who may start a command that the stored target no longer has.
+    operator, who may start a command that the stored target no longer has. `granted` is for a
+    target in the operator's own file, whose variables would be allowed if it were stored.
     """
     spec = frozen.spec
     endpoint = Endpoint.from_spec(spec)
@@ -164,7 +169,7 @@ def open_endpoint(
     stored = target.secrets if target and is_same_place and target.encrypted_secrets else {}
     for _, name in _newly_exposed(spec, target) if stored else ():
         stored.pop(name, None)  # It was entered for the target as it is now.
-    return _opened(frozen, target, None, stored, caller_token)
+    return _opened(frozen, target, None, stored, caller_token, _variable if granted else _granted)
 
 
 def _opened(
@@ -173,6 +178,7 @@ def _opened(
     credential: str | None,
     stored: dict[str, str],
     caller_token: str | None,
+    read_variable: Callable[[FrozenTarget, str], str],
 ) -> Endpoint:
     """A `credential` of None stands for the target's own."""
     spec = frozen.spec
@@ -180,7 +186,9 @@ def _opened(
     # A number is connected to without a look-up, and a proxy makes its own.
     if public_only and grants.leads_inside(spec.url):
         raise _unusable(frozen, consent_refusal(host_of(spec.url)))
-    secrets = stored | {name: _granted(frozen, each) for name, each in spec.secrets_env.items()}
+    secrets = stored | {
+        name: read_variable(frozen, each) for name, each in spec.secrets_env.items()
+    }
     for _, name in references(spec.document()):
         if name not in secrets:
             raise _unusable(frozen, f"its secret '{name}' is not stored for this address.")
@@ -189,7 +197,7 @@ def _opened(
         endpoint = Endpoint.from_spec(spec, None, secrets, public_only=public_only)
         return endpoint.as_caller(caller_token)
     if spec.api_key_env:
-        credential = _granted(frozen, spec.api_key_env)
+        credential = read_variable(frozen, spec.api_key_env)
     elif credential is None and target and target.has_credential:
         if not is_same_place:
             reason = "its address has changed since the run began. Start a new run."
@@ -222,7 +230,9 @@ def open_draft(
     if spec.command:
         return open_endpoint(frozen)
     stored = secrets_after(spec, existing, secrets or {})
-    return _opened(frozen, target, None if spec.api_key_env else credential, stored, caller_token)
+    return _opened(
+        frozen, target, None if spec.api_key_env else credential, stored, caller_token, _granted
+    )
 
 
 def _granted(frozen: FrozenTarget, variable: str) -> str:

@@ -1,5 +1,6 @@
 """Saving, finding, copying and deleting targets."""
 
+import copy
 import uuid
 from itertools import chain, count
 from pathlib import Path
@@ -33,6 +34,7 @@ __all__ = [
     "check_target",
     "copy_inline_target",
     "delete_target",
+    "draft_inline_target",
     "duplicate_target",
     "find_target",
     "open_endpoint",
@@ -46,6 +48,21 @@ def find_target(project: Project, name_or_id: str | uuid.UUID) -> Target:
     """A shared target by its name, or any of the project's by its id."""
     targets = Target.objects.filter(project=project)
     return find_named(targets.filter(private=False), name_or_id, by_id=targets)
+
+
+def draft_inline_target(
+    project: Project,
+    spec: TargetSpec,
+    *,
+    existing: Target | None,
+    actor: str,
+    local: bool,
+    folder: Path | None = None,
+) -> Target:
+    """What `save_inline_target` would give or refuse, with nothing written."""
+    target = copy.copy(existing) or Target(project=project, private=True, created_by=actor)
+    _change(target, spec, None, {}, local=local, folder=folder)
+    return target
 
 
 def save_inline_target(
@@ -103,7 +120,30 @@ def _save(
     if not is_new:
         # Else a key that was saved meanwhile, for another address, could outlive this change.
         target.refresh_from_db(from_queryset=Target.objects.select_for_update())
-    existing = None if is_new else target
+    before, old_name = _state(Target() if is_new else target), target.name
+    _change(target, spec, credential, secrets, local=local, folder=folder)
+    for variable in spec.variables if local else ():
+        grants.grant_variable(target.project, variable, spec.url, actor=actor)
+    after = _state(target)
+    if changed := sorted(k for k in before | after if before.get(k) != after.get(k)):
+        target.save()
+        audit.record(actor, "create" if is_new else "update", target, changed=changed)
+    if not is_new and not target.private and target.name != old_name:
+        dependents.follow_rename(target, old_name, actor=actor)
+    return target
+
+
+def _change(
+    target: Target,
+    spec: TargetSpec,
+    credential: str | None,
+    secrets: Secrets,
+    *,
+    local: bool,
+    folder: Path | None,
+) -> None:
+    """Checks the change, and makes it in memory."""
+    existing = None if target._state.adding else target
     problems = check_target(target.project, spec, existing=existing, secrets=secrets, local=local)
     if problems := problems or check_credential(spec, credential):
         raise InvalidInput(*problems)
@@ -111,9 +151,6 @@ def _save(
     # A suite's own target may be meant for another machine, which plays it and uploads the run.
     if public_only and not target.private and (problems := check_consent(spec.url)):
         raise InvalidInput(*problems)
-    for variable in spec.variables if local else ():
-        grants.grant_variable(target.project, variable, spec.url, actor=actor)
-    before, old_name = _state(target), target.name
     target.public_only = public_only
     # Unreadable ones stay as they are, since their encryption key may come back.
     stored = secrets_after(spec, existing, secrets)
@@ -124,13 +161,6 @@ def _save(
         target.folder = ""
     elif local:
         target.folder = str(Path(folder or target.folder).resolve())
-    after = _state(target)
-    if changed := sorted(k for k in before | after if before.get(k) != after.get(k)):
-        target.save()
-        audit.record(actor, "create" if is_new else "update", target, changed=changed)
-    if not is_new and not target.private and target.name != old_name:
-        dependents.follow_rename(target, old_name, actor=actor)
-    return target
 
 
 def _apply(target: Target, spec: TargetSpec, credential: str | None) -> None:
@@ -167,12 +197,12 @@ def duplicate_target(target: Target, *, actor: str) -> Target:
 @transaction.atomic
 def _copy(source: Target, spec: TargetSpec, *, private: bool, actor: str) -> Target:
     """The key or command goes along, since the project and the address stay the same."""
-    copy = Target(project=source.project, private=private, created_by=actor, folder=source.folder)
-    copy.spec, copy.encrypted_credential = spec, source.encrypted_credential
-    copy.encrypted_secrets, copy.public_only = source.encrypted_secrets, source.public_only
-    copy.save()
-    audit.record(actor, "create", copy, copied_from=str(source.pk))
-    return copy
+    new = Target(project=source.project, private=private, created_by=actor, folder=source.folder)
+    new.spec, new.encrypted_credential = spec, source.encrypted_credential
+    new.encrypted_secrets, new.public_only = source.encrypted_secrets, source.public_only
+    new.save()
+    audit.record(actor, "create", new, copied_from=str(source.pk))
+    return new
 
 
 def other_users(target: Target) -> list[str]:

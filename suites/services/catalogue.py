@@ -36,6 +36,7 @@ def find_suite(project: Project, name_or_id: str | uuid.UUID) -> Suite:
 
 def lock(suite: Suite) -> None:
     """Reads the suite again, and keeps other writers out until the transaction ends."""
+    suite.is_pinned = False
     try:
         suite.refresh_from_db(from_queryset=Suite.objects.select_for_update(no_key=True))
     except Suite.DoesNotExist:

@@ -32,11 +32,6 @@ NO_DATASET = Problem(
 )
 
 
-def check_suite(suite: Suite) -> list[Problem]:
-    """The warnings that make a suite invalid. Any one of them keeps it from being run."""
-    return _check(suite, suite.spec, suite.targets)
-
-
 def findings(suite: Suite) -> list[Problem]:
     """All that the command, the pages and the API say of a suite. Only a NOTICE blocks no run."""
     return check_suite(suite) + notices(suite)
@@ -47,7 +42,14 @@ def notices(suite: Suite) -> list[Problem]:
     return lookalikes(suite.spec, [field.name for field in suite.fields])
 
 
-def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Problem]:
+def check_suite(
+    suite: Suite, spec: Definition | None = None, targets: list[Target] | None = None
+) -> list[Problem]:
+    """All that keeps a suite, stored or drafted, from being run. It writes nothing.
+
+    `spec` and `targets` are checked in place of the suite's own.
+    """
+    spec, targets = spec or suite.spec, targets or suite.targets
     fields = suite.fields
     names = [field.name for field in fields] if suite.dataset else None
     problems = [] if targets else [NO_TARGET]
@@ -70,8 +72,8 @@ def _check(suite: Suite, spec: Definition, targets: list[Target]) -> list[Proble
 def pin(suite: Suite) -> Suite:
     """Keep this object's parts as they are, whatever others store later. Call it under the lock
     that the suite was saved or read with."""
-    prefetch_related_objects([suite], "target_links", "dataset", "judge", "embeddings")
-    suite.pinned_models = suite.own_models
+    prefetch_related_objects([suite], "dataset", "judge", "embeddings")
+    suite.pinned_targets, suite.pinned_models = suite.targets, suite.own_models
     suite.is_pinned = True
     return suite
 
@@ -95,7 +97,7 @@ def freeze(
     spec.metrics += [metric for metric in extra_metrics if metric not in spec.metrics]
     if suite.dataset and not suite.is_pinned:
         suite.dataset.refresh_from_db()
-    if problems := _check(suite, spec, targets) + repeated_targets(targets):
+    if problems := check_suite(suite, spec, targets) + repeated_targets(targets):
         raise InvalidInput(*problems)
     return snapshot_of(suite, spec, targets, [frozen_metric(suite, spec, m) for m in spec.metrics])
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 
 from datasets.files import read_file
 from evalsite.core.grading import Grader, Scorer
+from evalsite.core.playing import ReadFile
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.calls import Pacer
+from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.targets.services import open_endpoint
 
@@ -14,6 +16,9 @@ def open_grader(
     snapshot: Snapshot,
     pacer_for: Callable[[FrozenTarget], Pacer] | None = None,
     scorers: Mapping[str, Scorer] | None = None,
+    *,
+    open_endpoint: Callable[..., Endpoint] = open_endpoint,
+    read_file: ReadFile = read_file,
 ) -> Grader:
     """Call it outside the event loop. Raises InvalidInput for a judge that can't be used."""
     # Embeddings on a judge's own server share its id, and the judge's endpoint serves both.

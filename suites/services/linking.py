@@ -1,22 +1,32 @@
-"""Finds or stores the targets and the cases that a suite's document names."""
+"""Finds the targets and the cases that a suite's document names, and drafts those that it holds."""
 
+import copy
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path as FilePath
 from uuid import UUID
 
+from msgspec import to_builtins
+
 from datasets.models import Dataset
 from datasets.reading import EXTENSIONS, is_file_name
-from datasets.services import copy_dataset, find_dataset, follow_cases, follow_file
+from datasets.services import (
+    ImportReport,
+    SuiteCases,
+    copy_dataset,
+    find_dataset,
+)
 from evalsite.core.documents.shape import convert_document
+from evalsite.core.documents.spelling import filter_as_written
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import MODEL_SETTINGS, SuiteSpec, as_document
 from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest, under
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
-from evalsite.targets.services import find_target, save_inline_target
+from evalsite.targets.services import draft_inline_target, find_target, save_inline_target
+from metrics.lookup import pin_versions
 from suites.models import Suite
 from suites.services.catalogue import link_targets
 from suites.services.exporting import (
@@ -33,7 +43,7 @@ FILE_OPTIONS = ("encoding", "delimiter", "sheet", "header")
 
 
 class Linker:
-    """Links what it can, and gathers the rest as problems.
+    """Links what it can, and gathers the rest as problems. Only the `store` methods write.
 
     `folder` is that of a file on the local command line. Without it, a document may name no file
     and no command. `dataset_file` was uploaded with the document, for its `dataset`.
@@ -49,11 +59,18 @@ class Linker:
     ) -> None:
         self.problems: list[Problem] = []
         self.warnings: list[str] = []
+        self.cases: SuiteCases | None = None  # if the document lists them or names their file
+        self.inline_targets: dict[str, Target] = {}  # unsaved, by id
         self._suite = suite
         self._actor = actor
         self._folder = folder
         self._dataset_file = dataset_file
         self._shared: list[Target] = []
+        self._file_name: str | None = None
+        self._open_files = ExitStack()
+
+    def close(self) -> None:
+        self._open_files.close()
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -64,24 +81,86 @@ class Linker:
         except EvalsiteError as error:
             self.problems.append(Problem(str(error), path))
 
-    def link(self, spec: SuiteSpec) -> None:
-        """Call it while the suite has its old definition. It readies `spec.metrics` for storing."""
+    def link(self, spec: SuiteSpec, spellings: dict[Path, str]) -> Suite:
+        """The suite as the document would make it: a pinned copy, which is never saved."""
         suite, stored = self._suite, self._suite.spec.metrics
         named = (target for each in stored for target in shared_models(suite, each).values())
         used = (*suite.targets, suite.judge, suite.embeddings, *named)
         self._shared = [target for target in used if target and not target.private]
         self._keep_evaluators(spec, stored)
         self._link_metrics(spec)
-        link_targets(suite, self._targets(spec))
-        suite.judge = self._model(spec.judge, suite.judge, "judge")
-        suite.embeddings = self._model(spec.embeddings, suite.embeddings, "embeddings")
-        agents = [self._agent(name, at) for at, name in enumerate(spec.agents)]
-        suite.agents.set(filter(None, agents))
-        existing, suite.dataset = suite.dataset, None
-        with self._at("cases" if spec.dataset is None else "dataset"):
-            suite.dataset = self.link_cases(spec, existing)
-        if existing and not existing.private and suite.dataset and suite.dataset.private:
-            self._say_detached("dataset", existing)
+        pin_versions(suite.project, spec.metrics, stored)
+        draft = self._draft = copy.copy(suite)
+        draft.name, draft.description = spec.name.strip(), spec.description
+        draft.pinned_targets = self._targets(spec)
+        draft.judge = self._model(spec.judge, suite.judge, "judge")
+        draft.embeddings = self._model(spec.embeddings, suite.embeddings, "embeddings")
+        self._agents = [self._agent(name, at) for at, name in enumerate(spec.agents)]
+        draft.dataset, self._cases_key = None, "cases" if spec.dataset is None else "dataset"
+        with self._at(self._cases_key):
+            draft.dataset = self._dataset(spec)
+        spec.filter = filter_as_written(spec.filter, ("filter",), spellings, draft.fields)
+        draft.spec = spec.definition
+        draft.pinned_models, draft.is_pinned = draft.own_models | self.inline_targets, True
+        return draft
+
+    def check_rows(self) -> None:
+        """Linking reads only the cases' fields. With a bad row, the draft is left without cases."""
+        if self.cases and self._draft.dataset:
+            dataset, self._draft.dataset = self._draft.dataset, None
+            with self._at(self._cases_key):
+                self._note(self.cases.preview())
+                self._draft.dataset = dataset
+
+    def store(self) -> None:
+        """Stores what was drafted, and links the suite to it. A bad row is among the problems."""
+        suite, draft, folder = self._suite, self._draft, self._folder
+        for target in self.inline_targets.values():
+            save_inline_target(
+                suite.project,
+                target.spec,
+                existing=target,
+                actor=self._actor,
+                local=folder is not None,
+                folder=folder,
+            )
+        link_targets(suite, draft.targets)
+        suite.agents.set(filter(None, self._agents))
+        suite.judge, suite.embeddings = draft.judge, draft.embeddings
+        suite.definition, suite.dataset = draft.definition, self._store_cases()
+
+    def store_cases_apart(self) -> None:
+        """For a run of the draft, which leaves the stored suite and its cases as they are.
+
+        All such runs share one hidden dataset, so each stores only the cases that differ.
+        """
+        suite, cases = self._suite, self.cases
+        with self._at(self._cases_key):
+            if cases and cases.are_stored():  # else comparisons would say that the cases changed
+                self._draft.dataset = suite.dataset
+                return
+        if cases and not self.problems:
+            played = Dataset.objects.filter(pk__in=suite.runs.values("dataset"))
+            hidden = played.filter(private=True, archived=True).exclude(suites=suite)
+            cases.dataset = hidden.order_by("-updated_at").first() or self._new_dataset()
+        if not self.problems and (dataset := self._store_cases()):
+            self._draft.dataset = dataset
+            if dataset.private and dataset != suite.dataset:
+                dataset.archived = True
+                dataset.save(update_fields=["archived"])
+
+    def _store_cases(self) -> Dataset | None:
+        dataset = self._draft.dataset
+        with self._at(self._cases_key):
+            if self.cases:
+                self._note(self.cases.store(actor=self._actor))
+                return self.cases.dataset
+            if dataset and dataset.private and dataset != self._suite.dataset:
+                return copy_dataset(dataset, name=self._draft.name, private=True, actor=self._actor)
+        return dataset
+
+    def _note(self, report: ImportReport) -> None:
+        self.warnings += report.warnings(self._file_name)
 
     def _say_detached(self, kind: str, shared: object) -> None:
         self.warnings.append(
@@ -103,7 +182,7 @@ class Linker:
                     self._say_detached("evaluator", evaluator)
 
     def _link_metrics(self, spec: SuiteSpec) -> None:
-        """A judge that is written inside a metric is stored, and its id stands for it there."""
+        """A judge that is written inside a metric is a target, and its id stands for it there."""
         own = {target.name: target for target in self._suite.own_models.values()}
         linked: dict[str, str] = {}
         for index, metric in enumerate(spec.metrics):
@@ -169,9 +248,11 @@ class Linker:
                 if own is None and written.display_name in (each.name for each in self._shared):
                     self._say_detached("target", written.display_name)
                 local, folder = self._folder is not None, self._folder
-                return save_inline_target(
+                target = draft_inline_target(
                     project, written, existing=own, actor=self._actor, local=local, folder=folder
                 )
+                self.inline_targets[str(target.pk)] = target
+                return target
             if "://" in written:
                 raise InvalidInput("This names a stored target. An address goes under `url`.")
             if (target := find_target(project, written)).private:
@@ -179,28 +260,35 @@ class Linker:
             return target
         return None
 
-    def link_cases(self, spec: SuiteSpec, existing: Dataset | None) -> Dataset | None:
-        project, name, actor = self._suite.project, self._suite.name, self._actor
+    def _dataset(self, spec: SuiteSpec) -> Dataset | None:
+        existing = self._suite.dataset
         file = self._file(spec.dataset) if spec.dataset else None
         self._check_options(spec, has_file=file is not None)
+        # A public dataset is other suites' too, so it never follows one suite's file.
+        is_own = existing and existing.private and not existing.archived
+        own = existing if existing and is_own else self._new_dataset()
         if file:
             options = {key: getattr(spec, key) for key in FILE_OPTIONS}
-            dataset, report = follow_file(
-                project, file, existing=existing, name=name, actor=actor, **options
-            )
-            self.warnings += report.warnings(str(file) if self._folder else file.name)
-            return dataset
-        if spec.dataset is not None:
-            return self._stored(spec.dataset, existing)
-        if spec.cases is None and spec.fields is None:
+            self._file_name = str(file) if self._folder else file.name
+            self.cases = self._open_files.enter_context(SuiteCases.of_file(own, file, **options))
+        elif spec.dataset is not None:
+            dataset = self._stored(spec.dataset)
+        elif spec.cases is None and spec.fields is None:
             return None
-        if existing and _lists_cases_of(spec, existing):
+        elif existing and _lists_cases_of(spec, existing):
             return existing
-        dataset, report = follow_cases(
-            project, spec.cases or [], existing=existing, name=name, actor=actor, fields=spec.fields
-        )
-        self.warnings += report.warnings()
+        else:
+            self.cases = SuiteCases.listed(own, spec.cases or [], spec.fields)
+        if self.cases:
+            dataset = copy.copy(own)
+            dataset.schema = to_builtins(self.cases.fields)
+        if existing and not existing.private and dataset.private:
+            self._say_detached("dataset", existing)
         return dataset
+
+    def _new_dataset(self) -> Dataset:
+        project, name = self._suite.project, self._draft.name
+        return Dataset(project=project, name=name, private=True, created_by=self._actor)
 
     def _check_options(self, spec: SuiteSpec, *, has_file: bool) -> None:
         for key in FILE_OPTIONS:
@@ -219,13 +307,11 @@ class Linker:
         beside = [each.name for each in file.parent.glob("*") if is_file_name(each.name)]
         raise NotFound(f"There is no file {file}.{suggest(file.name, beside)}")
 
-    def _stored(self, name: str, existing: Dataset | None) -> Dataset:
+    def _stored(self, name: str) -> Dataset:
+        """Another suite's private dataset, named by its id, is copied when this one is stored."""
         project = self._suite.project
         with suppress(ValueError, Dataset.DoesNotExist):
-            own = Dataset.objects.get(project=project, pk=UUID(name), private=True, archived=False)
-            if own == existing:
-                return own
-            return copy_dataset(own, name=self._suite.name, private=True, actor=self._actor)
+            return Dataset.objects.get(project=project, pk=UUID(name), private=True, archived=False)
         try:
             return find_dataset(project, name)
         except NotFound as error:

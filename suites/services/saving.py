@@ -1,19 +1,21 @@
-"""Stores a whole suite from its document, or nothing at all."""
+"""Drafts a suite from its document and checks it. Then all of it is stored, or nothing."""
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from django.db import transaction
 from msgspec.structs import replace
 
-from datasets.revisions import values_of
-from datasets.services import select_cases
+from datasets.files import FileStore
+from datasets.revisions import ids_of, values_of
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.cases.filters import meeting
 from evalsite.core.checks.metrics import check_case_inputs
 from evalsite.core.documents.parsing import Parsed, in_short_form, merged, parse_suite
 from evalsite.core.documents.source import (
@@ -23,12 +25,13 @@ from evalsite.core.documents.source import (
     reader_beside,
     reader_of,
 )
-from evalsite.core.documents.spelling import filter_as_written
-from evalsite.core.spec import Definition, SuiteSpec
+from evalsite.core.spec import SuiteSpec
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.errors import Path as DocumentPath
 from evalsite.jsontext import storable, to_json
-from metrics.lookup import pin_versions
+from evalsite.targets.services import open_endpoint
 from suites.models import Suite
 from suites.renaming import with_references_kept
 from suites.services.catalogue import (
@@ -55,6 +58,121 @@ MENDABLE = (
 )
 
 
+class SuiteDraft:
+    """The suite that a document describes, in memory, for the length of a `with` block.
+
+    `stored` is the suite that it would replace, or an unsaved one. Only the `store` methods write.
+    """
+
+    def __init__(
+        self,
+        stored: Suite,
+        source: SuiteFile,
+        parsed: Parsed,
+        *,
+        actor: str,
+        folder: Path | None = None,
+        dataset_file: Path | None = None,
+    ) -> None:
+        self._stored, self._source, self._parsed, self._actor = stored, source, parsed, actor
+        self._linker = Linker(stored, actor=actor, folder=folder, dataset_file=dataset_file)
+        self.suite = self._linker.link(parsed.spec, source.spellings)
+        self.cases = self._linker.cases
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._linker.close()
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._linker.warnings + [each.message for each in notices(self.suite)]
+
+    def check(self, *, rows: bool = False, allow_mendable: bool = False) -> None:
+        """Raises every mistake, with its line. Storing reads each row anyway, so those of a sound
+        suite are read here only with `rows`."""
+        if rows or self._mistakes(allow_mendable):
+            self._linker.check_rows()
+            if mistakes := self._mistakes(allow_mendable):
+                raise self._source.refusal(mistakes)
+
+    def _mistakes(self, allow_mendable: bool) -> list[Problem]:
+        parsed, unlinked = self._parsed, self._linker.problems
+        sound = parsed.sound - {each.path[0] for each in unlinked if each.path}
+        if unlinked:
+            sound -= {"dataset", "target"}  # which would be said to be missing
+        parsed = Parsed(parsed.spec, parsed.problems + unlinked, sound)
+        found = check_suite(self.suite)
+        found = found if parsed.spec.requests else in_short_form(found)
+        if allow_mendable:
+            found = [each for each in found if _cannot_be_mended(each)]
+        return parsed.problems + [each for each in found if parsed.stands_alone(each)]
+
+    def store(self) -> Suite:
+        """Call it in a transaction, after `check`."""
+        suite, draft, is_new = self._stored, self.suite, self._stored._state.adding
+        if is_new:
+            save_as(suite, draft.name, draft.description)
+        before, owned = state_of(suite), private_parts(suite)
+        self._linker.store()
+        self._refuse_bad_rows()
+        suite.name, suite.description = draft.name, draft.description
+        if is_new or state_of(suite) != before:
+            save_as(suite, draft.name, draft.description)
+            audit.record(self._actor, "create" if is_new else "update", suite)
+        discard(set(owned) - set(private_parts(suite)), actor=self._actor)
+        return suite
+
+    def store_cases_apart(self) -> Suite:
+        """The draft, ready for a run in the stored suite's history."""
+        self._linker.store_cases_apart()
+        self._refuse_bad_rows()
+        return self.suite
+
+    def _refuse_bad_rows(self) -> None:
+        if self._linker.problems:
+            raise self._source.refusal(self._linker.problems)
+
+    def check_cases(self) -> None:
+        """What a run finds out before its first call: whether the metrics can read their inputs."""
+        snapshot, dataset = freeze(self.suite), self.suite.dataset
+        assert dataset, "a suite without cases can't be frozen"
+        if self.cases:
+            valid = self.cases.valid
+        else:
+            valid = partial(values_of, ids_of(dataset.cases_at().valid()))
+        cases = meeting(valid, snapshot.filter, snapshot.fields) if snapshot.filter else valid()
+        if problems := check_case_inputs(snapshot, cases):
+            raise self._source.refusal(problems)
+
+    def open_endpoint(self, frozen: FrozenTarget, **options: Any) -> Endpoint:
+        """For a draft of the operator's own file, whose targets storing it would allow."""
+        is_inline = frozen.id in self._linker.inline_targets
+        return open_endpoint(frozen, **options, local=is_inline, granted=is_inline)
+
+    def read_file(self, dataset_id: str, reference: str) -> tuple[str, str, bytes]:
+        return (self.cases.files if self.cases else FileStore(dataset_id)).read(reference)
+
+
+@contextmanager
+def checked_file(project: Project, path: Path, *, actor: str) -> Iterator[SuiteDraft]:
+    """The suite that `load_suite_file` would store, or its refusal, with nothing written."""
+    source = _read(path)
+    parsed = _parse(source)
+    stored = _namesake(project, parsed) or Suite(project=project, created_by=actor)
+    with SuiteDraft(stored, source, parsed, actor=actor, folder=path.parent) as draft:
+        draft.check(rows=True)
+        yield draft
+
+
+def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
+    """The warnings or the refusal that running the file would give."""
+    with checked_file(project, path, actor=actor) as draft:
+        draft.check_cases()
+        return draft.warnings
+
+
 def load_suite_file(
     project: Project, path: Path | str, *, actor: str, overwrite: bool = False
 ) -> tuple[Suite, list[str]]:
@@ -64,64 +182,48 @@ def load_suite_file(
     reported with its line, and then nothing is stored.
     """
     path = Path(path)
-    source = read_source(path)
-    include_prompts(source, reader_beside(path.parent))
-    return follow_source(project, source, actor=actor, overwrite=overwrite, folder=path.parent)
+    return follow_source(project, _read(path), actor=actor, overwrite=overwrite, folder=path.parent)
 
 
+@transaction.atomic
 def follow_source(
     project: Project,
     source: SuiteFile,
     *,
     actor: str,
     overwrite: bool,
+    as_copy: bool = False,
     folder: Path | None = None,
     dataset_file: Path | None = None,
 ) -> tuple[Suite, list[str]]:
-    """Makes the suite of the file's name equal the file, unless that would undo someone's edit."""
-    path = Path(source.file or "")
-    parsed = _parse(source)
-    with transaction.atomic():
-        # Two runs of a new file may start at once; the second must find the first one's suite.
-        Project.objects.select_for_update(no_key=True).get(pk=project.pk)
-        suite = Suite.objects.filter(project=project, name=parsed.spec.name.strip()).first()
-        if suite:
-            lock(suite)
-        before = suite and state_of(suite)
-        suite = suite or Suite(project=project, created_by=actor)
-        linker = Linker(suite, actor=actor, folder=folder, dataset_file=dataset_file)
-        _apply(suite, source, parsed, linker, actor=actor, refuses=lambda problem: True)
-        after = state_of(suite)
-        if before not in (None, after, suite.file_state) and not overwrite:
-            raise Conflict(
-                f"The suite '{suite}' was {'edited' if suite.file_state else 'created'} in the "
-                f"pages or through the API, and differs from {path}. Pass --overwrite to replace "
-                f"it with the file, or see it with `evalsite suite export`."
-            )
-        suite.source_file, suite.file_state = storable(path.name), after
-        Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
-    return suite, linker.warnings + _notices(suite)
+    """Makes the suite of the file's name equal the file, unless that would undo someone's edit.
 
-
-@contextmanager
-def suite_on_trial(
-    project: Project, path: Path, *, actor: str
-) -> Iterator[tuple[Suite, list[str]]]:
-    """The file's suite and its warnings. All that was stored is undone when the block ends."""
-    with transaction.atomic():
-        yield load_suite_file(project, path, actor=actor, overwrite=True)
-        transaction.set_rollback(True)
-
-
-def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
-    """The warnings or the refusal that `load_suite_file` would give, with nothing stored."""
-    with suite_on_trial(project, path, actor=actor) as (suite, warnings):
-        assert suite.dataset, "a file without cases is refused"
-        snapshot = freeze(suite)
-        cases = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
-        if problems := check_case_inputs(snapshot, values_of(cases.ids)):
-            raise read_source(path).refusal(problems)
-        return warnings
+    `as_copy` gives the file's suite for one run, and leaves the stored one as it is. The first
+    file of a name still creates it, so that the runs have a history to be in.
+    """
+    path, parsed = Path(source.file or ""), _parse(source)
+    # Two runs of a new file may start at once; the second must find the first one's suite.
+    Project.objects.select_for_update(no_key=True).get(pk=project.pk)
+    if stored := _namesake(project, parsed):
+        lock(stored)
+    before = stored and state_of(stored)
+    suite = stored or Suite(project=project, created_by=actor)
+    with SuiteDraft(
+        suite, source, parsed, actor=actor, folder=folder, dataset_file=dataset_file
+    ) as draft:
+        draft.check()
+        if as_copy and stored:
+            return draft.store_cases_apart(), draft.warnings
+        after = state_of(draft.store())
+    if before not in (None, after, suite.file_state) and not overwrite:
+        raise Conflict(
+            f"The suite '{suite}' was {'edited' if suite.file_state else 'created'} in the "
+            f"pages or through the API, and differs from {path}. Pass --overwrite to replace "
+            f"it with the file, or see it with `evalsite suite export`."
+        )
+    suite.source_file, suite.file_state = storable(path.name), after
+    Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
+    return suite, draft.warnings
 
 
 @transaction.atomic
@@ -149,10 +251,9 @@ def save_suite_document(
     if existing and not parsed.problems:
         _keep_references(existing, parsed.spec, weigh=partial and "score" not in document)
     suite = existing or Suite(project=project, created_by=actor)
-    _apply(
-        suite, source, parsed, Linker(suite, actor=actor), actor=actor, refuses=_cannot_be_mended
-    )
-    return suite
+    with SuiteDraft(suite, source, parsed, actor=actor) as draft:
+        draft.check(allow_mendable=True)
+        return draft.store()
 
 
 @transaction.atomic
@@ -161,31 +262,38 @@ def save_source(
     source: SuiteFile,
     *,
     actor: str,
-    existing: Suite | None = None,
+    overwrite: bool,
     dataset_file: Path | None = None,
 ) -> tuple[Suite, list[str]]:
+    """A new suite from an uploaded file or, with `overwrite`, the one of its name."""
     parsed = _parse(source)
-    if existing:
+    if existing := _namesake(project, parsed) if overwrite else None:
         lock(existing)
     suite = existing or Suite(project=project, created_by=actor)
-    linker = Linker(suite, actor=actor, dataset_file=dataset_file)
-    _apply(suite, source, parsed, linker, actor=actor, refuses=_cannot_be_mended)
-    return suite, linker.warnings + _notices(suite)
+    with SuiteDraft(suite, source, parsed, actor=actor, dataset_file=dataset_file) as draft:
+        draft.check(allow_mendable=True)
+        return draft.store(), draft.warnings
+
+
+def _read(path: Path) -> SuiteFile:
+    source = read_source(path)
+    include_prompts(source, reader_beside(path.parent))
+    return source
+
+
+def _namesake(project: Project, parsed: Parsed) -> Suite | None:
+    return Suite.objects.filter(project=project, name=parsed.spec.name.strip()).first()
 
 
 def _keep_references(suite: Suite, spec: SuiteSpec, *, weigh: bool) -> None:
     stored = copy.copy(suite)  # with its metrics as a document has them, to compare
     stored.spec = replace(suite.spec, metrics=written_metrics(suite, standalone=False))
-    kept = with_references_kept(stored, _definition(spec))
+    kept = with_references_kept(stored, spec.definition)
     if weigh:
         kept.score = weighing_new(suite, kept.metrics, kept.score)
         drop_orphaned_weights(kept)
     spec.requests = spec.requests and kept.requests
     spec.metrics, spec.score = kept.metrics, kept.score
-
-
-def _notices(suite: Suite) -> list[str]:
-    return [each.message for each in notices(suite)]
 
 
 def _cannot_be_mended(problem: Problem) -> bool:
@@ -202,56 +310,6 @@ def _parse(source: SuiteFile) -> Parsed:
         parsed.problems += problems
         parsed.spec.name, parsed.spec.description = "unnamed", ""
     return parsed
-
-
-def _apply(
-    suite: Suite,
-    source: SuiteFile,
-    parsed: Parsed,
-    linker: Linker,
-    *,
-    actor: str,
-    refuses: Callable[[Problem], bool],
-) -> None:
-    """Writes first and checks after, since only stored cases tell their fields."""
-    spec, is_new = parsed.spec, suite._state.adding
-    if is_new:
-        _save_new(suite, parsed)
-    before, owned = state_of(suite), private_parts(suite)
-    linker.link(spec)
-    pin_versions(suite.project, spec.metrics, suite.spec.metrics)
-    spec.filter = filter_as_written(spec.filter, ("filter",), source.spellings, suite.fields)
-    suite.spec = _definition(spec)
-    parsed.problems += linker.problems
-    parsed.sound -= {each.path[0] for each in linker.problems if each.path}
-    if linker.problems:
-        parsed.sound -= {"dataset", "target"}  # which would be said to be missing
-    found = check_suite(suite)
-    found = found if spec.requests else in_short_form(found)
-    mistakes = parsed.problems + [p for p in found if refuses(p) and parsed.stands_alone(p)]
-    if mistakes:
-        raise source.refusal(mistakes)
-    suite.name, suite.description = spec.name.strip(), spec.description
-    if is_new or state_of(suite) != before:
-        save_as(suite, spec.name, spec.description)
-        audit.record(actor, "create" if is_new else "update", suite)
-    discard(set(owned) - set(private_parts(suite)), actor=actor)
-
-
-def _save_new(suite: Suite, parsed: Parsed) -> None:
-    # With mistakes the name is only a stand-in, and its being taken is no news.
-    name = str(suite.pk) if parsed.problems else parsed.spec.name
-    save_as(suite, name, parsed.spec.description)
-
-
-def _definition(spec: SuiteSpec) -> Definition:
-    return Definition(
-        requests=spec.chain,
-        filter=spec.filter,
-        metrics=spec.metrics,
-        score=spec.score,
-        run=spec.run,
-    )
 
 
 def state_of(suite: Suite) -> str:

@@ -18,9 +18,7 @@ from evalsite.core.documents.source import MAX_FILE_BYTES, include_prompts, pars
 from evalsite.core.documents.spelling import respelled
 from evalsite.core.documents.yaml_text import write_yaml
 from evalsite.errors import InvalidInput, Problem
-from evalsite.jsontext import as_text, is_one_line
 from suites.models import Suite
-from suites.services.copies import copy_source
 from suites.services.exporting import cases_that_fit, suite_document
 from suites.services.saving import follow_source, save_source
 
@@ -75,16 +73,8 @@ def upload_suite(
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
     include_prompts(source, reader_of(prompts or {}))
     document = source.document if isinstance(source.document, dict) else {}
-    name = source.spellings.get(("name",)) or as_text(document.get("name"))
-    if as_copy:
-        save = partial(copy_source, project, source, actor=actor)
-    elif follow:
-        save = partial(follow_source, project, source, actor=actor, overwrite=overwrite)
-    else:
-        existing = None
-        if overwrite and is_one_line(name):
-            existing = Suite.objects.filter(project=project, name=name.strip()).first()
-        save = partial(save_source, project, source, actor=actor, existing=existing)
+    store = partial(follow_source, as_copy=as_copy) if follow or as_copy else save_source
+    save = partial(store, project, source, actor=actor, overwrite=overwrite)
     if cases is None:
         return save()
     if "dataset" not in document:

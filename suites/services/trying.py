@@ -14,7 +14,7 @@ from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.grading import Graded, Grader
 from evalsite.core.metric_inputs import fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric
-from evalsite.core.playing import Player
+from evalsite.core.playing import Player, ReadFile
 from evalsite.core.spec import Definition, RequestSpec, RunSettings
 from evalsite.core.targets.client import open_client
 from evalsite.core.targets.endpoint import Endpoint
@@ -78,10 +78,13 @@ def prepare_try_out(
     requests: list[RequestSpec] | None = None,
     with_metrics: bool = True,
     caller_token: str | None = None,
+    open_endpoint: Callable[..., Endpoint] = open_endpoint,
+    read_file: ReadFile = read_file,
 ) -> Callable[[], TryOut]:
     """Does all that needs the database, and gives the function that makes the calls.
 
     `requests` are unsaved ones to send in place of the suite's. The suite may be invalid.
+    One that is not stored brings its own `open_endpoint` and `read_file`.
     """
     spec = suite.spec
     spec.requests = requests or spec.requests
@@ -97,7 +100,10 @@ def prepare_try_out(
     warnings += [each.message for each in unbound + lookalikes(spec, names)]
     snapshot = snapshot_of(suite, spec, [target], metrics)
     endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
-    player, grader = Player(snapshot, read_file), open_grader(snapshot)
+    player, grader = (
+        Player(snapshot, read_file),
+        open_grader(snapshot, open_endpoint=open_endpoint, read_file=read_file),
+    )
 
     def send() -> TryOut:
         work = _play(player, grader, endpoint, case, spec.run.timeout)

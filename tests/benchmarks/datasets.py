@@ -67,13 +67,13 @@ def follow(path):
     """What `evalsite run` does with its dataset before the first call."""
     project = open_project()
     from datasets.models import Dataset
-    from datasets.services import follow_file, select_cases
+    from datasets.services import SuiteCases, select_cases
 
     def work():
         existing = Dataset.objects.filter(name=path.stem).first()
-        dataset, _ = follow_file(
-            project, path, existing=existing, name=path.stem, actor="benchmark"
-        )
+        dataset = existing or Dataset(project=project, name=path.stem, private=True)
+        with SuiteCases.of_file(dataset, path) as cases:
+            cases.store(actor="benchmark")
         select_cases(dataset, dataset.version)
 
     return timed(work)

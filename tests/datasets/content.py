@@ -6,8 +6,9 @@ import zipfile
 
 import xlsxwriter
 
+from datasets.models import Dataset
 from datasets.revisions import scan
-from datasets.services import export_dataset
+from datasets.services import SuiteCases, export_dataset
 
 
 def cases_of(dataset, version=None):
@@ -67,3 +68,10 @@ def formatted(code, *values):
             sheet.write(row, 1, f"q{row}")
             sheet.write(row, 2, value, style)
     return buffer.getvalue()
+
+
+def follow_file(project, path, dataset=None):
+    """Stores a file as a suite's cases, and gives their dataset and the report."""
+    dataset = dataset or Dataset(project=project, name="s", private=True)
+    with SuiteCases.of_file(dataset, path) as cases:
+        return dataset, cases.store(actor="t")

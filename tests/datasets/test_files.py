@@ -13,6 +13,7 @@ from tests.datasets.content import (
     content_of,
     data_of,
     exactly,
+    follow_file,
     types_of,
     workbook,
     zipped,
@@ -31,7 +32,7 @@ def test_a_sample_file_imports_and_is_followed_as_expected(name, imported, proje
         return imported((FILES / name).read_bytes(), name)[0]
 
     def by_suite():
-        return services.follow_file(project, FILES / name, existing=None, name="s", actor="t")[0]
+        return follow_file(project, FILES / name)[0]
 
     for read in (by_import, by_suite):
         if "cases" in EXPECTED[name]:

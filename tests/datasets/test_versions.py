@@ -9,7 +9,7 @@ from datasets.models import Case
 from datasets.naming import NameLedger
 from datasets.services.history import changes_of, touched_cases
 from evalsite.errors import Conflict, InvalidInput
-from tests.datasets.content import content_of, data_of, names_of
+from tests.datasets.content import content_of, data_of, follow_file, names_of
 
 BY = {"actor": "tests"}
 FILE = "testCaseName,q\nb,changed\nc,new"
@@ -111,9 +111,7 @@ def test_every_version_reads_and_restores_as_it_was(dataset):
 
 def test_private_cases_follow_their_file(project, write):
     def follow(text, existing):
-        return services.follow_file(
-            project, write("a.csv", text), existing=existing, name="s", **BY
-        )
+        return follow_file(project, write("a.csv", text), existing)
 
     dataset, _ = follow("q\none\ntwo", None)
     assert follow("q\none\ntwo", dataset)[1].in_words() == "2 unchanged"
@@ -124,15 +122,13 @@ def test_private_cases_follow_their_file(project, write):
     assert [each["q"] for each in data_of(dataset)] == ["zero", "one", "two"]
     with pytest.raises(InvalidInput, match="line 3"):
         follow("q,a\nx,y\nx,y,z\nx,z", dataset)
-    services.publish_dataset(dataset, "shared", **BY)
-    assert follow("q\nother", dataset)[0] != dataset
 
 
-def test_an_unchanged_file_is_not_read_again(project, write, django_assert_num_queries):
+def test_an_unchanged_file_is_not_read_again(project, write, monkeypatch):
     path = write("a.csv", "q\none")
-    dataset, _ = services.follow_file(project, path, existing=None, name="s", **BY)
-    with django_assert_num_queries(1):
-        services.follow_file(project, path, existing=dataset, name="s", **BY)
+    dataset, _ = follow_file(project, path)
+    monkeypatch.delattr("datasets.services.suite_cases.open_rows")
+    assert follow_file(project, path, dataset)[1].in_words() == "1 unchanged"
 
 
 def test_a_copy_has_its_own_files(make_dataset, django_capture_on_commit_callbacks):

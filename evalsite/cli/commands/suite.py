@@ -99,17 +99,22 @@ def try_(
         raise click.UsageError("Give a suite file, or --suite NAME.")
     project = open_project(project_name)
     from suites.services import find_suite
-    from suites.services.saving import suite_on_trial
+    from suites.services.saving import checked_file
     from suites.services.trying import case_to_try, prepare_try_out, target_to_try
 
-    def prepare(suite: "Suite") -> Any:
-        return prepare_try_out(suite, case_to_try(suite, case), target=target_to_try(suite, target))
-
     if file is None:
-        send, warnings = prepare(find_suite(project, str(name))), list[str]()
+        suite, warnings = find_suite(project, str(name)), list[str]()
+        send = prepare_try_out(suite, case_to_try(suite, case), target=target_to_try(suite, target))
     else:
-        with suite_on_trial(project, file, actor=local_actor()) as (suite, warnings):
-            send = prepare(suite)
+        with checked_file(project, file, actor=local_actor()) as draft:
+            suite, warnings = draft.suite, draft.warnings
+            send = prepare_try_out(
+                suite,
+                draft.cases.find(case) if draft.cases else case_to_try(suite, case),
+                target=target_to_try(suite, target),
+                open_endpoint=draft.open_endpoint,
+                read_file=draft.read_file,
+            )
     result = send()
     result.warnings = list(dict.fromkeys(warnings + result.warnings))
     if as_json:

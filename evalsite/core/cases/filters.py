@@ -9,7 +9,7 @@ import msgspec
 from evalsite.core.cases.cells import from_text, number_in
 from evalsite.core.cases.validation import IN_WORDS, has_type
 from evalsite.core.cases.values import NAME_COLUMN, CaseValue, Field, FieldType, Values
-from evalsite.errors import Path, Problem, suggest
+from evalsite.errors import InvalidInput, Path, Problem, suggest
 from evalsite.jsontext import as_text
 
 Operator = Literal[
@@ -232,3 +232,21 @@ def _operand(value: Any, kind: FieldType) -> Any:
 def _comparable(value: Any) -> tuple[bool, Any]:
     """Hashable, and with `true` apart from 1."""
     return isinstance(value, bool), as_text(value) if isinstance(value, dict | list) else value
+
+
+def meeting(
+    cases: Callable[[], Iterator[CaseValue]],
+    filter: Filter,
+    fields: list[Field],
+    *,
+    in_any_turn: bool = False,
+) -> Iterator[CaseValue]:
+    """Those that meet a filter. Each call of `cases` goes through them anew."""
+    if problems := check_filter(filter, fields):
+        raise InvalidInput(*problems)
+    for name in ordered_texts(filter, fields) if next(cases(), None) else ():
+        values = (turn.get(name) for case in cases() for turn in case.turn_data())
+        if all(number_in(as_text(value)) is None for value in values):
+            raise InvalidInput(f"'{name}' holds no numbers, so it can't be compared with one.")
+    matches = compile_filter(filter, fields, in_any_turn=in_any_turn)
+    return (case for case in cases() if matches(case))
