@@ -104,12 +104,16 @@ def print_json(value: Any) -> None:
     click.echo(text.encode(errors="backslashreplace"))
 
 
-def _spelled(value: Any) -> str:
+def _spelled(value: Any) -> Any:
+    import msgspec
+
+    if isinstance(value, msgspec.Struct):
+        return msgspec.to_builtins(value)
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
-    from runs.results.wording import one_line
+    from evalsite.core.wording import one_line
 
     cells = [[one_line(cell, 300) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -22,6 +22,7 @@ from evalsite.cli.common import (
 
 if TYPE_CHECKING:
     from evalsite.accounts.models import Project
+    from evalsite.core.summary import CorrectedScore, Summary
     from runs.engine.store import Progress
     from runs.models import Run
     from suites.models import Suite
@@ -177,30 +178,29 @@ def report(
     conclude(summaries, as_json=as_json)
 
 
-def conclude(summaries: list[Any], *, as_json: bool) -> NoReturn:
+def conclude(summaries: list["Summary"], *, as_json: bool) -> NoReturn:
     """Print the JSON if it is wanted, and exit with the gravest code."""
     if as_json:
         print_json(summaries[0] if len(summaries) == 1 else summaries)
-        for message in filter(None, (each["stop_message"] for each in summaries)):
+        for message in filter(None, (each.stop_message for each in summaries)):
             click.echo(message, err=True)
-    if any(each["verdict"] == "incomplete" for each in summaries):
+    if any(each.verdict == "incomplete" for each in summaries):
         sys.exit(COULD_NOT_TELL)
-    sys.exit(max((each["exit_code"] for each in summaries), key=GRAVITY.index))
+    sys.exit(max((each.exit_code for each in summaries), key=GRAVITY.index))
 
 
-def print_readable(run: "Run", summary: dict[str, Any]) -> None:
+def print_readable(run: "Run", summary: "Summary") -> None:
+    from evalsite.core.terminal import summary_text
     from runs.engine.database import patiently
-    from runs.results.terminal import print_summary
 
-    print_summary(summary, patiently(lambda: _corrected_scores(run)))
-    click.echo()
+    click.echo(summary_text(summary, patiently(lambda: _corrected_scores(run))) + "\n")
 
 
-def _corrected_scores(run: "Run") -> list[dict[str, Any]]:
+def _corrected_scores(run: "Run") -> list["CorrectedScore"]:
     from runs.review.models import ReviewQueue
 
     if not ReviewQueue.objects.filter(project=run.project_id).exists():
         return []
     from runs.review.corrected import corrected_scores  # most runs never need it
 
-    return [each for each in corrected_scores(run) if each["corrected"]]
+    return corrected_scores(run)

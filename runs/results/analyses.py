@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from django.db import IntegrityError
 
 from evalsite import __version__
@@ -16,9 +17,11 @@ from runs.results.models import Analysis
 # Below this many trials, working it out again costs less than a write.
 WORTH_KEEPING = 3000
 
+T = TypeVar("T")
 
-def remembered(runs: Sequence[Run], question: Any, work_out: Callable[[], Any]) -> Any:
-    """The JSON value that `work_out` gives, kept with the last of `runs` until one changes."""
+
+def remembered(runs: Sequence[Run], question: Any, kind: type[T], work_out: Callable[[], T]) -> T:
+    """What `work_out` gives, kept with the last of `runs` until one changes."""
     if sum(run.trials_total for run in runs) < WORTH_KEEPING or not all(map(is_stored, runs)):
         return work_out()
     key: dict[str, Any] = {
@@ -27,10 +30,11 @@ def remembered(runs: Sequence[Run], question: Any, work_out: Callable[[], Any]) 
     }
     stamp = _digest([__version__, [run.updated_at.timestamp() for run in runs]])
     if kept := Analysis.objects.filter(**key, stamp=stamp).first():
-        return kept.answer
+        return msgspec.convert(kept.answer, kind)
     answer = work_out()
     with suppress(IntegrityError), unless_busy():  # the run was deleted meanwhile
-        Analysis.objects.update_or_create(**key, defaults={"stamp": stamp, "answer": answer})
+        values = {"stamp": stamp, "answer": msgspec.to_builtins(answer)}
+        Analysis.objects.update_or_create(**key, defaults=values)
     return answer
 
 

@@ -1,30 +1,25 @@
 """Baselines: the pinned one of a suite, references to runs, and the gate that uses them."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from django.utils import timezone
-
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.errors import Conflict, InvalidInput, NotFound
-from evalsite.storage import unless_busy
+from evalsite.core.summary import FullComparison
+from evalsite.errors import Conflict, NotFound
 from runs.models import Run
 from runs.results.comparisons import (
-    Comparison,
     check_margin,
     compare_sides,
     pair_names,
     pair_sides,
     pick,
-    without_lists,
 )
 from runs.results.exported_runs import ExportedRun
 from runs.results.models import BaselineFile, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
-from runs.results.sides import Side, run_sides
-from runs.results.summaries import Summary, exit_code, own_summary
+from runs.results.sides import RunSide, Side, run_sides
+from runs.results.trends import completed_runs
 from suites.models import Suite
 
 
@@ -73,21 +68,17 @@ def _is_file(path: Path) -> bool:
 
 def compare_with(
     baseline: Baseline, run: Run, *, target: str | None = None, margin: float | None = None
-) -> list[Comparison]:
+) -> list[FullComparison]:
     """A comparison for each pair of targets, with the cases that moved most."""
-    return [compare_sides(*pair, margin) for pair in paired_sides(baseline, run, target)]
-
-
-def paired_sides(baseline: Baseline, run: Run, target: str | None) -> list[tuple[Side, Side]]:
     candidates = pick(run_sides(run), target)
-    bases = baseline.sides(run)
-    return pair_sides(bases, candidates, picked=bool(baseline.target or target))
+    pairs = pair_sides(baseline.sides(run), candidates, picked=bool(baseline.target or target))
+    return [compare_sides(*pair, margin) for pair in pairs]
 
 
-def targets_left_out(run: Run, comparisons: list[Comparison], target: str | None) -> list[str]:
+def targets_left_out(run: Run, comparisons: list[FullComparison], target: str | None) -> list[str]:
     """Those that were to be compared, and have no partner."""
-    sides = (each[role] for each in comparisons for role in ("base", "candidate"))
-    compared = {side["target"] for side in sides if side["run"] == str(run.id)}
+    sides = (side for each in comparisons for side in (each.base, each.candidate))
+    compared = {side.target for side in sides if side.run == str(run.id)}
     return [] if target else [each.name for each in run.frozen.targets if each.name not in compared]
 
 
@@ -107,33 +98,6 @@ def baseline_of(run: Run) -> Baseline | None:
     if kept := BaselineFile.objects.filter(run=run).first():
         return Baseline(file=ExportedRun.unpack(kept.name, kept.packed), target=target)
     return None
-
-
-def attach_comparisons(run: Run, *, refreshing: bool = False) -> Summary:
-    """Add a `comparison` to each target of the summary that has a partner, and keep it.
-
-    A reader that is `refreshing` it does not wait for the database.
-    """
-    summary, baseline = own_summary(run), baseline_of(run)
-    summary["compared_at"] = timezone.now().isoformat()
-    try:
-        comparisons = compare_with(baseline, run, margin=run.margin) if baseline else []
-    except InvalidInput:  # no target has a partner, which `unpaired_targets` says
-        comparisons = []
-    by_target = {each["candidate"]["target"]: without_lists(each) for each in comparisons}
-    for target in summary["targets"]:
-        target.pop("comparison", None)
-        if target["name"] in by_target:
-            target["comparison"] = by_target[target["name"]]
-    summary["unpaired_targets"] = targets_left_out(run, comparisons, None)
-    summary["exit_code"] = exit_code(summary)
-    run.summary = summary
-    # Not while the baseline is still changing, nor over a retry that has begun meanwhile.
-    if not (run.baseline and run.baseline.is_active):
-        unchanged = Run.objects.filter(pk=run.pk, finished_at=run.finished_at)
-        with unless_busy() if refreshing else nullcontext():
-            unchanged.update(summary=summary)
-    return summary
 
 
 def pinned_run(suite: Suite) -> Run | None:
@@ -158,3 +122,24 @@ def pin_baseline(run: Run, *, actor: str) -> PinnedBaseline:
 def unpin_baseline(suite: Suite, *, actor: str) -> None:
     if PinnedBaseline.objects.filter(suite=suite).delete()[0]:
         audit.record(actor, "unpin baseline", suite)
+
+
+def usual_sides(run: Run, target: int | None = None) -> tuple[RunSide | None, RunSide]:
+    """The base is the run's baseline, the pinned one, another of its targets, or the run before."""
+    candidate, pinned = RunSide(run, target or 0), pinned_run(run.suite)
+    if run.baseline:
+        return partner(run.baseline, candidate, run.baseline_target), candidate
+    if pinned and pinned != run:
+        return partner(pinned, candidate), candidate
+    if len(run.frozen.targets) > 1:
+        index = 1 if target is None else target
+        return RunSide(run, 0 if index else 1), RunSide(run, index)
+    others = completed_runs(run.suite).exclude(pk=run.pk)
+    other = others.filter(created_at__lt=run.created_at).first() or others.last()
+    return (partner(other, candidate) if other else None), candidate
+
+
+def partner(run: Run, candidate: RunSide, picked: str = "") -> RunSide:
+    """The run's target that was picked, or of the candidate's name, or else its first."""
+    names, name = [target.name for target in run.frozen.targets], picked or candidate.target
+    return RunSide(run, names.index(name) if name in names else 0)

@@ -18,7 +18,9 @@ _LONGEST_LABEL = 120
 
 def breakdown(run: Run, target: int, field: str) -> dict[str, Any]:
     """The largest groups, lowest score first. A case counts once for each item of a list."""
-    return remembered([run], ["breakdown", target, field], lambda: _work_out(run, target, field))
+    return remembered(
+        [run], ["breakdown", target, field], dict, lambda: _work_out(run, target, field)
+    )
 
 
 def positions_with(run: Run, target: int, field: str, label: str) -> set[int]:

@@ -1,32 +1,25 @@
 """What differs between the suite as two runs froze it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from evalsite.core.summary import SuiteEdit
 
 Frozen = dict[str, Any]  # a snapshot, or a part of one, as stored
 
 SCORING = ("metric", "judge", "score settings")
 
 
-@dataclass(frozen=True)
-class Change:
-    kind: str  # prompt, model, target, metric, judge, score settings, cases, repeats…
-    subject: str
-    before: Any
-    after: Any
-
-
-def changes_between(base: Frozen, candidate: Frozen, targets: tuple[int, int]) -> list[Change]:
+def changes_between(base: Frozen, candidate: Frozen, targets: tuple[int, int]) -> list[SuiteEdit]:
     old, new = dict(_parts(base, targets[0])), dict(_parts(candidate, targets[1]))
     return [
-        Change(*key, old.get(key), new.get(key))
+        SuiteEdit(*key, old.get(key), new.get(key))
         for key in new | old
         if old.get(key) != new.get(key)
     ]
 
 
-def kinds_of(changes: list[Change]) -> list[str]:
+def kinds_of(changes: list[SuiteEdit]) -> list[str]:
     return list(dict.fromkeys(change.kind for change in changes))
 
 

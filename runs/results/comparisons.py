@@ -1,19 +1,34 @@
 """Is the candidate better or worse than the base, and by how much?"""
 
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec import Struct
 
 from evalsite.core.statistics.paired import Difference, paired_difference, within_margin
 from evalsite.core.statistics.scores import reaches
 from evalsite.core.statistics.sequential import last_look_difference, stopped_difference
+from evalsite.core.summary import (
+    MOVES,
+    ComparedTarget,
+    Comparison,
+    EarlyStop,
+    FullComparison,
+    Move,
+    MovedCase,
+    OutputComparison,
+    PairCounts,
+    Ratio,
+    SequentialResult,
+    SuiteEdit,
+)
+from evalsite.core.wording import comparison_sentence, count
 from evalsite.errors import Conflict, InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
-from runs.results.changes import SCORING, Change, changes_between, kinds_of
-from runs.results.differences import COUNTS, MOVES, PairedCases, Test
-from runs.results.sides import RunSide, Side, on_equal_terms
+from runs.results.changes import SCORING, changes_between, kinds_of
+from runs.results.differences import PairedCases, Test
+from runs.results.sides import Figures, RunSide, Side, on_equal_terms
 from runs.results.tally import left_out, tidy, tidy_interval
-from runs.results.wording import comparison_sentence, count
-
-Comparison = dict[str, Any]
 
 # Where a run lacks more of its results than this, and than its suite allows, no news is good news.
 FEW_MISSING = 0.05
@@ -58,42 +73,47 @@ def check_margin(margin: float | None) -> None:
         raise InvalidInput(f"A margin is from 0 to 1 (0.02 is 2 points), not {margin:g}.")
 
 
-def without_lists(comparison: Comparison) -> Comparison:
-    return {key: value for key, value in comparison.items() if key not in MOVES}
+class _Measured(Struct):
+    """What takes a pass over the cases of both runs."""
+
+    cases: PairCounts
+    moved: dict[Move, list[MovedCase]]
+    outputs: dict[str, OutputComparison] = {}
+    seen: Difference | None = None
+    at_worst: Difference | None = None
+    refusal: str = ""
 
 
-def snapshot_changes(base: Side, candidate: Side) -> list[Change]:
-    if not (isinstance(base, RunSide) and isinstance(candidate, RunSide)):
-        return []
-    return changes_between(base.snapshot, candidate.snapshot, (base.index, candidate.index))
-
-
-def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> Comparison:
-    """The comparison, with the cases that moved most under each of `MOVES`."""
+def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> FullComparison:
     check_margin(margin)
+    edits = _edits(base, candidate)
     base, candidate = on_equal_terms(base, candidate)
     test = _test_for(base, candidate)
+    measure = partial(_measure, base, candidate, test)
     if base.run and candidate.run:
-        question = ["compare", base.target, candidate.target, test.__name__]
-        measured = remembered(
-            [base.run, candidate.run], question, lambda: _measure(base, candidate, test)
-        )
+        question = ["comparison", base.target, candidate.target, test.__name__]
+        measured = remembered([base.run, candidate.run], question, _Measured, measure)
     else:
-        measured = _measure(base, candidate, test)
-    seen, at_worst, refusal = (measured.pop(key, None) for key in ("seen", "at_worst", "refusal"))
-    difference = Difference(**seen) if seen else None
-    comparison = _headline(difference) | measured | _context(base, candidate, difference)
+        measured = measure()
+    comparison = _as_measured(base, candidate, measured, edits)
     if test is stopped_difference:
         _stopped_early(comparison, base, candidate)
     if margin is not None:
-        interval = comparison["interval"]
-        comparison |= {
-            "margin": margin,
-            "within_margin": interval and within_margin(interval, margin),
-        }
-    _distrust_survivors(comparison, at_worst and Difference(**at_worst), base, candidate)
-    comparison |= _advice(comparison, difference)
-    return comparison | {"sentence": refusal or comparison_sentence(comparison)}
+        comparison.margin, comparison.within_margin = margin, None
+        if comparison.interval:
+            low, high = comparison.interval
+            comparison.within_margin = within_margin((low, high), margin)
+    _distrust_survivors(comparison, measured.at_worst, base, candidate)
+    if measured.seen:
+        _advise(comparison, measured.seen)
+    comparison.sentence = measured.refusal or comparison_sentence(comparison)
+    return comparison
+
+
+def _edits(base: Side, candidate: Side) -> list[SuiteEdit]:
+    if not (isinstance(base, RunSide) and isinstance(candidate, RunSide)):
+        return []
+    return changes_between(base.snapshot, candidate.snapshot, (base.index, candidate.index))
 
 
 def _test_for(base: Side, candidate: Side) -> Test:
@@ -110,32 +130,27 @@ def _looked_early(side: Side, other: Side) -> bool:
     return bool(run and other.run and run.until_decided and run.baseline_id == other.run.id)
 
 
-def _measure(base: Side, candidate: Side, test: Test) -> dict[str, Any]:
+def _measure(base: Side, candidate: Side, test: Test) -> _Measured:
     try:
         cases = PairedCases(base, candidate)
     except Conflict as refusal:  # a judge's verdicts rest on older rules
-        empty: dict[str, Any] = {move: [] for move in MOVES}
-        return empty | {"cases": dict.fromkeys(COUNTS, 0), "outputs": {}, "refusal": str(refusal)}
-    return {
-        "seen": vars(test(cases.scores)) if cases.scores else None,
-        "at_worst": vars(test(cases.at_worst)) if cases.at_worst != cases.scores else None,
-        "cases": cases.counts,
-        "outputs": cases.output_differences(test),
-        **{move: cases.listed(move) for move in MOVES},
-    }
+        none = PairCounts(**dict.fromkeys(PairCounts.__struct_fields__, 0))
+        return _Measured(none, {move: [] for move in MOVES}, refusal=str(refusal))
+    return _Measured(
+        cases=PairCounts(**cases.counts),
+        moved={move: cases.listed(move) for move in MOVES},
+        outputs=cases.output_differences(test),
+        seen=test(cases.scores) if cases.scores else None,
+        at_worst=test(cases.at_worst) if cases.at_worst != cases.scores else None,
+    )
 
 
-def _headline(difference: Difference | None) -> Comparison:
-    return {
-        "verdict": difference.verdict if difference else "undecided",
-        "difference": difference and tidy(difference.value),
-        "interval": difference and tidy_interval(difference.interval),
-        "p_value": difference and difference.p_value,
-    }
-
-
-def _context(base: Side, candidate: Side, difference: Difference | None) -> Comparison:
-    changes, figures = snapshot_changes(base, candidate), (base.figures(), candidate.figures())
+def _as_measured(
+    base: Side, candidate: Side, measured: _Measured, edits: list[SuiteEdit]
+) -> FullComparison:
+    """Before early stops, the margin and missing results are taken into account."""
+    seen, before, after = measured.seen, base.figures(), candidate.figures()
+    changes = _edits(base, candidate)  # fewer than `edits`, if a side has been scored again
     scoring = [
         change.subject
         for change in changes
@@ -144,71 +159,85 @@ def _context(base: Side, candidate: Side, difference: Difference | None) -> Comp
     if base.output_keys and candidate.output_keys and not scoring:
         scoring = sorted(base.output_keys ^ candidate.output_keys)
     warnings = [_DIFFERENT_RULES.format("; ".join(scoring))] if scoring else []
-    for role, each in zip(("base", "candidate"), figures, strict=True):
-        if errors := each["trials"]["target_errors"] + each["trials"]["metric_errors"]:
-            warnings.append(f"The {role} has {count(errors, 'error')}.")
-        if pending := each["trials"]["pending"]:
-            warnings.append(f"The {role} has {count(pending, 'unfinished trial')}.")
-        for name in each["unapplied_metrics"]:
-            warnings.append(f"In the {role}, the metric '{name}' applied to no case.")
-    return {
-        "base": _describe(base, difference.base if difference else None),
-        "candidate": _describe(candidate, difference.candidate if difference else None),
-        **{name: _ratio(*(each[name] for each in figures)) for name in ("cost", "latency_ms")},
-        "changes": kinds_of(changes),
-        "same_rules": not scoring,
-        "sequential": False,
-        "withheld": False,
-        "incomplete": False,
-        "warnings": warnings,
-    }
+    return FullComparison(
+        verdict=seen.verdict if seen else "undecided",
+        difference=tidy(seen.value) if seen else None,
+        interval=tidy_interval(seen.interval) if seen else None,
+        p_value=seen.p_value if seen else None,
+        cases=measured.cases,
+        outputs=measured.outputs,
+        base=_describe(base, seen.base if seen else None),
+        candidate=_describe(candidate, seen.candidate if seen else None),
+        cost=_ratio(before.cost, after.cost),
+        latency_ms=_ratio(before.latency_ms, after.latency_ms),
+        changes=kinds_of(changes),
+        same_rules=not scoring,
+        sequential=False,
+        withheld=False,
+        incomplete=False,
+        warnings=[*warnings, *_gaps("base", before), *_gaps("candidate", after)],
+        detectable_difference=None,
+        cases_needed=None,
+        sentence="",
+        broken=measured.moved["broken"],
+        fixed=measured.moved["fixed"],
+        lower=measured.moved["lower"],
+        higher=measured.moved["higher"],
+        edits=edits,
+    )
+
+
+def _gaps(role: str, figures: Figures) -> Iterator[str]:
+    if errors := figures.trials.errors:
+        yield f"The {role} has {count(errors, 'error')}."
+    if pending := figures.trials.pending:
+        yield f"The {role} has {count(pending, 'unfinished trial')}."
+    for name in figures.unapplied_metrics:
+        yield f"In the {role}, the metric '{name}' applied to no case."
 
 
 _ONLY_THE_VERDICT = (": threshold", ": max_error_rate")
 _DIFFERENT_RULES = "The runs were scored by different rules ({}), which may explain a difference."
 
 
-def _describe(side: Side, score: float | None) -> dict[str, Any]:
-    run = side.run and str(side.run.id)
-    return {"run": run, "target": side.target, "label": side.label, "score": tidy(score)}
+def _describe(side: Side, score: float | None) -> ComparedTarget:
+    run = str(side.run.id) if side.run else None
+    return ComparedTarget(run, side.target, side.label, tidy(score))
 
 
-def _ratio(base: float | None, candidate: float | None) -> dict[str, float | None]:
+def _ratio(base: float | None, candidate: float | None) -> Ratio:
     change = candidate / base - 1 if base and candidate is not None else None
-    return {"base": tidy(base), "candidate": tidy(candidate), "change": tidy(change)}
+    return Ratio(tidy(base), tidy(candidate), tidy(change))
 
 
 def _stopped_early(comparison: Comparison, base: Side, candidate: Side) -> None:
     """The test that stopped a run saw its cases in order, so it knows more than can be seen now."""
-    comparison["sequential"] = True
-    comparison["warnings"].append("A run stopped early, so the intervals are a sequential test's.")
+    comparison.sequential = True
+    comparison.warnings.append("A run stopped early, so the intervals are a sequential test's.")
     for stopped, other, sign in ((candidate, base, 1), (base, candidate, -1)):
-        if (result := _result_of_stop(stopped, other)) and comparison["interval"]:
-            low, high = sorted(sign * end for end in result["interval"])
-            comparison |= {
-                "verdict": "better" if low > 0 else "worse" if high < 0 else "undecided",
-                "interval": [low, high],
-                "p_value": result.get("p_value"),
-            }
+        if (result := _result_of_stop(stopped, other)) and comparison.interval:
+            low, high = sorted(sign * end for end in result.interval)
+            comparison.verdict = "better" if low > 0 else "worse" if high < 0 else "undecided"
+            comparison.interval, comparison.p_value = [low, high], result.p_value
             return
     # It stopped on the answer to another question, and its other cases might settle this one.
-    if candidate.run and candidate.run.early_stop and comparison["verdict"] == "undecided":
-        comparison["incomplete"] = True
+    if candidate.run and candidate.run.early_stop and comparison.verdict == "undecided":
+        comparison.incomplete = True
 
 
-def _result_of_stop(stopped: Side, other: Side) -> dict[str, Any] | None:
+def _result_of_stop(stopped: Side, other: Side) -> SequentialResult | None:
     """What the run's test found, if it was against the other side as that stands today."""
     run, baseline = stopped.run, other.run
-    if not (run and baseline and run.early_stop and run.early_stop["baseline"] == str(baseline.id)):
+    if not (run and baseline and run.early_stop):
         return None
+    stop = EarlyStop.from_json(run.early_stop)
     began = run.going_since or run.finished_at
     is_unchanged = began and baseline.finished_at and baseline.finished_at <= began
     is_its_partner = run.baseline_target in ("", other.target) and (
         other.target == stopped.target or run.baseline_target or len(baseline.frozen.targets) == 1
     )
-    return (
-        run.early_stop["targets"].get(stopped.target) if is_unchanged and is_its_partner else None
-    )
+    is_its_test = stop.baseline == str(baseline.id) and is_unchanged and is_its_partner
+    return stop.targets.get(stopped.target) if is_its_test else None
 
 
 def _distrust_survivors(
@@ -216,45 +245,45 @@ def _distrust_survivors(
 ) -> None:
     """Good news must hold even if the candidate had scored 0 wherever it has an error."""
     missing, allowed = _share_missing(candidate), candidate.rules.settings.max_error_rate
-    many = bool(candidate.figures()["unapplied_metrics"]) or any(
+    many = bool(candidate.figures().unapplied_metrics) or any(
         not reaches(
             max(FEW_MISSING, allowed, side.rules.settings.max_error_rate), _share_missing(side)
         )
         for side in (base, candidate)
     )
-    if comparison["verdict"] == "better" and (many or (at_worst and at_worst.verdict != "better")):
-        comparison |= {"verdict": "undecided", "withheld": True}
-    if comparison.get("within_margin") and (
-        many or (at_worst and not within_margin(at_worst.interval, comparison["margin"]))
+    if comparison.verdict == "better" and (many or (at_worst and at_worst.verdict != "better")):
+        comparison.verdict, comparison.withheld = "undecided", True
+    if comparison.within_margin is True and (
+        many or (at_worst and not within_margin(at_worst.interval, comparison.margin or 0.0))
     ):
-        comparison |= {"within_margin": None, "withheld": True}
-    if (missing or many) and comparison["verdict"] != "better":
-        for output in comparison["outputs"].values():
-            if output["verdict"] == "better":
-                output["verdict"] = "undecided"
-    is_unfinished = candidate.figures()["trials"]["pending"]
-    if comparison["verdict"] == "undecided" and not comparison.get("within_margin"):
-        comparison["incomplete"] |= bool(many or is_unfinished or not reaches(allowed, missing))
-    if comparison["withheld"] or comparison["incomplete"]:
-        comparison["warnings"].append(_MISSING)
+        comparison.within_margin, comparison.withheld = None, True
+    if (missing or many) and comparison.verdict != "better":
+        for output in comparison.outputs.values():
+            if output.verdict == "better":
+                output.verdict = "undecided"
+    is_unfinished = candidate.figures().trials.pending
+    is_open = comparison.verdict == "undecided" and comparison.within_margin is not True
+    if is_open and (many or is_unfinished or not reaches(allowed, missing)):
+        comparison.incomplete = True
+    if comparison.withheld or comparison.incomplete:
+        comparison.warnings.append(_MISSING)
 
 
 _MISSING = "The missing results could overturn this. Retry or resume the run that lacks them."
 
 
 def _share_missing(side: Side) -> float:
-    trials = side.figures()["trials"]
-    missing = trials["pending"] + left_out(trials, side.rules)
-    return missing / max(1, trials["total"] - trials["skipped"])
+    trials = side.figures().trials
+    missing = trials.pending + left_out(trials, side.rules)
+    return missing / max(1, trials.total - trials.skipped)
 
 
-def _advice(comparison: Comparison, difference: Difference | None) -> Comparison:
+def _advise(comparison: Comparison, difference: Difference) -> None:
     """For an open question: what this many cases can show, and how many would settle it."""
-    asked_margin = "margin" in comparison
-    undecided = comparison["verdict"] == "undecided"
-    is_open = comparison["within_margin"] is None if asked_margin else undecided
-    if not difference or any(comparison[key] for key in ("withheld", "incomplete", "sequential")):
-        return {"detectable_difference": None, "cases_needed": None}
-    needed = difference.cases_needed(-comparison.get("margin", 0.0)) if is_open else None
-    detectable = tidy(difference.detectable) if undecided else None
-    return {"detectable_difference": detectable, "cases_needed": needed}
+    if comparison.withheld or comparison.incomplete or comparison.sequential:
+        return
+    undecided = comparison.verdict == "undecided"
+    if undecided:
+        comparison.detectable_difference = tidy(difference.detectable)
+    if undecided if comparison.margin is None else comparison.within_margin is None:
+        comparison.cases_needed = difference.cases_needed(-(comparison.margin or 0.0))

@@ -3,22 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from heapq import nlargest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalsite.core.metrics.spec import Output
 from evalsite.core.statistics.paired import Difference, Pairs, verdict_for
 from evalsite.core.statistics.scores import TOLERANCE
 from evalsite.core.statistics.significance import holm
+from evalsite.core.summary import MOVES, CaseScore, Move, MovedCase, OutputComparison, PairCounts
 from runs.results.pairing import Pairing
 from runs.results.rules import Rules, Values
 from runs.results.sides import Side
-from runs.results.tally import tidy, tidy_interval
+from runs.results.tally import tidy
 from runs.results.trials import CaseResult
 
 LISTED_CASES = 500
-# How a case moved: across the pass mark, or on one side of it.
-MOVES = ("broken", "fixed", "lower", "higher")
-COUNTS = ("paired", "better", "worse", *MOVES, "unpaired", "unscored")
 
 Test = Callable[[Pairs], Difference]
 
@@ -34,7 +32,7 @@ class Paired(NamedTuple):
     passed: tuple[bool | None, bool | None]
 
     @property
-    def move(self) -> str | None:
+    def move(self) -> Move | None:
         if self.passed == (True, False):
             return "broken"
         if self.passed == (False, True):
@@ -112,13 +110,10 @@ class _Moved(NamedTuple):
     positions: tuple[int, int]
     paired: Paired
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> MovedCase:
         scores = self.paired.scores or (None, None)
-        sides = zip(("base", "candidate"), self.positions, scores, self.paired.passed, strict=True)
-        return {"name": self.name} | {
-            role: {"position": position, "score": tidy(score), "passed": passed}
-            for role, position, score, passed in sides
-        }
+        sides = zip(self.positions, scores, self.paired.passed, strict=True)
+        return MovedCase(self.name, *(CaseScore(at, tidy(score), ok) for at, score, ok in sides))
 
 
 class PairedCases:
@@ -127,11 +122,11 @@ class PairedCases:
         self._keys = candidate.rules.keys
         self._shared = SharedRules(base.rules, candidate.rules, given)
         self._results: Counter[Paired] = Counter()
-        self._moved: dict[str, list[_Moved]] = {move: [] for move in MOVES}
+        self._moved: dict[Move, list[_Moved]] = {move: [] for move in MOVES}
         pairing = Pairing(base, candidate)
         for pair in pairing:
             self._add(*pair)
-        self.counts = dict.fromkeys(COUNTS, 0)
+        self.counts = dict.fromkeys(PairCounts.__struct_fields__, 0)
         self.counts["unpaired"] = pairing.unpaired
         self.scores: Counter[tuple[float, float]] = Counter()
         self.at_worst: Counter[tuple[float, float]] = Counter()
@@ -163,11 +158,11 @@ class PairedCases:
         if abs(new - old) > TOLERANCE:
             self.counts["better" if new > old else "worse"] += count
 
-    def listed(self, move: str) -> list[dict[str, Any]]:
+    def listed(self, move: Move) -> list[MovedCase]:
         """The cases that moved furthest that way."""
         return [each.described() for each in nlargest(LISTED_CASES, self._moved[move])]
 
-    def output_differences(self, test: Test) -> dict[str, dict[str, Any]]:
+    def output_differences(self, test: Test) -> dict[str, OutputComparison]:
         found = {}
         for key, output in self._shared.outputs.items():
             column, pairs = self._keys.index(key), Counter[tuple[float, float]]()
@@ -176,14 +171,14 @@ class PairedCases:
                     pairs[pair] += count
             if pairs:
                 found[key] = _output_difference(pairs, output, test)
-        adjusted = holm([each["p_value"] for each in found.values()])
+        adjusted = holm([each.p_value for each in found.values()])
         for each, p_value in zip(found.values(), adjusted, strict=True):
-            gain = -each["difference"] if each["lower_is_better"] else each["difference"]
-            each |= {"adjusted_p_value": p_value, "verdict": verdict_for(gain, p_value)}
+            gain = -each.difference if each.lower_is_better else each.difference
+            each.adjusted_p_value, each.verdict = p_value, verdict_for(gain, p_value)
         return found
 
 
-def _output_difference(pairs: Pairs, output: Output, test: Test) -> dict[str, Any]:
+def _output_difference(pairs: Pairs, output: Output, test: Test) -> OutputComparison:
     """In the output's own units. One with no bounds is measured on the range that was seen."""
     origin, unit = (1.0, -1.0) if output.lower_is_better else (0.0, 1.0)
     if not output.bounded:
@@ -193,20 +188,16 @@ def _output_difference(pairs: Pairs, output: Output, test: Test) -> dict[str, An
         for (old, new), count in pairs.items():
             scaled[(old - origin) / unit, (new - origin) / unit] += count
         pairs = scaled
-    return _in_units(test(pairs), origin, unit) | {
-        "lower_is_better": output.lower_is_better,
-        "bounded": output.bounded,
-    }
-
-
-def _in_units(difference: Difference, origin: float, unit: float) -> dict[str, Any]:
-    low, high = sorted(end * unit for end in difference.interval)
-    return {
-        "verdict": difference.verdict,
-        "difference": tidy(difference.value * unit + 0.0),
-        "interval": tidy_interval((low, high)),
-        "p_value": difference.p_value,
-        "base": tidy(origin + difference.base * unit),
-        "candidate": tidy(origin + difference.candidate * unit),
-        "cases": difference.cases,
-    }
+    found = test(pairs)
+    return OutputComparison(
+        verdict=found.verdict,
+        difference=tidy(found.value * unit + 0.0),
+        interval=sorted(tidy(end * unit) for end in found.interval),
+        p_value=found.p_value,
+        base=tidy(origin + found.base * unit),
+        candidate=tidy(origin + found.candidate * unit),
+        cases=found.cases,
+        lower_is_better=output.lower_is_better,
+        bounded=output.bounded,
+        adjusted_p_value=found.p_value,
+    )

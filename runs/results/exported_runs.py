@@ -13,11 +13,12 @@ import msgspec
 
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.snapshot import EDITION
+from evalsite.core.summary import TrialCounts
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
 from runs.models import Run
 from runs.results.rules import Rules
-from runs.results.sides import Side, fingerprint
+from runs.results.sides import Figures, Side, fingerprint
 from runs.results.tally import known_sum
 from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
 
@@ -144,24 +145,26 @@ class _FileSide:
                     message = f"Case '{line.case}' has {key} = {value:g}, which is not from 0 to 1."
                     raise InvalidInput(Problem(message, file=file_name))
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> Figures:
         statuses: list[str] = [steps[0].status for steps in self._trials]
         answered = [steps for steps in self._trials if steps[0].status in (SCORED, METRIC_ERROR)]
         cost = known_sum(line.cost for steps in answered for line in steps)
         latencies = [known_sum(line.latency_ms for line in steps) for steps in answered]
         errors = statuses.count(TARGET_ERROR)
-        return {
-            "unapplied_metrics": [],
-            "trials": {
-                "total": len(statuses),
-                "skipped": 0,
-                "target_errors": errors,
-                "metric_errors": statuses.count(METRIC_ERROR),
-                "pending": len(statuses) - len(answered) - errors,
-            },
-            "cost": cost / len(answered) if answered and cost is not None else None,
-            "latency_ms": median(latencies) if latencies and None not in latencies else None,
-        }
+        trials = TrialCounts(
+            total=len(statuses),
+            scored=statuses.count(SCORED),
+            target_errors=errors,
+            metric_errors=statuses.count(METRIC_ERROR),
+            pending=len(statuses) - len(answered) - errors,
+            skipped=0,
+        )
+        return Figures(
+            trials,
+            unapplied_metrics=[],
+            cost=cost / len(answered) if answered and cost is not None else None,
+            latency_ms=median(latencies) if latencies and None not in latencies else None,
+        )
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
         folder = CaseFolder(self.rules)

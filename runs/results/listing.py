@@ -16,8 +16,7 @@ from runs.models import Run, Trial
 from runs.results.breakdowns import positions_with
 from runs.results.cases import KINDS, case_results, with_data
 from runs.results.rules import Rules
-from runs.results.summaries import summary_of
-from runs.results.tally import tidy
+from runs.results.tally import own_summary, tidy
 from runs.results.trials import CaseResult
 from runs.results.turns import Shown, shown_answers, worst_repeat
 
@@ -80,7 +79,7 @@ class CaseListing:
     def _length(self) -> int:
         if self._positions is not None:
             return sum(1 for _ in self._cases())
-        return summary_of(self.run)["targets"][self.target]["cases"][self.kind]
+        return getattr(own_summary(self.run).targets[self.target].cases, self.kind)
 
     @cached_property
     def _rules(self) -> Rules:

@@ -3,19 +3,27 @@
 from collections.abc import Iterator
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.snapshot import EDITION
+from evalsite.core.summary import TargetSummary, TrialCounts
 from runs.models import Run
 from runs.results.cases import case_results, with_data
 from runs.results.rules import Rules
-from runs.results.summaries import own_summary
+from runs.results.tally import own_summary
 from runs.results.trials import CaseResult
 
 _TODAY = {"edition": EDITION}
+
+
+class Figures(NamedTuple):
+    trials: TrialCounts
+    unapplied_metrics: list[str]
+    cost: float | None  # the mean of a trial
+    latency_ms: float | None  # the median
 
 
 class Side(Protocol):
@@ -33,8 +41,7 @@ class Side(Protocol):
     def output_keys(self) -> set[str]:
         """The outputs that its metrics gave."""
 
-    def figures(self) -> dict[str, Any]:
-        """`trials`, `unapplied_metrics`, and the mean `cost` and the median `latency_ms` of one."""
+    def figures(self) -> Figures: ...
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
         """Its cases; with `fields`, their fingerprints are made anew from those."""
@@ -59,28 +66,27 @@ class RunSide:
         self.fields_read: set[str] | None = set(run.frozen.fields_read)
 
     @cached_property
-    def _summary(self) -> dict[str, Any]:
-        return own_summary(self.run)["targets"][self.index]
+    def _summary(self) -> TargetSummary:
+        return own_summary(self.run).targets[self.index]
 
     @property
     def output_keys(self) -> set[str]:
-        unapplied = self._summary.get("unapplied_metrics", ())
+        unapplied = self._summary.unapplied_metrics or ()
         return {
             key
-            for key, output in self._summary["outputs"].items()
-            if output["cases"] and key.partition(SEPARATOR)[0] not in unapplied
+            for key, output in self._summary.outputs.items()
+            if output.cases and key.partition(SEPARATOR)[0] not in unapplied
         }
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> Figures:
         target = self._summary
-        trials, cost = target["trials"], target["costs"]["target"]
-        answered = trials["scored"] + trials["metric_errors"]
-        return {
-            "trials": trials,
-            "unapplied_metrics": target.get("unapplied_metrics", []),
-            "cost": cost / answered if answered and cost is not None else None,
-            "latency_ms": target["latency_ms"] and target["latency_ms"]["p50"],
-        }
+        answered, cost = target.trials.answered, target.costs.target
+        return Figures(
+            target.trials,
+            target.unapplied_metrics or [],
+            cost=cost / answered if answered and cost is not None else None,
+            latency_ms=target.latency_ms.p50 if target.latency_ms else None,
+        )
 
     def cases(self, fields: list[str] | None) -> Iterator[CaseResult]:
         results = case_results(self.run, self.index)

@@ -11,6 +11,7 @@ from evalsite.errors import NotFound, suggest
 from runs.models import Run
 from runs.results.analyses import remembered
 from runs.results.cases import case_results
+from runs.results.trends import stored_targets
 
 RUNS_SHOWN = 10
 CASES_KEPT = 500
@@ -26,25 +27,29 @@ def stability(runs: list[Run], target: str | None = None) -> dict[str, Any]:
 
     A run with several targets takes part through `target`, if it has one of that name.
     """
-    names = [each["name"] for run in runs for each in run.summary["targets"]]
+    names = [name for run in runs for name in _names(run)]
     if target is not None and target not in names:
         raise NotFound(f"These runs have no target '{target}'.{suggest(target, names)}")
     chosen = [(run, index) for run in runs if (index := _index(run, target)) is not None]
     chosen = chosen[-RUNS_SHOWN:]
     question = ["stability", [index for _, index in chosen]]
-    return remembered([run for run, _ in chosen], question, lambda: _work_out(chosen))
+    return remembered([run for run, _ in chosen], question, dict, lambda: _work_out(chosen))
 
 
 def target_names(runs: list[Run]) -> list[str]:
     """Newest first. Empty where each run has one target: a change of model is then one history."""
-    targets = [run.summary["targets"] for run in reversed(runs)]
+    targets = [_names(run) for run in reversed(runs)]
     if all(len(each) == 1 for each in targets):
         return []
-    return list(dict.fromkeys(target["name"] for each in targets for target in each))
+    return list(dict.fromkeys(name for each in targets for name in each))
+
+
+def _names(run: Run) -> list[str]:
+    return [each.name for each in stored_targets(run)]
 
 
 def _index(run: Run, target: str | None) -> int | None:
-    names = [each["name"] for each in run.summary["targets"]]
+    names = _names(run)
     if target is None:
         return 0
     return names.index(target) if target in names else None
@@ -88,10 +93,7 @@ def _work_out(chosen: list[tuple[Run, int]]) -> dict[str, Any]:
     for history, each in judged.items():
         counts[each["group"]] += sizes[history]
     return {
-        "runs": [
-            {"id": str(run.id), "target": run.summary["targets"][target]["name"]}
-            for run, target in chosen
-        ],
+        "runs": [{"id": str(run.id), "target": _names(run)[target]} for run, target in chosen],
         "counts": counts,
         "cases": [
             {

@@ -1,25 +1,67 @@
-"""Adds up one target's trials and cases, in memory that does not grow with the run."""
+"""Adds a run's trials and cases up to its summary, in memory that does not grow with the run."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from heapq import nsmallest
 from operator import attrgetter
-from typing import Any
+from time import perf_counter
+from typing import Any, overload
 
+from django.core.cache import cache
+from msgspec.structs import astuple, replace
+
+from evalsite.core.snapshot import EDITION
 from evalsite.core.statistics.percentiles import Percentiles
 from evalsite.core.statistics.repeats import pass_all, pass_at
 from evalsite.core.statistics.scores import Interval, Moments, reaches
 from evalsite.core.statistics.sequential import StoppedMoments
+from evalsite.core.summary import (
+    COULD_NOT_TELL,
+    CaseCounts,
+    CaseSelection,
+    Costs,
+    EarlyStop,
+    ErrorCount,
+    Latency,
+    OutputSummary,
+    PassRate,
+    Savings,
+    Summary,
+    TargetSummary,
+    Tokens,
+    TrialCounts,
+    Verdict,
+    WorstCase,
+    exit_code,
+)
 from evalsite.jsontext import to_json
-from runs.results.cases import KINDS, count_kinds
+from evalsite.storage import unless_busy
+from runs.models import Run
+from runs.results.cases import KINDS, count_kinds, is_stored, pack
 from runs.results.rules import Rules
-from runs.results.trials import METRIC_ERROR, PLAYED, SCORED, TARGET_ERROR, CaseResult, TrialRow
+from runs.results.trials import (
+    METRIC_ERROR,
+    PLAYED,
+    SCORED,
+    TARGET_ERROR,
+    CaseFolder,
+    CaseResult,
+    TrialRow,
+    stretches,
+)
+from runs.results.turns import shown_answers, worst_repeat
 
 BINS = 10
 WORST_CASES = 5
 USUAL_TRIES = (1, 2, 3, 5, 10)
+_WORTH_SHARING = 10_000
+_WORST_FIRST = ("incomplete", "fail", "pass", None)
 
 
+@overload
+def tidy(value: float) -> float: ...
+@overload
+def tidy(value: None) -> None: ...
 def tidy(value: float | None) -> float | None:
     """Without the noise that floating point leaves in the last digits."""
     return None if value is None else round(value, 12)
@@ -35,14 +77,98 @@ def known_sum(values: Iterable[Any]) -> Any:
     return None if None in parts else sum(parts)
 
 
-def left_out(trials: dict[str, int], rules: Rules) -> int:
+def left_out(trials: TrialCounts, rules: Rules) -> int:
     """How many trials an error kept out of the score."""
     is_excluded = rules.settings.on_error == "exclude"
-    return trials["metric_errors"] + (trials["target_errors"] if is_excluded else 0)
+    return trials.metric_errors + (trials.target_errors if is_excluded else 0)
 
 
 def moments_for(stopped_early: bool) -> Moments:
     return StoppedMoments() if stopped_early else Moments()
+
+
+def own_summary(run: Run) -> Summary:
+    """The stored summary, whose comparisons may be out of date, or else the summary so far."""
+    if is_stored(run):
+        return _read(run, run.summary)
+    if not run.is_active or run.trials_played < _WORTH_SHARING:
+        return summarise(run)
+    # Pages and pipelines ask again and again, and must not keep the server busy with a large run.
+    key = f"summary-so-far:{run.pk}"
+    kept = None
+    with unless_busy():  # the cache deletes what it finds expired
+        kept = cache.get(key)
+    if kept is None:
+        began = perf_counter()
+        kept = summarise(run).as_json()
+        with unless_busy():
+            cache.set(key, kept, 2 + 10 * (perf_counter() - began))
+    return _read(run, kept)
+
+
+def _read(run: Run, kept: dict[str, Any]) -> Summary:
+    summary = replace(Summary.from_json(kept), **_state(run))
+    return replace(summary, exit_code=exit_code(summary))
+
+
+def _state(run: Run) -> dict[str, Any]:
+    """What may change after the summary is stored."""
+    return {
+        "name": run.name,
+        "status": str(run.status),
+        "stop_reason": str(run.stop_reason) or None,
+        "stop_message": run.stop_message or None,
+        "early_stop": run.early_stop and EarlyStop.from_json(run.early_stop),
+        "started_at": run.started_at and run.started_at.isoformat(),
+        "finished_at": run.finished_at and run.finished_at.isoformat(),
+    }
+
+
+def summarise(run: Run, *, store_cases: bool = False) -> Summary:
+    """Work the summary out from the stored trials, in one pass. Right for a run in any status."""
+    rules = Rules(run.frozen)
+    folder = CaseFolder(rules)
+    tallies = [TargetTally(rules, stopped_early=bool(run.early_stop)) for _ in run.frozen.targets]
+    for index, by_target in enumerate(stretches(run)):
+        for target, trials in enumerate(by_target):
+            cases = folder.fold(trials)
+            tallies[target].add(trials, cases)
+            if cases and store_cases:
+                pack(run, target, index, cases).save()
+    targets = [tally.summary(run, index) for index, tally in enumerate(tallies)]
+    trials_by_kind = zip(*(astuple(target.trials) for target in targets), strict=True)
+    summary = Summary(
+        id=str(run.id),
+        suite=run.frozen.name,
+        **_state(run),
+        verdict=min((target.verdict for target in targets), key=_WORST_FIRST.index),
+        score=min((each.score for each in targets if each.score is not None), default=None),
+        threshold=run.frozen.score.threshold,
+        pass_mark=rules.pass_mark,
+        cost=tidy(known_sum(cost for target in targets for cost in astuple(target.costs))),
+        saved=_savings(run, targets),
+        repeats=run.repeats,
+        edition=EDITION,
+        cases=CaseSelection(run.cases_selected, run.cases_invalid, run.cases_filtered),
+        trials=TrialCounts(*map(sum, trials_by_kind)),
+        targets=targets,
+        exit_code=COULD_NOT_TELL,
+    )
+    return replace(summary, exit_code=exit_code(summary))
+
+
+def _savings(run: Run, targets: list[TargetSummary]) -> Savings | None:
+    if not (skipped := sum(target.trials.skipped for target in targets)):
+        return None
+
+    def rest_of(costs: Iterable[float | None], made: int) -> float | None:
+        spent = known_sum(costs)
+        return spent * (run.trials_total - made) / made if made and spent is not None else None
+
+    # A reply may have been paid for although the stop came before its score.
+    replies = rest_of((each.costs.target for each in targets), run.trials_played)
+    judging = rest_of((each.costs.judges for each in targets), run.trials_total - skipped)
+    return Savings(skipped // run.trials_per_case, tidy(known_sum([replies, judging])))
 
 
 class TargetTally:
@@ -50,7 +176,7 @@ class TargetTally:
         self.rules, self.stopped_early = rules, stopped_early
         self.statuses: Counter[str] = Counter()
         self.flags: Counter[str] = Counter(refused=0, cut_off=0)
-        self.errors: dict[tuple[str, str], dict[str, Any]] = {}
+        self.errors: dict[tuple[str, str], ErrorCount] = {}
         self.sums: dict[str, Any] = dict.fromkeys(("input", "output", "target", "judges"), 0)
         self.latency = Percentiles()
         # One for each output, and the last for the cases' scores.
@@ -93,8 +219,8 @@ class TargetTally:
 
     def _add_error(self, trial: TrialRow) -> None:
         kind, cause = trial.status.removesuffix("_error"), trial.error_cause
-        first = {"kind": kind, "cause": cause, "count": 0, "example": trial.error}
-        self.errors.setdefault((kind, cause), first)["count"] += 1
+        first = ErrorCount(kind, cause, count=0, example=trial.error)
+        self.errors.setdefault((kind, cause), first).count += 1
 
     def _add_cases(self, cases: list[CaseResult]) -> None:
         rows = [case.values for case in cases]
@@ -113,52 +239,54 @@ class TargetTally:
         failing = [case for case in cases if case.failing and case.score is not None]
         self.worst = nsmallest(WORST_CASES, self.worst + failing, key=attrgetter("score"))
 
-    def summary(
-        self, name: str, total: int, repeats: int, *, unsettled: bool, failed: bool
-    ) -> dict[str, Any]:
-        """`unsettled`: it stopped early, before its thresholds were settled."""
-        trials, score = self._trials(total), tidy(self.moments[-1].mean)
+    def summary(self, run: Run, index: int) -> TargetSummary:
+        name = run.frozen.targets[index].name
+        trials = self._trials(run.trials_total // len(run.frozen.targets))
         # While trials are out, a metric for rare cases may still come into play.
-        is_whole = not (trials["pending"] or self.stopped_early)
-        unapplied = self.rules.unapplied(self.applied) if is_whole and self.statuses[SCORED] else []
+        is_whole = not (trials.pending or self.stopped_early)
+        unapplied = self.rules.unapplied(self.applied) if is_whole and trials.scored else []
+        # It stopped early, before its thresholds were settled.
+        unsettled = name in (run.early_stop or {}).get("unsettled", ())
         # Before the first reply nothing is known, but calls that all failed have cost nothing.
-        sums = self.sums if self.statuses or failed else dict.fromkeys(self.sums)
-        return {
-            "name": name,
-            "score": score,
-            "interval": tidy_interval(self.moments[-1].interval()),
-            "verdict": self._verdict(trials, unapplied, unsettled),
-            "unapplied_metrics": unapplied,
-            "outputs": {key: self._output(column) for column, key in enumerate(self.rules.keys)},
-            "distribution": self.bins[-1],
-            "cases": dict(self.kinds),
-            "trials": trials,
-            **self.flags,
-            "errors": sorted(self.errors.values(), key=lambda error: -error["count"]),
-            "latency_ms": self._latency(),
-            "tokens": {"input": sums["input"], "output": sums["output"]},
-            "costs": {"target": tidy(sums["target"]), "judges": tidy(sums["judges"])},
-            "pass_rates": self._pass_rates(repeats) if repeats > 1 else [],
-            "worst_cases": [
-                {"name": case.name, "position": case.position, "score": tidy(case.score)}
-                for case in self.worst
-            ],
-        }
+        is_known = self.statuses or run.status == Run.Status.FAILED
+        sums = self.sums if is_known else dict.fromkeys(self.sums)
+        return TargetSummary(
+            name=name,
+            score=tidy(self.moments[-1].mean),
+            interval=tidy_interval(self.moments[-1].interval()),
+            verdict=self._verdict(trials, unapplied, unsettled),
+            unapplied_metrics=unapplied,
+            outputs={key: self._output(column) for column, key in enumerate(self.rules.keys)},
+            distribution=self.bins[-1],
+            cases=CaseCounts(**self.kinds),
+            trials=trials,
+            refused=self.flags["refused"],
+            cut_off=self.flags["cut_off"],
+            errors=sorted(self.errors.values(), key=lambda error: -error.count),
+            latency_ms=self._latency(),
+            tokens=Tokens(sums["input"], sums["output"]),
+            costs=Costs(tidy(sums["target"]), tidy(sums["judges"])),
+            pass_rates=self._pass_rates(run.repeats) if run.repeats > 1 else [],
+            worst_cases=[self._worst_case(run, index, case) for case in self.worst],
+        )
 
-    def _trials(self, total: int) -> dict[str, int]:
-        finished = {
-            "scored": self.statuses[SCORED],
-            "target_errors": self.statuses[TARGET_ERROR],
-            "metric_errors": self.statuses[METRIC_ERROR],
-        }
-        rest = total - sum(finished.values())
-        pending, skipped = (0, rest) if self.stopped_early else (rest, 0)
-        return {"total": total, **finished, "pending": pending, "skipped": skipped}
+    def _trials(self, total: int) -> TrialCounts:
+        rest = total - (self.statuses.total() - self.statuses[PLAYED])
+        return TrialCounts(
+            total=total,
+            scored=self.statuses[SCORED],
+            target_errors=self.statuses[TARGET_ERROR],
+            metric_errors=self.statuses[METRIC_ERROR],
+            pending=0 if self.stopped_early else rest,
+            skipped=rest if self.stopped_early else 0,
+        )
 
-    def _verdict(self, trials: dict[str, int], unapplied: list[str], unsettled: bool) -> str | None:
+    def _verdict(
+        self, trials: TrialCounts, unapplied: list[str], unsettled: bool
+    ) -> Verdict | None:
         rules = self.rules
-        error_rate = left_out(trials, rules) / max(1, trials["total"] - trials["skipped"])
-        if trials["pending"] or unapplied or not reaches(rules.settings.max_error_rate, error_rate):
+        error_rate = left_out(trials, rules) / max(1, trials.total - trials.skipped)
+        if trials.pending or unapplied or not reaches(rules.settings.max_error_rate, error_rate):
             return "incomplete"
         if not rules.gates or unsettled:
             return None
@@ -170,29 +298,29 @@ class TargetTally:
             return "fail"
         return "incomplete" if any(mean is None for mean, _ in means) else "pass"
 
-    def _output(self, column: int) -> dict[str, Any]:
+    def _output(self, column: int) -> OutputSummary:
         output, moments = self.rules.outputs[self.rules.keys[column]], self.moments[column]
         mean = moments.mean
         interval = moments.interval() if output.bounded else moments.unbounded_interval()
         if self.rules.turned[column] and mean is not None and interval:
             mean, interval = 1 - mean, (1 - interval[1], 1 - interval[0])
-        return {
-            "mean": tidy(mean),
-            "cases": moments.count,
-            "interval": tidy_interval(interval),
-            "lower_is_better": output.lower_is_better,
-            "in_score": column in self.rules.weights,
-            "threshold": self.rules.thresholds.get(column),
-            "distribution": self.bins[column] if output.bounded else None,
-        }
+        return OutputSummary(
+            mean=tidy(mean),
+            cases=moments.count,
+            interval=tidy_interval(interval),
+            lower_is_better=output.lower_is_better,
+            in_score=column in self.rules.weights,
+            threshold=self.rules.thresholds.get(column),
+            distribution=self.bins[column] if output.bounded else None,
+        )
 
-    def _latency(self) -> dict[str, float] | None:
+    def _latency(self) -> Latency | None:
         if not self.latency.count:
             return None
-        percentiles = {f"p{percent}": self.latency.at(percent) for percent in (50, 90, 95, 99)}
-        return {"mean": round(self.latency.total / self.latency.count, 1), **percentiles}
+        mean = round(self.latency.total / self.latency.count, 1)
+        return Latency(mean, *map(self.latency.at, (50, 90, 95, 99)))
 
-    def _pass_rates(self, repeats: int) -> list[dict[str, Any]]:
+    def _pass_rates(self, repeats: int) -> list[PassRate]:
         rates = []
         for k in sorted({*(k for k in USUAL_TRIES if k < repeats), repeats}):
             tried = {each: n for each, n in self.passes_and_tries.items() if each[1] >= k}
@@ -201,5 +329,12 @@ class TargetTally:
                     tidy(sum(rate(k, *each) * n for each, n in tried.items()) / cases)
                     for rate in (pass_at, pass_all)
                 )
-                rates.append({"k": k, "pass_at_k": at, "pass_all_k": every, "cases": cases})
+                rates.append(PassRate(k, at, every, cases))
         return rates
+
+    def _worst_case(self, run: Run, target: int, case: CaseResult) -> WorstCase:
+        first = run.trial_number(case.position, target, 0)
+        repeats = run.trials.filter(number__range=(first, first + run.repeats - 1))
+        trial = worst_repeat(repeats.order_by("number"), self.rules)
+        preview = shown_answers(run, [trial], self.rules)[trial.id].preview
+        return WorstCase(case.name, case.position, tidy(case.score), preview)

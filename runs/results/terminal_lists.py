@@ -7,8 +7,8 @@ from typing import Any
 import click
 from django.utils.timezone import localtime
 
-from runs.results.terminal import dim, table
-from runs.results.wording import NO_VALUE, count, figure, milliseconds, one_line, span
+from evalsite.core.terminal import dim, table
+from evalsite.core.wording import NO_VALUE, count, figure, milliseconds, one_line, span
 
 LISTED_CASES = 10
 

@@ -7,9 +7,10 @@ from typing import Any
 from django.db.models import QuerySet
 
 from evalsite.core.statistics.scores import reaches
+from evalsite.core.summary import OutputSummary, Summary, TargetSummary
+from evalsite.core.wording import misses_threshold, own_threshold
 from runs.models import Run
 from runs.results.changes import changes_between, kinds_of
-from runs.results.wording import misses_threshold, own_threshold
 from suites.models import Suite
 
 USUAL_WINDOW = 30
@@ -48,7 +49,7 @@ def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
     whole = [run for run in runs if not run.early_stop]
     played = (run for run in whole if run.origin != Run.Origin.RESCORED)
     seconds = [run.duration.total_seconds() for run in played if run.duration is not None]
-    scores = [each["score"] for run in whole for each in _targets(run) if each["score"] is not None]
+    scores = [each.score for run in whole for each in stored_targets(run) if each.score is not None]
     passed = None if threshold is None else sum(_meets(run, threshold) for run in whole)
     return {
         "threshold": threshold,
@@ -62,12 +63,13 @@ def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
     }
 
 
-def _targets(run: Run) -> list[dict[str, Any]]:
-    return run.summary["targets"]
+def stored_targets(run: Run) -> list[TargetSummary]:
+    """Read from the run's summary alone, which is much smaller than its snapshot."""
+    return Summary.from_json(run.summary).targets
 
 
-def _outputs(run: Run) -> list[dict[str, Any]]:
-    return [output for target in _targets(run) for output in target["outputs"].values()]
+def _outputs(run: Run) -> list[OutputSummary]:
+    return [output for target in stored_targets(run) for output in target.outputs.values()]
 
 
 def has_own_thresholds(run: Run) -> bool:
@@ -81,7 +83,7 @@ def _meets(run: Run, threshold: float) -> bool:
 
 
 def _changes(before: Run, after: Run) -> list[str]:
-    old, new = ([target["name"] for target in _targets(run)] for run in (before, after))
+    old, new = ([target.name for target in stored_targets(run)] for run in (before, after))
     pairs = [(old.index(name), at) for at, name in enumerate(new) if name in old] or [(0, 0)]
     return kinds_of(
         [each for pair in pairs for each in changes_between(before.snapshot, after.snapshot, pair)]
@@ -99,12 +101,14 @@ def _point(run: Run, changes: list[str]) -> dict[str, Any]:
         "changes": changes,
         "targets": [
             {
-                **{key: target[key] for key in ("name", "score", "interval", "verdict")},
+                **{key: getattr(target, key) for key in ("name", "score", "interval", "verdict")},
                 "outputs": {
-                    name: {key: output[key] for key in ("mean", "interval", "lower_is_better")}
-                    for name, output in target["outputs"].items()
+                    name: {
+                        key: getattr(output, key) for key in ("mean", "interval", "lower_is_better")
+                    }
+                    for name, output in target.outputs.items()
                 },
             }
-            for target in _targets(run)
+            for target in stored_targets(run)
         ],
     }

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 from evalsite.core.statistics.scores import Interval, mean_interval
+from evalsite.core.summary import CorrectedScore, Measure, TrialCounts
 from runs.models import Run
-from runs.results.summaries import summary_of
-from runs.results.tally import tidy, tidy_interval
+from runs.results.tally import own_summary, tidy, tidy_interval
 from runs.review.answers import Answer
 from runs.review.judges import Judge, answers_in
 from runs.review.labels import Opinion, opinions_of
@@ -20,9 +19,9 @@ FEWEST_LABELS = 20
 MOST_GAPS = 0.1
 
 
-def corrected_scores(run: Run) -> list[dict[str, Any]]:
+def corrected_scores(run: Run) -> list[CorrectedScore]:
     """One for each target and output that has a queue."""
-    found: dict[tuple[int, str], dict[str, Any]] = {}
+    found: dict[tuple[int, str], CorrectedScore] = {}
     for queue in [] if run.is_active else queues_for(run):
         if (queue.target, queue.output) not in found and (judge := Judge.of(run, queue.output)):
             opinions = opinions_of(queue)
@@ -39,7 +38,7 @@ def corrected(
     items: Sequence[ReviewItem],
     opinions: dict[str, Opinion],
     answers: dict[int, Answer],
-) -> dict[str, Any]:
+) -> CorrectedScore:
     """`answers` are the labelled items', in the judge's run."""
     used = _labelled_start(items, opinions)
     # A judge that was tuned on some labels agrees with those better than with the rest.
@@ -54,34 +53,34 @@ def corrected(
         if (item.held_out or not held_out_only) and opinion.share is not None and score is not None:
             sample.append((opinion.share, score))
             model_labelled += opinion.is_model_labelled
-    target = summary_of(judge.run)["targets"][queue.target]
-    raw = target["outputs"][judge.key]
-    result = {
-        "queue": str(queue.id),
-        "target": queue.target_name,
-        "output": judge.key,
-        "raw": {"value": raw["mean"], "interval": raw["interval"]},
-        "corrected": None,
-        "labels_alone": None,
-        "labels": len(sample),
-        "labels_needed": max(0, FEWEST_LABELS - len(sample)),
-        "model_labelled": model_labelled,
-        "held_out_only": held_out_only,
-    }
-    if len(sample) >= FEWEST_LABELS:
-        answered = _answered_share(judge.run, target["trials"])
-        estimate = corrected_mean(sample, judge.turned(raw["mean"]) / answered, raw["cases"])
+    target = own_summary(judge.run).targets[queue.target]
+    raw = target.outputs[judge.key]
+    result = CorrectedScore(
+        queue=str(queue.id),
+        target=queue.target_name,
+        output=judge.key,
+        raw=Measure(raw.mean, raw.interval),
+        corrected=None,
+        labels_alone=None,
+        labels=len(sample),
+        labels_needed=max(0, FEWEST_LABELS - len(sample)),
+        model_labelled=model_labelled,
+        held_out_only=held_out_only,
+    )
+    if len(sample) >= FEWEST_LABELS and raw.mean is not None:
+        answered = _answered_share(judge.run, target.trials)
+        estimate = corrected_mean(sample, judge.turned(raw.mean) / answered, raw.cases)
         labels = [label for label, _ in sample]
         alone = fmean(labels), mean_interval(labels) or (0, 1)
-        result["corrected"] = _shown(judge, answered, estimate.value, estimate.interval)
-        result["labels_alone"] = _shown(judge, answered, *alone)
+        result.corrected = _shown(judge, answered, estimate.value, estimate.interval)
+        result.labels_alone = _shown(judge, answered, *alone)
     return result
 
 
-def _answered_share(run: Run, trials: dict[str, int]) -> float:
+def _answered_share(run: Run, trials: TrialCounts) -> float:
     """Under `on_error: zero` the raw score holds zeros that no reviewer ever sees."""
-    zeros = trials["target_errors"] if run.frozen.score.on_error == "zero" else 0
-    answered = trials["scored"] + trials["metric_errors"]
+    zeros = trials.target_errors if run.frozen.score.on_error == "zero" else 0
+    answered = trials.answered
     return answered / (answered + zeros)
 
 
@@ -100,6 +99,6 @@ def _labelled_start(items: Sequence[ReviewItem], opinions: dict[str, Opinion]) -
     return labelled[:usable]
 
 
-def _shown(judge: Judge, scale: float, value: float, interval: Interval) -> dict[str, Any]:
+def _shown(judge: Judge, scale: float, value: float, interval: Interval) -> Measure:
     low, high = sorted(judge.turned(scale * end) for end in interval)
-    return {"value": tidy(judge.turned(scale * value)), "interval": tidy_interval((low, high))}
+    return Measure(tidy(judge.turned(scale * value)), tidy_interval((low, high)))

@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
-from runs.results.terminal import dim, table
-from runs.results.wording import NO_VALUE, count, one_line
+from evalsite.core import wording
+from evalsite.core.summary import Measure
+from evalsite.core.terminal import dim, table
+from evalsite.core.wording import NO_VALUE, count, one_line
 from runs.review.labels import progress
 from runs.review.models import ReviewQueue
-from runs.review.wording import correction_note, estimate, version_change
+from runs.review.wording import version_change
 
 LISTED_DISAGREEMENTS = 5
 _MEASURES = {
@@ -18,6 +20,10 @@ _MEASURES = {
     "missed_failures": "Missed failures",
     "false_alarms": "False alarms",
 }
+
+
+def estimate(measure: dict[str, Any]) -> str:
+    return wording.estimate(Measure(measure["value"], measure["interval"]))
 
 
 def queue_document(queue: ReviewQueue) -> dict[str, Any]:
@@ -82,9 +88,13 @@ def _in_detail(version: dict[str, Any]) -> Iterator[str]:
         ]
     )
     yield ""
-    ways = {"raw": "The judge alone", "labels_alone": "The labels alone", "corrected": "Corrected"}
-    yield from table([[dim(label), estimate(score[key])] for key, label in ways.items()])
-    yield f"    {correction_note(score)}"
+    ways = {
+        "The judge alone": score.raw,
+        "The labels alone": score.labels_alone,
+        "Corrected": score.corrected,
+    }
+    yield from table([[dim(label), wording.estimate(each)] for label, each in ways.items()])
+    yield f"    {wording.correction_note(score)}"
     if listed := version["disagreements"]:
         yield from ("", "  Disagreements")
         yield from table([_disagreement(each) for each in listed[:LISTED_DISAGREEMENTS]])

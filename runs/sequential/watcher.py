@@ -11,6 +11,7 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from datasets.services import load_cases
+from evalsite.core.wording import count
 from evalsite.errors import EvalsiteError
 from runs.engine.lifecycle import request_stop
 from runs.models import Run, Slice, Trial
@@ -19,7 +20,6 @@ from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint, on_equal_terms, run_sides
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
-from runs.results.wording import count
 from runs.sequential.contest import Contest, Thresholds
 
 # How far playing may run ahead of the test: enough to keep the lanes busy, and no more.

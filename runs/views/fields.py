@@ -7,11 +7,11 @@ from django.db.models import Case, Q, When
 from django.utils import timezone
 from django.utils.html import format_html
 
+from evalsite.core.wording import figure
 from evalsite.targets.models import Target
 from metrics.models import Evaluator
 from runs.models import Run
 from runs.results.baselines import pinned_run
-from runs.results.wording import figure
 from suites.models import Suite
 
 BASELINES_OFFERED = 20

@@ -7,11 +7,11 @@ from django.shortcuts import redirect, render
 
 from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Scope
+from evalsite.core.wording import count
 from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, action, back, guarded, page
 from runs.listing import listed_configs
 from runs.models import Run, RunConfig
-from runs.results.wording import count
 from runs.views.config_grid import with_last_runs
 from runs.views.grid import ConfigRunGrid, RunGrid, SuiteRunGrid
 from runs.views.steering import delete_unless_changed

@@ -64,7 +64,7 @@ def test_a_provider_scores_and_is_sent_no_judge(
     sent = {"metric_name": "toxicity", "config": {"level": 2}, "input": {"actual": "q0"}}
     assert (server.requests[-1].path, server.requests[-1].json) == ("/evaluate", sent)
     assert run.trials.get().outputs == {"toxicity::rude": 0.25, "toxicity::calm": 1}
-    assert summary_of(run)["targets"][0]["score"] == (0.75 + 1) / 2
+    assert summary_of(run).targets[0].score == (0.75 + 1) / 2
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pytest
 
+from evalsite.core.wording import comparison_notes, comparison_sentence
 from evalsite.errors import Conflict, InvalidInput, NotFound
 from runs.results import analyses
 from runs.results.baselines import (
@@ -12,8 +13,7 @@ from runs.results.baselines import (
 )
 from runs.results.exports import export_run
 from runs.results.models import Analysis
-from runs.results.summaries import comparison_exit_code, exit_code
-from runs.results.wording import comparison_notes, comparison_sentence
+from runs.results.summaries import summary_of
 from tests.results.stored import (
     ERROR,
     METRIC_ERROR,
@@ -33,7 +33,7 @@ def compare(base, candidate, **options):
 
 
 def counts(comparison, *names):
-    return tuple(comparison["cases"][name] for name in names)
+    return tuple(getattr(comparison.cases, name) for name in names)
 
 
 def test_a_real_drop_is_worse_and_said_in_one_sentence(project):
@@ -44,14 +44,14 @@ def test_a_real_drop_is_worse_and_said_in_one_sentence(project):
 
     comparison = compare(base, candidate)
 
-    assert (comparison["verdict"], comparison["difference"]) == ("worse", -0.06)
+    assert (comparison.verdict, comparison.difference) == ("worse", -0.06)
     assert counts(comparison, "paired", "better", "worse", "unpaired") == (200, 3, 15, 0)
     assert comparison_sentence(comparison) == (
         "6.0 points lower (95% interval -10.8 to -1.5); 15 cases broke, 3 were fixed; 61% cheaper."
     )
-    assert (comparison["changes"], comparison["same_rules"]) == (["prompt"], True)
-    assert [case["name"] for case in comparison["fixed"]] == ["c0", "c1", "c2"]
-    assert comparison_exit_code([comparison]) == 1
+    assert (comparison.changes, comparison.same_rules) == (["prompt"], True)
+    assert [case.name for case in comparison.fixed] == ["c0", "c1", "c2"]
+    assert comparison.exit_code == 1
 
 
 def test_an_undecided_comparison_says_what_would_settle_it(project):
@@ -59,7 +59,7 @@ def test_an_undecided_comparison_says_what_would_settle_it(project):
 
     comparison = compare(base, candidate)
 
-    assert (comparison["verdict"], comparison_exit_code([comparison])) == ("undecided", 0)
+    assert (comparison.verdict, comparison.exit_code) == ("undecided", 0)
     assert comparison_notes(comparison) == [
         "50 cases can show a difference of about 12.0 points or more. "
         "About 200 cases would settle it."
@@ -76,7 +76,7 @@ def test_margin(project, cases, broken, within, code):
 
     comparison = compare(base, candidate, margin=0.02)
 
-    assert (comparison["within_margin"], comparison_exit_code([comparison])) == (within, code)
+    assert (comparison.within_margin, comparison.exit_code) == (within, code)
 
 
 def test_a_drop_inside_the_margin_passes_although_it_is_real(project):
@@ -84,7 +84,7 @@ def test_a_drop_inside_the_margin_passes_although_it_is_real(project):
 
     comparison = compare(base, candidate, margin=0.1)
 
-    assert (comparison["verdict"], comparison_exit_code([comparison])) == ("worse", 0)
+    assert (comparison.verdict, comparison.exit_code) == ("worse", 0)
     assert ", inside your margin;" in comparison_sentence(comparison)
 
 
@@ -106,7 +106,7 @@ def test_cases_pair_by_name_then_by_content(project):
 
     comparison = compare(base, candidate)
     assert counts(comparison, "paired", "better", "worse", "unpaired") == (3, 1, 1, 3)
-    assert comparison["fixed"][0]["name"] == "renamed"
+    assert comparison.fixed[0].name == "renamed"
 
 
 def test_reading_one_more_field_unpairs_nothing(project):
@@ -124,7 +124,7 @@ def test_no_paired_case_cannot_tell(project):
 
     comparison = compare(base, candidate)
 
-    assert (comparison["difference"], comparison_exit_code([comparison])) == (None, 3)
+    assert (comparison.difference, comparison.exit_code) == (None, 3)
 
 
 @pytest.mark.parametrize("missing", [ERROR, METRIC_ERROR, PENDING])
@@ -134,8 +134,8 @@ def test_a_run_is_not_better_on_the_strength_of_its_survivors(project, missing):
 
     comparison = compare(base, candidate, margin=0.05)
 
-    assert (comparison["verdict"], comparison["within_margin"]) == ("undecided", None)
-    assert comparison["outputs"]["correct::exact_match"]["verdict"] == "undecided"
+    assert (comparison.verdict, comparison.within_margin) == ("undecided", None)
+    assert comparison.outputs["correct::exact_match"].verdict == "undecided"
     assert counts(comparison, "paired") == (20,)
 
 
@@ -144,7 +144,7 @@ def test_a_few_errors_withhold_better_only_if_they_could_overturn_it(project):
     narrow = stored_run(project, [1] * 6 + [0] * 24 + [1] * 67 + [ERROR] * 3)
     clear = stored_run(project, [1] * 97 + [ERROR] * 3)
 
-    assert [compare(base, run)["verdict"] for run in (narrow, clear)] == ["undecided", "better"]
+    assert [compare(base, run).verdict for run in (narrow, clear)] == ["undecided", "better"]
 
 
 def test_output_verdicts_are_corrected_for_their_number_and_know_their_direction(project):
@@ -155,11 +155,11 @@ def test_output_verdicts_are_corrected_for_their_number_and_know_their_direction
     base = stored_run(project, [(1, 1, 0.5)] * 40, **suite)
     candidate = stored_run(project, [(0, 1, 0.25)] * 6 + [(1, 1, 0.25)] * 34, **suite)
 
-    first, _, third = compare(base, candidate)["outputs"].values()
+    first, _, third = compare(base, candidate).outputs.values()
 
-    assert (first["p_value"], first["adjusted_p_value"]) == pytest.approx((1 / 32, 1 / 16))
-    assert first["verdict"] == "undecided"
-    assert (third["verdict"], third["difference"], third["candidate"]) == ("better", -0.25, 0.25)
+    assert (first.p_value, first.adjusted_p_value) == pytest.approx((1 / 32, 1 / 16))
+    assert first.verdict == "undecided"
+    assert (third.verdict, third.difference, third.candidate) == ("better", -0.25, 0.25)
 
 
 def test_an_unbounded_output_is_compared_in_its_own_unit(project):
@@ -171,8 +171,8 @@ def test_an_unbounded_output_is_compared_in_its_own_unit(project):
 
     comparison = compare(base, candidate)
 
-    slower = comparison["outputs"]["second::exact_match"]
-    assert (slower["difference"], slower["verdict"], comparison["difference"]) == (150, "worse", 0)
+    slower = comparison.outputs["second::exact_match"]
+    assert (slower.difference, slower.verdict, comparison.difference) == (150, "worse", 0)
 
 
 def test_runs_scored_by_different_rules_are_flagged_and_compared_on_what_they_share(project):
@@ -182,9 +182,9 @@ def test_runs_scored_by_different_rules_are_flagged_and_compared_on_what_they_sh
 
     shared, none_shared = compare(base, added), compare(base, renamed)
 
-    assert (shared["difference"], shared["same_rules"]) == (0, False)
-    assert "Metric: second" in shared["warnings"][0]
-    assert (none_shared["difference"], none_shared["same_rules"]) == (-1, False)
+    assert (shared.difference, shared.same_rules) == (0, False)
+    assert "Metric: second" in shared.warnings[0]
+    assert (none_shared.difference, none_shared.same_rules) == (-1, False)
 
 
 def test_targets_pair_by_name_or_as_picked(project):
@@ -196,8 +196,8 @@ def test_targets_pair_by_name_or_as_picked(project):
         resolve_baseline(project, f"{both.short_id}:llama3:8b"), both, target="a"
     )
 
-    assert [each["difference"] for each in by_name] == [0, 0]
-    assert picked["verdict"] == "better"
+    assert [each.difference for each in by_name] == [0, 0]
+    assert picked.verdict == "better"
     with pytest.raises(InvalidInput, match="RUN:TARGET"):
         compare_with(Baseline(both), other)
     with pytest.raises(NotFound, match="no target 'b'"):
@@ -212,8 +212,8 @@ def test_a_runs_baseline_gates_it(project):
         project, [1] * 10, [1] * 10, targets=("model", "new"), options={"baseline": base}
     )
 
-    assert worse.summary["targets"][0]["comparison"]["verdict"] == "worse"
-    assert (exit_code(worse.summary), exit_code(new_target.summary)) == (1, 3)
+    assert summary_of(worse).targets[0].comparison.verdict == "worse"
+    assert (summary_of(worse).exit_code, summary_of(new_target).exit_code) == (1, 3)
 
 
 def test_a_run_that_stopped_early_keeps_its_sequential_interval(project):
@@ -221,17 +221,18 @@ def test_a_run_that_stopped_early_keeps_its_sequential_interval(project):
     stopped = stored_run(project, [0] * 12 + [1] * 8 + [PENDING] * 20)
     stopped.early_stop = {
         "baseline": str(base.id),
-        "targets": {"model": {"interval": [-0.9, -0.01]}},
+        "decided_after": 20,
+        "targets": {"model": {"interval": [-0.9, -0.01], "p_value": 0.04, "decided_after": 20}},
     }
     finish(stopped)
 
-    assert compare(base, stopped)["interval"] == [-0.9, -0.01]
-    assert compare(stopped, base)["interval"] == [0.01, 0.9]
+    assert compare(base, stopped).interval == [-0.9, -0.01]
+    assert compare(stopped, base).interval == [0.01, 0.9]
     elsewhere = compare(other, stopped)
-    assert elsewhere["sequential"]
-    assert elsewhere["interval"] == elsewhere["outputs"]["correct::exact_match"]["interval"]
+    assert elsewhere.sequential
+    assert elsewhere.interval == elsewhere.outputs["correct::exact_match"].interval
     # The ordinary interval for 12 cases of 20 is -0.81 to -0.31.
-    assert elsewhere["interval"][0] < -0.85 and -0.2 < elsewhere["interval"][1] < 0
+    assert elsewhere.interval[0] < -0.85 and -0.2 < elsewhere.interval[1] < 0
 
 
 def test_an_exported_file_is_as_good_a_baseline_as_its_run(project, tmp_path):
@@ -242,11 +243,11 @@ def test_an_exported_file_is_as_good_a_baseline_as_its_run(project, tmp_path):
 
     baseline = resolve_baseline(project, f"{tmp_path}/base.jsonl:model", allow_files=True)
     keep_baseline_file(candidate, baseline.file, baseline.target)
-    from_file = finish(candidate).summary["targets"][0]["comparison"]
+    from_file = summary_of(finish(candidate)).targets[0].comparison
 
     from_run = compare(base, candidate)
     for key in ("verdict", "difference", "interval", "p_value", "cases", "outputs"):
-        assert from_file[key] == from_run[key]
+        assert getattr(from_file, key) == getattr(from_run, key)
     assert counts(from_file, "paired", "unpaired") == (21, 1)
 
 
@@ -269,13 +270,13 @@ def test_a_bad_baseline_file_is_refused_with_its_cause(project, tmp_path, conten
 def test_a_run_whose_baseline_was_deleted_before_it_ended_cannot_pass(project):
     base = stored_run(project, [1] * 8)
     run = stored_run(project, [0] * 8, options={"baseline": base})
-    assert run.summary["exit_code"] == 1
+    assert summary_of(run).exit_code == 1
 
     base.delete()
     run.refresh_from_db()
-    summary = finish(run).summary
+    summary = summary_of(finish(run))
 
-    assert (summary["exit_code"], summary["unpaired_targets"]) == (3, ["model"])
+    assert (summary.exit_code, summary.unpaired_targets) == (3, ["model"])
 
 
 def test_a_suite_has_one_pinned_baseline(project):
@@ -303,4 +304,4 @@ def test_a_kept_comparison_is_dropped_when_either_run_changes(project, monkeypat
 
     base.trials.update(outputs={"correct::exact_match": 0})
 
-    assert compare(finish(base), candidate)["difference"] == 0
+    assert compare(finish(base), candidate).difference == 0

@@ -9,7 +9,7 @@ from runs.models import Run, Score, Step, Trial
 from runs.results.baselines import Baseline, compare_with
 from runs.results.exported_runs import ExportedRun
 from runs.results.exports import export_run
-from runs.results.summaries import comparison_exit_code, store_summary, summary_of
+from runs.results.summaries import store_summary, summary_of
 from runs.services import rescore_run
 from suites.services import load_suite_file
 from tests.fixtures.runs import EXACT
@@ -28,7 +28,8 @@ def as_first_edition(run, *, thinks, value=0.0):
         for row in model.objects.filter(**rows):
             row.outputs = dict.fromkeys(row.outputs, value)
             row.save()
-    del run.snapshot["edition"], store_summary(run)["edition"]
+    store_summary(run)
+    del run.snapshot["edition"], run.summary["edition"]
     run.save()
     return Run.objects.get(pk=run.pk)
 
@@ -57,14 +58,14 @@ def test_a_corrected_rule_is_no_change_in_the_model(thinker, make_echo_suite, pl
 
     new = play(old.suite, baseline=old, until_decided=True)
 
-    assert (summary_of(old)["score"], new.score, new.early_stop) == (0, 1, None)
+    assert (summary_of(old).score, new.score, new.early_stop) == (0, 1, None)
     comparisons = [
-        new.summary["targets"][0]["comparison"],
+        summary_of(new).targets[0].comparison,
         *compare_with(Baseline(new), old),
         *compare_with(as_file(old, tmp_path), new),
     ]
     for each in comparisons:
-        assert (each["difference"], each["cases"]["paired"], each["base"]["score"]) == (0, CASES, 1)
+        assert (each.difference, each.cases.paired, each.base.score) == (0, CASES, 1)
 
 
 def test_a_case_that_got_its_spelling_back_is_the_same_case(
@@ -91,16 +92,16 @@ def test_a_corrected_rule_hides_no_regression(thinker, make_echo_suite, play, mo
     old = as_first_edition(play(make_echo_suite(CASES)), thinks=True)
     model_server.respond = lambda request: "wrong"
 
-    assert play(old.suite, baseline=old).summary["exit_code"] == 1
+    assert summary_of(play(old.suite, baseline=old)).exit_code == 1
 
 
 def test_two_old_runs_are_compared_as_they_were_scored(make_echo_suite, play):
     suite = make_echo_suite(CASES)
     before, after = (as_first_edition(play(suite), thinks=False, value=x) for x in (1.0, 0.0))
-    assert compare_with(Baseline(before), after)[0]["difference"] == -1
+    assert compare_with(Baseline(before), after)[0].difference == -1
 
     store_summary(after)  # as a retry does, which scores some of its trials by today's rules
-    assert compare_with(Baseline(before), after)[0]["difference"] == 0
+    assert compare_with(Baseline(before), after)[0].difference == 0
 
 
 def test_a_judges_verdict_stands_if_it_would_be_given_the_same(
@@ -112,7 +113,7 @@ def test_a_judges_verdict_stands_if_it_would_be_given_the_same(
 
     for base in (Baseline(old), as_file(old, tmp_path)):
         (comparison,) = compare_with(base, new)
-        assert (comparison["difference"], len(comparison["outputs"])) == (0, 2)
+        assert (comparison.difference, len(comparison.outputs)) == (0, 2)
     assert not judge_server.requests
 
 
@@ -121,11 +122,11 @@ def test_a_judge_that_read_the_reasoning_needs_a_rescore(thinker, judged, play, 
 
     new = play(judged, baseline=old)
 
-    comparison = new.summary["targets"][0]["comparison"]
-    assert (comparison["difference"], comparison_exit_code([comparison])) == (None, 3)
-    assert f"until run {old.short_id} is rescored" in comparison["sentence"]
+    comparison = summary_of(new).targets[0].comparison
+    assert (comparison.difference, comparison.exit_code) == (None, 3)
+    assert f"until run {old.short_id} is rescored" in comparison.sentence
     assert "is rescored" in web.get(f"/p/default/runs/{new.pk}/compare/").text
     with pytest.raises(InvalidInput, match="Rescore its run"):
         compare_with(as_file(old, tmp_path), new)
     rescored = play(rescore_run(old, actor="tests", local=True))
-    assert compare_with(Baseline(rescored), new)[0]["difference"] == 0
+    assert compare_with(Baseline(rescored), new)[0].difference == 0

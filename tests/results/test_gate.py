@@ -5,13 +5,13 @@ from xml.etree import ElementTree
 import pytest
 from django.utils import timezone
 
+from evalsite.core.wording import verdict_reason
 from runs.models import Run
 from runs.results.baselines import Baseline, compare_with
 from runs.results.cases import case_results
 from runs.results.exports import junit
 from runs.results.exports.markdown import markdown_summary
-from runs.results.summaries import comparison_exit_code, summary_of
-from runs.results.wording import verdict_reason
+from runs.results.summaries import summary_of
 from tests.results.stored import ERROR, METRIC_ERROR, PENDING, fill, finish, metric, stored_run
 
 
@@ -21,7 +21,7 @@ def three_metrics():
 
 def reason(run):
     summary = summary_of(run)
-    return verdict_reason(summary["targets"][0], summary["threshold"])
+    return verdict_reason(summary.targets[0], summary.threshold)
 
 
 def report(run):
@@ -37,8 +37,8 @@ def test_the_runs_score_is_the_mean_of_its_cases(project):
     results = [(0, None, None)] * 18 + [(None, 1, None), (None, None, 1)]
     run = stored_run(project, results, metrics=three_metrics(), score={"threshold": 0.6})
 
-    assert (run.score, run.verdict, run.summary["exit_code"]) == (0.1, "fail", 1)
-    assert run.summary["targets"][0]["interval"] == pytest.approx([0.0123, 0.3170], abs=1e-4)
+    assert (run.score, run.verdict, summary_of(run).exit_code) == (0.1, "fail", 1)
+    assert summary_of(run).targets[0].interval == pytest.approx([0.0123, 0.3170], abs=1e-4)
 
 
 def test_a_comparison_weighs_every_case_alike(project):
@@ -49,7 +49,7 @@ def test_a_comparison_weighs_every_case_alike(project):
 
     comparison = compared(base, after)
 
-    assert (comparison["difference"], comparison["verdict"]) == (-0.8, "worse")
+    assert (comparison.difference, comparison.verdict) == (-0.8, "worse")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_metrics_own_threshold_fails_the_run_and_the_cases_that_miss_it(projec
     metrics = [metric(), metric("safe", threshold=0.95)]
     run = stored_run(project, [(1, 0)] * 6 + [(1, 1)] * 34, metrics=metrics, score=score)
 
-    assert (run.verdict, run.summary["exit_code"]) == ("fail", 1)
+    assert (run.verdict, summary_of(run).exit_code) == ("fail", 1)
     assert reason(run).startswith("safe::exact_match is 0.850, which misses its threshold of 0.95.")
     assert len(list(case_results(run, 0, "failing"))) == 6
     failures = [each.get("message") for each in report(run).iter("failure")]
@@ -98,7 +98,7 @@ def test_a_metric_that_counts_must_apply_to_some_case(project, second, score, re
     assert run.verdict == verdict
     if verdict == "incomplete":
         assert "The metric 'never' applied to no case." in reason(run)
-        assert "never" in markdown_summary(run.summary)
+        assert "never" in markdown_summary(summary_of(run))
         assert "'never' applied to no case" in report(run).find(".//error").get("message")
 
 
@@ -107,7 +107,7 @@ def test_a_metric_that_fell_silent_is_not_an_improvement(project):
     base = stored_run(project, [(1, 0)] * 30, metrics=metrics)
     comparison = compared(base, stored_run(project, [(1, None)] * 30, metrics=metrics))
 
-    assert (comparison["difference"], comparison_exit_code([comparison])) == (0, 3)
+    assert (comparison.difference, comparison.exit_code) == (0, 3)
 
 
 @pytest.mark.parametrize(
@@ -128,22 +128,22 @@ def test_a_metric_that_fell_silent_is_not_an_improvement(project):
 def test_a_comparison_with_missing_results_cannot_tell(project, before, after, score, code):
     base, candidate = (stored_run(project, each, score=score) for each in (before, after))
 
-    assert comparison_exit_code([compared(base, candidate)]) == code
+    assert compared(base, candidate).exit_code == code
 
 
 def test_a_summary_follows_its_baseline_when_that_is_retried(project):
     base = stored_run(project, [1] * 20 + [ERROR] * 20)
     run = stored_run(project, [1] * 20 + [0] * 20, options={"baseline": base})
-    assert summary_of(run)["targets"][0]["comparison"]["difference"] == 0
+    assert summary_of(run).targets[0].comparison.difference == 0
 
     base.trials.filter(position__gte=20).delete()
     fill(base, lambda position, *_: 1 if position >= 20 else PENDING)
     finish(base)
 
     summary = summary_of(Run.objects.get(pk=run.pk))
-    comparison = summary["targets"][0]["comparison"]
-    assert (comparison["verdict"], summary["exit_code"]) == ("worse", 1)
-    assert comparison["sentence"] == compared(base, run)["sentence"]
+    comparison = summary.targets[0].comparison
+    assert (comparison.verdict, summary.exit_code) == ("worse", 1)
+    assert comparison.sentence == compared(base, run).sentence
     assert Run.objects.get(pk=run.pk).summary["exit_code"] == 1
 
 
@@ -173,13 +173,13 @@ def test_broke_and_fixed_mean_crossing_the_pass_mark(project):
     )
 
     moves = ("broken", "fixed", "lower", "higher")
-    names = [[case["name"] for case in comparison[move]] for move in moves]
+    names = [[case.name for case in comparison.moved(move)] for move in moves]
     assert names == [["c2"], ["c3"], ["c5", "c1", "c0"], ["c4"]]
-    assert "1 case broke, 1 was fixed, 3 scored lower, 1 scored higher" in comparison["sentence"]
+    assert "1 case broke, 1 was fixed, 3 scored lower, 1 scored higher" in comparison.sentence
 
 
 def test_a_case_breaks_by_a_metrics_threshold_although_its_score_stays(project):
     settings = {"metrics": [metric(), metric("safe", threshold=1)], "score": {"threshold": 0.5}}
     base = stored_run(project, [(0, 1)], **settings)
 
-    assert compared(base, stored_run(project, [(1, 0)], **settings))["cases"]["broken"] == 1
+    assert compared(base, stored_run(project, [(1, 0)], **settings)).cases.broken == 1

@@ -120,7 +120,7 @@ def test_a_large_runs_comparison_and_stability_are_ready_when_it_ends(
     stored_run(project, [1, 1])
     with django_capture_on_commit_callbacks(execute=True):
         run = stored_run(project, [1, 0])
-    monkeypatch.delattr(comparisons, "_measure")
+    monkeypatch.delattr(comparisons, "PairedCases")
     monkeypatch.delattr(stability, "_work_out")
 
     assert "1 case broke" in words(web.get(address(run, "compare/")))

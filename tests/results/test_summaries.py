@@ -1,10 +1,12 @@
+import click
 import pytest
 from scipy.stats import binomtest
 
+from evalsite.core.terminal import summary_text
 from runs.results import trials
 from runs.results.cases import case_results
-from runs.results.summaries import exit_code, summarise
-from runs.results.terminal import print_summary
+from runs.results.summaries import summary_of
+from runs.results.tally import summarise
 from tests.results.stored import ERROR, METRIC_ERROR, PENDING, finish, metric, stored_run
 
 TWO_METRICS = [metric("first"), metric("second")]
@@ -38,7 +40,7 @@ def test_summary_has_the_score_its_interval_and_the_counts(project):
     assert target["outputs"]["correct::exact_match"]["distribution"] == [14, *[0] * 8, 86]
     assert target["latency_ms"] == {"mean": 149.5, "p50": 149, "p90": 189, "p95": 194, "p99": 198}
     assert target["tokens"] == {"input": 1000, "output": 500}
-    assert summarise(run) == summary
+    assert summarise(run).as_json() == summary
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_verdict_and_exit_code(project, results, settings, score, verdict, code)
     run = stored_run(project, results, score=settings)
 
     assert (target_of(run)["score"], run.summary["verdict"]) == (score, verdict)
-    assert exit_code(run.summary) == code
+    assert run.summary["exit_code"] == code
 
 
 def test_a_runs_verdict_is_its_worst_targets(project):
@@ -144,12 +146,12 @@ def test_a_run_whose_target_never_answered_cost_nothing(project):
 
     run.status = "failed"
 
-    assert summarise(run)["cost"] == 0
+    assert summarise(run).cost == 0
 
 
 def test_an_early_stop_counts_the_rest_as_skipped(project):
     run = stored_run(project, [1, 1, PENDING])
-    run.early_stop = {"baseline": "", "targets": {}}
+    run.early_stop = {"baseline": "", "decided_after": 2, "targets": {}}
 
     counts = finish(run).summary["trials"]
 
@@ -172,7 +174,7 @@ def test_terminal_summary_shows_what_went_wrong_and_no_control_characters(projec
     cases = [{"name": name, "q": name, "a": "x"} for name in ("fine", "bad\x1b[2J", "lost")]
     run = stored_run(project, [1, 0, ERROR], cases=cases, score={"threshold": 0.9})
 
-    print_summary(run.summary)
+    click.echo(summary_text(summary_of(run)))
 
     text = capsys.readouterr().out
     assert "score 0.500 (95% interval 0.013 to 0.987)" in text

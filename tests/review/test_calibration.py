@@ -85,10 +85,10 @@ def test_a_new_rubric_is_shown_beside_the_old_on_held_out_labels(judged_run, res
     assert revealed[0]["judge_reason"] == f"The judge's view of {revealed[0]['case'][1:]}."
 
     (before,), (after,) = corrected_scores(judged_run), corrected_scores(strict)
-    assert before["raw"]["value"] == pytest.approx(5 / 6)
-    assert before["corrected"]["value"] == pytest.approx(2 / 3)
-    assert (before["labels"], before["held_out_only"]) == (CASES, False)
-    assert (after["labels"], after["held_out_only"]) == (len(held_out), True)
+    assert before.raw.value == pytest.approx(5 / 6)
+    assert before.corrected.value == pytest.approx(2 / 3)
+    assert (before.labels, before.held_out_only) == (CASES, False)
+    assert (after.labels, after.held_out_only) == (len(held_out), True)
 
 
 def test_labels_belong_to_the_answer(judged_run, rescore, play, model_server):
@@ -138,11 +138,11 @@ def test_labels_on_chosen_answers_correct_no_score(project):
     queue = draw(run, size=120)
     items = list(queue.items.all())
     label_truly(queue, [item for item in items if not is_good(item.case_name)])
-    assert corrected_scores(run)[0]["corrected"] is None
+    assert corrected_scores(run)[0].corrected is None
     label_truly(queue, items[:10] + items[11:40])
     (score,) = corrected_scores(run)
-    assert 39 <= score["labels"] < 50
-    assert score["corrected"]["interval"][0] < 2 / 3 < score["corrected"]["interval"][1]
+    assert 39 <= score.labels < 50
+    assert score.corrected.interval[0] < 2 / 3 < score.corrected.interval[1]
 
 
 def test_a_lower_is_better_output_passes_when_low_and_is_shown_as_it_is(project):
@@ -152,10 +152,10 @@ def test_a_lower_is_better_output_passes_when_low_and_is_shown_as_it_is(project)
     label_truly(queue)
     (version,) = calibrate(queue)["versions"]
     assert version["all"]["kappa"]["value"] == 1
-    assert version["score"]["corrected"]["value"] == pytest.approx(1 / 3)
+    assert version["score"].corrected.value == pytest.approx(1 / 3)
 
 
 def test_errors_that_count_as_zero_stay_in_the_corrected_score(project):
     run = stored_run(project, [1] * 30 + [ERROR] * 10, score={"on_error": "zero"})
     label_truly(draw(run))
-    assert corrected_scores(run)[0]["corrected"]["value"] == pytest.approx(20 / 40)
+    assert corrected_scores(run)[0].corrected.value == pytest.approx(20 / 40)

@@ -107,4 +107,4 @@ def test_labels_outside_the_sample_calibrate_but_do_not_correct(project, load):
     report = load("case,verdict\n" + "".join(f"c{n},fail\n" for n in range(50)), into=queue)
     (version,) = calibrate(queue)["versions"]
     assert (report["outside_sample"], version["all"]["answers"]) == (45, 50)
-    assert (version["score"]["labels"], version["score"]["corrected"]) == (5, None)
+    assert (version["score"].labels, version["score"].corrected) == (5, None)

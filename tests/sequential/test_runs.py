@@ -12,7 +12,7 @@ from runs.engine.engine import Engine
 from runs.engine.local import run_loop
 from runs.models import Run
 from runs.results.baselines import Baseline, compare_with
-from runs.results.summaries import exit_code, summary_of
+from runs.results.summaries import summary_of
 from runs.sequential.watcher import Watcher
 from runs.services import RunOptions, create_run, resume_run
 from tests.fixtures.model_server import Answer
@@ -42,39 +42,39 @@ def baseline(make_echo_suite, play, model_server):
 def test_a_regression_stops_the_run_which_can_be_finished_later(baseline, play, model_server, web):
     run = play(baseline.suite, baseline=baseline, until_decided=True)
     summary = summary_of(run)
-    trials, comparison = summary["trials"], summary["targets"][0]["comparison"]
-    assert (run.status, exit_code(summary), comparison["verdict"]) == ("completed", 1, "worse")
-    assert trials["scored"] == len(model_server.requests) < CASES / 2
-    assert (trials["skipped"], trials["pending"]) == (CASES - trials["scored"], 0)
-    assert summary["saved"] == {
-        "cases": trials["skipped"],
-        "cost": pytest.approx(trials["skipped"] * 0.001),
-    }
+    trials, comparison = summary.trials, summary.targets[0].comparison
+    assert (run.status, summary.exit_code, comparison.verdict) == ("completed", 1, "worse")
+    assert trials.scored == len(model_server.requests) < CASES / 2
+    assert (trials.skipped, trials.pending) == (CASES - trials.scored, 0)
+    assert (summary.saved.cases, summary.saved.cost) == (
+        trials.skipped,
+        pytest.approx(trials.skipped * 0.001),
+    )
     assert [each.prompt for each in model_server.requests[:8]] != [f"q{n}" for n in range(8)]
     later = compare_with(Baseline(baseline), run)[0]
-    assert later["interval"] == run.early_stop["targets"]["scripted"]["interval"]
+    assert later.interval == run.early_stop["targets"]["scripted"]["interval"]
 
     page = web.get(f"/p/default/runs/{run.pk}/").text
-    assert f"saved {trials['skipped']} cases and about $0." in page
+    assert f"saved {trials.skipped} cases and about $0." in page
     assert "in one run only" not in web.get(f"/p/default/runs/{run.pk}/compare/").text
     assert "Partial" in web.get(f"/p/default/suites/{run.suite_id}/trends/").text
 
     summary = summary_of(play(resume_run(run, actor="tests", local=True)))
-    assert (summary["trials"]["scored"], summary["score"], summary["saved"]) == (CASES, 0.5, None)
+    assert (summary.trials.scored, summary.score, summary.saved) == (CASES, 0.5, None)
     assert len(model_server.requests) == CASES
-    assert not summary["targets"][0]["comparison"]["sequential"]
+    assert not summary.targets[0].comparison.sequential
 
 
 def test_an_unchanged_system_runs_to_its_end_unless_a_margin_is_asked(baseline, play, model_server):
     model_server.respond = lambda request: None
     whole = summary_of(play(baseline.suite, baseline=baseline, until_decided=True))
-    assert (whole["trials"]["scored"], whole["early_stop"], exit_code(whole)) == (CASES, None, 0)
+    assert (whole.trials.scored, whole.early_stop, whole.exit_code) == (CASES, None, 0)
     ordinary = compare_with(Baseline(baseline), baseline)[0]
-    assert whole["targets"][0]["comparison"]["interval"][0] < ordinary["interval"][0]
+    assert whole.targets[0].comparison.interval[0] < ordinary.interval[0]
 
     early = summary_of(play(baseline.suite, baseline=baseline, until_decided=True, margin=0.2))
-    assert early["trials"]["skipped"] > CASES / 2
-    assert (early["targets"][0]["comparison"]["within_margin"], exit_code(early)) == (True, 0)
+    assert early.trials.skipped > CASES / 2
+    assert (early.targets[0].comparison.within_margin, early.exit_code) == (True, 0)
 
 
 @pytest.mark.parametrize(
@@ -90,13 +90,13 @@ def test_a_better_run_stops_only_once_its_threshold_is_settled(
 
     summary = summary_of(play(baseline.suite, baseline=baseline, until_decided=True))
 
-    (target,) = summary["targets"]
-    assert (summary["verdict"], summary["exit_code"]) == (verdict, code)
-    assert (target["comparison"]["verdict"], bool(summary["early_stop"])) == ("better", stops)
+    (target,) = summary.targets
+    assert (summary.verdict, summary.exit_code) == (verdict, code)
+    assert (target.comparison.verdict, bool(summary.early_stop)) == ("better", stops)
     if stops:
-        passes = target["cases"]["all"] - target["cases"]["failing"]
-        ordinary = mean_interval([1.0] * passes + [0.0] * target["cases"]["failing"])
-        for low, high in (each["interval"] for each in (target, *target["outputs"].values())):
+        passes = target.cases.all - target.cases.failing
+        ordinary = mean_interval([1.0] * passes + [0.0] * target.cases.failing)
+        for low, high in (each.interval for each in (target, *target.outputs.values())):
             assert low < ordinary[0] < ordinary[1] < high
 
 

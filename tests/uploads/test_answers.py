@@ -88,7 +88,7 @@ def test_targets_repeats_and_figures(make_echo_suite, score):
         for repeat in (1, 2)
     ]
     header = "case,target,repeat,answer,Latency ms,input_tokens,output_tokens,cost"
-    summary = summary_of(score(make_echo_suite(1), "\n".join([header, *rows])))
+    summary = summary_of(score(make_echo_suite(1), "\n".join([header, *rows]))).as_json()
     assert [(each["name"], each["score"]) for each in summary["targets"]] == [("a", 1), ("b", 0.5)]
     assert (summary["repeats"], summary["cost"]) == (2, 1)
     assert summary["targets"][0]["tokens"] == {"input": 6, "output": 8}
@@ -141,7 +141,7 @@ def test_a_runs_own_exports_are_read_back(make_echo_suite, score, play):
     for kind in ("jsonl", "csv", "xlsx"):
         run = score(suite, b"".join(export_run(played, kind)), f"a.{kind}", baseline=str(played.id))
         assert outcomes(run) == outcomes(played), kind
-        assert summary_of(run)["targets"][0]["comparison"]["cases"]["paired"] == 3
+        assert summary_of(run).targets[0].comparison.cases.paired == 3
 
 
 def test_an_expected_answer_is_never_taken_for_the_given_one(make_echo_suite, score):

@@ -25,7 +25,7 @@ def client(model_server):
 
 def test_neither_the_client_nor_a_pipeline_loads_django():
     code = (
-        "import sys, evalsite.client, evalsite.cli.remote.running, runs.results.terminal;"
+        "import sys, evalsite.client, evalsite.cli.remote.running, evalsite.core.terminal;"
         "sys.exit('django' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -47,8 +47,8 @@ def unpin(suite_name: str, project_name: str) -> None:
 def list_baselines(as_json: bool, project_name: str) -> None:
     """Show each suite's baseline."""
     project = open_project(project_name)
+    from evalsite.core.wording import figure, one_line
     from runs.results.models import PinnedBaseline
-    from runs.results.wording import figure, one_line
 
     pins = PinnedBaseline.objects.filter(project=project).select_related("run", "suite")
     pins = pins.order_by("suite__name")

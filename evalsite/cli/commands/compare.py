@@ -39,12 +39,11 @@ def command(
     case pairs, or the margin is left open.
     """
     project = open_project(project_name)
+    from evalsite.core.summary import comparison_exit_code
+    from evalsite.core.terminal import comparisons_text
     from runs.results.baselines import compare_with, resolve_baseline, targets_left_out
-    from runs.results.comparisons import without_lists
     from runs.results.exports.markdown import markdown_comparison
     from runs.results.references import resolve_run, split_reference
-    from runs.results.summaries import comparison_exit_code
-    from runs.results.terminal import print_comparisons
 
     reference, target = split_reference(candidate)
     run = resolve_run(project, reference)
@@ -57,8 +56,8 @@ def command(
     if markdown:
         write_output(markdown, ["\n".join(map(markdown_comparison, comparisons))])
     if as_json:
-        brief = [without_lists(comparison) for comparison in comparisons]
+        brief = [comparison.without_lists() for comparison in comparisons]
         print_json(brief if len(brief) > 1 else brief[0])
     else:
-        print_comparisons(comparisons)
+        click.echo(comparisons_text(comparisons))
     context.exit(comparison_exit_code(comparisons, is_open=bool(left_out)))

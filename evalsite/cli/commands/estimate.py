@@ -71,8 +71,8 @@ def command(
 
 
 def _lines(estimate: "Estimate") -> Iterator[str]:
+    from evalsite.core.wording import count, money, one_line
     from runs.progress import rough_time
-    from runs.results.wording import count, money, one_line
 
     cases = estimate.cases
     total = cases.selected + cases.invalid + cases.filtered

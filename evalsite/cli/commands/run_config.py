@@ -134,7 +134,7 @@ def _document(config: "RunConfig") -> Any:
 
 
 def _line(config: "RunConfig") -> str:
-    from runs.results.wording import one_line
+    from evalsite.core.wording import one_line
     from runs.services.schedules import next_due
 
     line = f"{config}: {config.suite} on {', '.join(map(str, config.targets.all())) or 'no agent'}"

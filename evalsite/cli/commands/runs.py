@@ -1,10 +1,11 @@
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from evalsite.cli.common import json_option, open_project, print_json, print_table, project_option
 
 if TYPE_CHECKING:
+    from evalsite.core.summary import Summary, TargetSummary
     from runs.models import Run
 
 HEADINGS = ("Run", "Started", "Suite", "Status", "Trials", "Score (95% interval)", "Verdict")
@@ -38,22 +39,22 @@ def command(suite_name: str | None, limit: int | None, project_name: str, as_jso
         click.echo("No runs yet. `evalsite init` writes a suite to start from.")
 
 
-def _row(run: "Run", summary: dict[str, Any]) -> tuple[str, ...]:
+def _row(run: "Run", summary: "Summary") -> tuple[str, ...]:
     from django.utils.timezone import localtime
 
     return (
         run.short_id,
         f"{localtime(run.created_at):%Y-%m-%d %H:%M}",
-        summary["suite"],
+        summary.suite,
         run.status,
-        f"{summary['trials']['scored']} of {summary['trials']['total']}",
-        ", ".join(map(_score, summary["targets"])),
-        summary["verdict"] or "-",
+        f"{summary.trials.scored} of {summary.trials.total}",
+        ", ".join(map(_score, summary.targets)),
+        summary.verdict or "-",
     )
 
 
-def _score(target: dict[str, Any]) -> str:
-    if target["score"] is None:
+def _score(target: "TargetSummary") -> str:
+    if target.score is None or target.interval is None:
         return "-"
-    low, high = target["interval"]
-    return f"{target['score']:.3f} ({low:.3f} to {high:.3f})"
+    low, high = target.interval
+    return f"{target.score:.3f} ({low:.3f} to {high:.3f})"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 from xml.etree import ElementTree
 
 import click
@@ -13,7 +13,8 @@ from evalsite.cli.common import write_output
 from evalsite.cli.playing import COULD_NOT_TELL, conclude, progress_bar
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import Client, Run, ServerUnavailable, WaitTimeout
-from runs.results.terminal import print_summary
+from evalsite.core.summary import Summary
+from evalsite.core.terminal import summary_text
 
 JUNIT_COUNTS = ("tests", "failures", "errors", "skipped")
 
@@ -49,18 +50,17 @@ def gate(
         documents = [b"".join(client.export(each, "markdown")) for each in run_ids]
         write_output(markdown, [b"\n".join(documents)])
     for summary in () if as_json else summaries:
-        print_summary(summary)
-        click.echo()
+        click.echo(summary_text(summary) + "\n")
     conclude(summaries, as_json=as_json)
 
 
-def _scored(client: Client, run_id: str, wait: float) -> Any:
+def _scored(client: Client, run_id: str, wait: float) -> Summary:
     with progress_bar(client.run(run_id)["progress"]["total"], label="Scoring") as bar:
 
         def advance(run: Run) -> None:
             bar.update(max(0, run["progress"]["finished"] - bar.pos))
 
-        return client.wait(run_id, timeout=wait, on_progress=advance)
+        return Summary.from_json(client.wait(run_id, timeout=wait, on_progress=advance))
 
 
 def _one_junit(documents: list[bytes]) -> bytes:

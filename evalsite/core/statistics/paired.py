@@ -8,6 +8,7 @@ from math import ceil, copysign, floor, log, log10, sqrt
 from evalsite.core.statistics.distributions import ALPHA, TAIL, Z, beta_limit
 from evalsite.core.statistics.scores import TOLERANCE, Interval
 from evalsite.core.statistics.significance import sign_flip_test
+from evalsite.core.summary import ComparisonVerdict
 
 # How many cases have each (base value, candidate value). Values run from 0 to 1.
 Pairs = Mapping[tuple[float, float], int]
@@ -32,7 +33,7 @@ class Difference:
         return difference if abs(difference) > TOLERANCE**1.5 else 0.0
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> ComparisonVerdict:
         return verdict_for(self.value, self.p_value)
 
     def cases_needed(self, boundary: float = 0.0) -> int | None:
@@ -48,7 +49,7 @@ class Difference:
         return ceil(needed / unit) * unit
 
 
-def verdict_for(difference: float, p_value: float) -> str:
+def verdict_for(difference: float, p_value: float) -> ComparisonVerdict:
     if p_value >= ALPHA:
         return "undecided"
     return "better" if difference > 0 else "worse"

@@ -57,7 +57,7 @@ class Moments:
         """Student's interval for values such as latencies. None where no spread was seen."""
         count, mean = self.count, self.mean or 0.0
         spread = self._squares - count * mean * mean
-        if count < 2 or spread <= self._squares * 1e-12:
+        if count < 2 or not spread > self._squares * 1e-12:  # NaN too, where the squares overflow
             return None
         half = student_limit(count - 1) * sqrt(spread / (count - 1) / count)
         return mean - half, mean + half

@@ -4,8 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import IO, Any
 
+import msgspec
 from django.conf import settings
 from rest_framework import parsers, renderers
+from rest_framework.utils.encoders import JSONEncoder
 
 from evalsite.errors import InvalidInput, TooLarge
 
@@ -37,7 +39,14 @@ class JSONParser(parsers.JSONParser):
         return value
 
 
+class _Encoder(JSONEncoder):
+    def default(self, obj: Any) -> Any:
+        return msgspec.to_builtins(obj) if isinstance(obj, msgspec.Struct) else super().default(obj)
+
+
 class JSONRenderer(renderers.JSONRenderer):
+    encoder_class = _Encoder
+
     def render(self, data: Any, *args: Any, **kwargs: Any) -> bytes:
         try:
             return super().render(data, *args, **kwargs)

@@ -1,6 +1,5 @@
 """A run's results: its summary, trials, cases, comparisons and exports."""
 
-from dataclasses import asdict
 from typing import Any
 
 from django.db.models import QuerySet
@@ -11,18 +10,18 @@ from rest_framework import mixins
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from evalsite.core.summary import comparison_exit_code
 from evalsite.errors import NotFound
 from evalsite.web.api.views import ScopedViewSet
 from runs.models import Run, Trial
 from runs.results.api import queries, shapes
 from runs.results.api.queries import asked
 from runs.results.api.serializers import TrialSerializer, WholeTrialSerializer
-from runs.results.baselines import paired_sides, resolve_baseline, targets_left_out
+from runs.results.baselines import compare_with, resolve_baseline, targets_left_out
 from runs.results.breakdowns import breakdown
-from runs.results.comparisons import compare_sides, snapshot_changes
 from runs.results.downloads import download
 from runs.results.listing import CaseListing, chosen_cases, target_index
-from runs.results.summaries import comparison_exit_code, summary_of
+from runs.results.summaries import summary_of
 
 
 class _OfRun(ScopedViewSet):
@@ -62,11 +61,7 @@ class RunResults(_OfRun):
         """Is this run better or worse than the base, case by case?"""
         query, run = asked(request, queries.CompareQuery), self.parent
         baseline = resolve_baseline(self.scope.project, query["base"], suite=run.suite)
-        comparisons = [
-            compare_sides(*pair, query["margin"])
-            | {"edits": list(map(asdict, snapshot_changes(*pair)))}
-            for pair in paired_sides(baseline, run, query["target"])
-        ]
+        comparisons = compare_with(baseline, run, target=query["target"], margin=query["margin"])
         left_out = targets_left_out(run, comparisons, query["target"])
         code = comparison_exit_code(comparisons, is_open=bool(left_out))
         return Response({"exit_code": code, "comparisons": comparisons})

@@ -9,12 +9,13 @@ from operator import attrgetter
 from typing import Any
 
 from datasets.services import load_cases
+from evalsite.core import wording
+from evalsite.core.summary import COULD_NOT_TELL, FAILED, Summary, TargetSummary
 from runs.models import Run, Slice, Trial
-from runs.results import wording
 from runs.results.baselines import baseline_of, compare_with
 from runs.results.cases import case_results
 from runs.results.rules import Rules
-from runs.results.summaries import COULD_NOT_TELL, FAILED, Summary, comparison_exit_code, summary_of
+from runs.results.summaries import summary_of
 from runs.results.trials import CaseResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -22,7 +23,7 @@ _COUNTS = ("tests", "failures", "errors", "skipped")
 _TRIAL_COLUMNS = ("position", "case_name", "latency_ms", "preview", "error_cause", "error")
 
 # The baseline's score for each position that is worse now.
-Broken = dict[int, float]
+Broken = dict[int, float | None]
 
 
 class _Suite:
@@ -30,7 +31,7 @@ class _Suite:
 
     def __init__(self, run: Run, summary: Summary, index: int, broken: Broken) -> None:
         self.run, self.index, self.broken = run, index, broken
-        self.target = summary["targets"][index]
+        self.target = summary.targets[index]
         seen = Counter(_outcome(run, case, broken) for case in case_results(run, index))
         skipped = run.cases_selected - seen[None] - seen["failure"] - seen["error"]
         # A pipeline that reads only this file must not see green when the gate could not tell.
@@ -40,21 +41,21 @@ class _Suite:
         self.counts = dict(zip(_COUNTS, counts, strict=True))
 
 
-def _why_it_cannot_tell(summary: Summary, target: dict[str, Any], *, has_errors: bool) -> str:
+def _why_it_cannot_tell(summary: Summary, target: TargetSummary, *, has_errors: bool) -> str:
     """Whatever the test cases don't say themselves."""
-    if summary["exit_code"] != COULD_NOT_TELL:
+    if summary.exit_code != COULD_NOT_TELL:
         return ""
-    reason = wording.verdict_reason(target, summary["threshold"])
-    if summary["stop_message"] and target["trials"]["pending"]:
-        return summary["stop_message"]
-    if target["verdict"] == "incomplete":
-        return "" if has_errors and not target.get("unapplied_metrics") else reason
-    if target["name"] in summary.get("unpaired_targets", ()):
+    reason = wording.verdict_reason(target, summary.threshold)
+    if summary.stop_message and target.trials.pending:
+        return summary.stop_message
+    if target.verdict == "incomplete":
+        return "" if has_errors and not target.unapplied_metrics else reason
+    if summary.is_unpaired(target):
         return wording.NO_PARTNER
-    comparison = target.get("comparison")
-    if comparison and comparison_exit_code([comparison]) == COULD_NOT_TELL:
-        return " ".join([comparison["sentence"], *comparison["warnings"]])
-    return reason if target["name"] in (summary["early_stop"] or {}).get("unsettled", ()) else ""
+    comparison = target.comparison
+    if comparison and comparison.exit_code == COULD_NOT_TELL:
+        return " ".join([comparison.sentence, *comparison.warnings])
+    return reason if summary.is_unsettled(target) else ""
 
 
 def stream(*runs: Run) -> Iterator[str]:
@@ -62,10 +63,10 @@ def stream(*runs: Run) -> Iterator[str]:
     suites = []
     for run in runs:
         summary = summary_of(run)
-        broken = _broken(run, summary["targets"])
+        broken = _broken(run, summary.targets)
         suites += [
-            _Suite(run, summary, index, broken.get(target["name"], {}))
-            for index, target in enumerate(summary["targets"])
+            _Suite(run, summary, index, broken.get(target.name, {}))
+            for index, target in enumerate(summary.targets)
         ]
     totals = {name: sum(suite.counts[name] for suite in suites) for name in _COUNTS}
     yield f"<testsuites {_attributes(name='evalsite', **totals)}>\n"
@@ -74,18 +75,18 @@ def stream(*runs: Run) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
-def _broken(run: Run, targets: list[dict[str, Any]]) -> dict[str, Broken]:
+def _broken(run: Run, targets: list[TargetSummary]) -> dict[str, Broken]:
     """A gate can fail on cases that still reach the pass mark, and the report must show them."""
     failed: dict[str, Broken] = {
-        target["name"]: {}
+        target.name: {}
         for target in targets
-        if "comparison" in target and comparison_exit_code([target["comparison"]]) == FAILED
+        if target.comparison and target.comparison.exit_code == FAILED
     }
     baseline = baseline_of(run) if failed else None
     for comparison in compare_with(baseline, run) if baseline else ():
-        if (name := comparison["candidate"]["target"]) in failed:
-            for case in (*comparison["broken"], *comparison["lower"]):
-                failed[name][case["candidate"]["position"]] = case["base"]["score"]
+        if (name := comparison.candidate.target) in failed:
+            for case in (*comparison.broken, *comparison.lower):
+                failed[name][case.candidate.position] = case.base.score
     return failed
 
 
@@ -99,13 +100,17 @@ def _outcome(run: Run, case: CaseResult | None, broken: Broken) -> str | None:
 
 def _test_suite(suite: _Suite) -> Iterator[str]:
     run, index, target, broken = suite.run, suite.index, suite.target, suite.broken
-    name = f"{run.frozen.name}.{target['name']}"
+    name = f"{run.frozen.name}.{target.name}"
     seconds = f"{run.duration.total_seconds():.3f}" if run.duration else "0"
     yield f"  <testsuite {_attributes(name=name, **suite.counts, time=seconds)}>\n"
     yield "    <properties>\n"
-    properties = {"run": run.id, "verdict": target["verdict"], "score": target["score"]}
-    if comparison := target.get("comparison"):
-        properties["comparison"] = comparison["sentence"]
+    properties: dict[str, object] = {
+        "run": run.id,
+        "verdict": target.verdict,
+        "score": target.score,
+    }
+    if comparison := target.comparison:
+        properties["comparison"] = comparison.sentence
     for key, value in properties.items():
         if value is not None:
             yield f"      <property {_attributes(name=key, value=value)}/>\n"

@@ -2,12 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
+from evalsite.core import wording
+from evalsite.core.summary import (
+    COULD_NOT_TELL,
+    FAILED,
+    PASSED,
+    Comparison,
+    FullComparison,
+    OutputComparison,
+    OutputSummary,
+    Summary,
+    TargetSummary,
+)
+from evalsite.core.wording import figure, span
 from runs.models import Run
-from runs.results import wording
-from runs.results.summaries import COULD_NOT_TELL, FAILED, PASSED, exit_code, summary_of
-from runs.results.wording import figure, span
+from runs.results.summaries import summary_of
 
 _OUTCOMES = {PASSED: "✅ passed", FAILED: "❌ failed", COULD_NOT_TELL: "⚠️ could not tell"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#@$!]|:(?=//)")
@@ -18,26 +28,26 @@ def stream(run: Run) -> Iterator[str]:
     yield markdown_summary(summary_of(run))
 
 
-def markdown_summary(summary: dict[str, Any]) -> str:
-    code = exit_code(summary)
-    gated = summary["verdict"] or any("comparison" in each for each in summary["targets"])
+def markdown_summary(summary: Summary) -> str:
+    code = summary.exit_code
+    gated = summary.verdict or any(each.comparison for each in summary.targets)
     outcome = _OUTCOMES[code] if gated or code != PASSED else "no threshold or baseline"
-    blocks = [f"### {_text(summary['suite'])}: {outcome}"]
-    if summary["stop_message"]:
-        blocks.append(_text(summary["stop_message"], 500))
-    for target in summary["targets"]:
+    blocks = [f"### {_text(summary.suite)}: {outcome}"]
+    if summary.stop_message:
+        blocks.append(_text(summary.stop_message, 500))
+    for target in summary.targets:
         blocks += _target(target, summary)
-    cases = wording.count(summary["cases"]["selected"], "case")
-    cost = wording.money(summary["cost"])
-    blocks.append(f"<sub>evalsite run {summary['id'][:8]}, {cases}, cost {cost}</sub>")
+    cases = wording.count(summary.cases.selected, "case")
+    cost = wording.money(summary.cost)
+    blocks.append(f"<sub>evalsite run {summary.id[:8]}, {cases}, cost {cost}</sub>")
     return "\n\n".join(blocks) + "\n"
 
 
-def markdown_comparison(comparison: dict[str, Any]) -> str:
-    candidate, base = (_text(comparison[side]["label"]) for side in ("candidate", "base"))
+def markdown_comparison(comparison: FullComparison) -> str:
+    candidate, base = _text(comparison.candidate.label), _text(comparison.base.label)
     blocks = [f"### {candidate} against {base}", *_comparison(comparison)]
     for kind, title in wording.MOVE_TITLES.items():
-        if names := [_text(case["name"], 60) for case in comparison[kind][:LISTED_CASES]]:
+        if names := [_text(case.name, 60) for case in comparison.moved(kind)[:LISTED_CASES]]:
             blocks.append(f"{title}, largest changes first: {', '.join(names)}")
     return "\n\n".join(blocks) + "\n"
 
@@ -54,57 +64,57 @@ def _table(*rows: Iterable[str]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body))
 
 
-def _target(target: dict[str, Any], summary: dict[str, Any]) -> Iterator[str]:
-    interval = f" (95% interval {span(target['interval'])})" if target["interval"] else ""
+def _target(target: TargetSummary, summary: Summary) -> Iterator[str]:
+    interval = f" (95% interval {span(target.interval)})" if target.interval else ""
     yield (
-        f"**{_text(target['name'])}** scored **{figure(target['score'])}**{interval}. "
-        f"{_text(wording.verdict_reason(target, summary['threshold']), 1000)} "
+        f"**{_text(target.name)}** scored **{figure(target.score)}**{interval}. "
+        f"{_text(wording.verdict_reason(target, summary.threshold), 1000)} "
         f"Trials: {wording.trials_line(target)}."
     )
-    if "comparison" in target:
-        yield from _comparison(target["comparison"])
-    elif target["outputs"]:
+    if target.comparison:
+        yield from _comparison(target.comparison)
+    elif target.outputs:
         rows = (
             (
                 _output_name(key, each),
-                figure(each["mean"]),
-                span(each["interval"]),
-                str(each["cases"]),
+                figure(each.mean),
+                span(each.interval),
+                str(each.cases),
             )
-            for key, each in target["outputs"].items()
+            for key, each in target.outputs.items()
         )
         yield _table(("Output", "Mean", "95% interval", "Cases"), *rows)
-    if target["name"] in summary.get("unpaired_targets", ()):
+    if summary.is_unpaired(target):
         yield wording.NO_PARTNER
-    if target["errors"]:
+    if target.errors:
         yield "\n".join(
-            f"- {error['count']:,} × {error['kind']} error, {_text(error['cause'])}"
-            for error in target["errors"]
+            f"- {error.count:,} × {error.kind} error, {_text(error.cause)}"
+            for error in target.errors
         )
-    if worst := target["worst_cases"]:
-        cases = (f"{_text(case['name'], 60)} ({figure(case['score'])})" for case in worst)
+    if worst := target.worst_cases:
+        cases = (f"{_text(case.name, 60)} ({figure(case.score)})" for case in worst)
         yield f"Worst cases: {', '.join(cases)}"
 
 
-def _output_name(key: str, output: dict[str, Any]) -> str:
-    return _text(key) + " (lower is better)" * output["lower_is_better"]
+def _output_name(key: str, output: OutputSummary | OutputComparison) -> str:
+    return _text(key) + " (lower is better)" * output.lower_is_better
 
 
-def _comparison(comparison: dict[str, Any]) -> Iterator[str]:
-    yield f"> **{comparison['verdict'].capitalize()}.** {comparison['sentence']}"
-    if comparison["outputs"]:
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    yield f"> **{comparison.verdict.capitalize()}.** {comparison.sentence}"
+    if comparison.outputs:
         rows = (
             (
                 _output_name(key, each),
-                figure(each["base"]),
-                figure(each["candidate"]),
+                figure(each.base),
+                figure(each.candidate),
                 wording.output_change(each),
-                each["verdict"],
+                each.verdict,
             )
-            for key, each in comparison["outputs"].items()
+            for key, each in comparison.outputs.items()
         )
         yield _table(("Output", "Base", "Candidate", "Change (95% interval)", "Verdict"), *rows)
     notes = wording.comparison_notes(comparison)
-    notes += [f"Changed: {', '.join(comparison['changes'])}."] * bool(comparison["changes"])
+    notes += [f"Changed: {', '.join(comparison.changes)}."] * bool(comparison.changes)
     if notes:
         yield "\n".join(f"- {_text(note, 400)}" for note in notes)

@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
+from evalsite.core.wording import figure
 from evalsite.web.markup import STATUSES
 from runs.models import Run
 from runs.results.exports.steps import StepRecord, step_records
@@ -17,7 +18,6 @@ from runs.results.rules import Rules
 from runs.results.summaries import summary_of
 from runs.results.trials import standing
 from runs.results.views.conversation import shortened
-from runs.results.wording import figure
 
 _STYLES = [f"web/css/{name}.css" for name in ("base", "controls", "content", "tables", "layout")]
 _TRIALS = "<!-- trials -->"

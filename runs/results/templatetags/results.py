@@ -6,11 +6,12 @@ from typing import Any
 from django import template
 from django.utils.html import format_html
 
+from evalsite.core import wording
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.statistics.scores import reaches
+from evalsite.core.summary import TargetSummary
 from evalsite.web.templatetags.figures import milliseconds
 from runs.models import Run, Step
-from runs.results import wording
 from runs.results.grafana import traces_url
 from runs.results.views import bars
 from runs.results.views.lines import SERIES_COLOURS
@@ -36,6 +37,8 @@ for words in (
     wording.own_threshold,
     wording.misses_threshold,
     wording.comparison_notes,
+    wording.correction_note,
+    wording.savings_sentence,
 ):
     register.filter(words.__name__, words)
 
@@ -103,7 +106,7 @@ def per_thousand(amount: float | None) -> float | None:
 
 
 @register.filter
-def trial_notes(target: dict[str, Any]) -> str:
+def trial_notes(target: TargetSummary) -> str:
     return ", ".join(wording.trial_notes(target)) or "No errors"
 
 

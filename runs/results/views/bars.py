@@ -7,7 +7,7 @@ from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from runs.results.wording import count, figure, points, span
+from evalsite.core.wording import count, figure, points, span
 
 
 def element(name: str, css: str, content: Any = "", **attributes: Any) -> SafeString:

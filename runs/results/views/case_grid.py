@@ -8,6 +8,7 @@ from django_tables2.data import TableData
 from datasets.services import load_cases
 from evalsite.core.cases.conversations import message_text
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.wording import figure, milliseconds
 from evalsite.jsontext import as_text
 from evalsite.web import columns, markup
 from evalsite.web.grid import Empty, Grid
@@ -15,7 +16,6 @@ from evalsite.web.pages import PageRequest
 from runs.models import Run
 from runs.results.listing import TRIES_SHOWN, CaseListing
 from runs.results.views.case import case_query
-from runs.results.wording import figure, milliseconds
 
 OUTPUTS_SHOWN = 4
 

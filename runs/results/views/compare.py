@@ -11,23 +11,22 @@ from django.utils.text import Truncator
 
 from datasets.services import load_cases
 from evalsite.accounts.scope import Scope
+from evalsite.core.summary import MOVES, FullComparison, MovedCase
+from evalsite.core.wording import MOVE_TITLES, figure
 from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Step, Trial
-from runs.results.baselines import pinned_run
-from runs.results.comparisons import compare_sides, snapshot_changes
-from runs.results.differences import MOVES
+from runs.results.baselines import partner, pinned_run, usual_sides
+from runs.results.comparisons import compare_sides
 from runs.results.listing import target_index
-from runs.results.preparing import partner, usual_sides
 from runs.results.references import resolve_run, split_reference
 from runs.results.sides import RunSide
-from runs.results.trends import completed_runs
+from runs.results.trends import completed_runs, stored_targets
 from runs.results.turns import answer_of, most_moved, turns_of
 from runs.results.views.case import repeats_of
 from runs.results.views.case_grid import case_input
 from runs.results.views.run import run_context
 from runs.results.views.textdiff import answers_side_by_side, side_by_side
-from runs.results.wording import MOVE_TITLES, figure
 
 RUNS_OFFERED = 30
 CASES_A_PAGE = 10
@@ -95,8 +94,8 @@ def _choices(
         when = timezone.localtime(each.created_at)
         notes = " · this run" * (each == run) + " · baseline" * (each == pinned)
         title = each.short_id if each.name == run.suite.name else Truncator(each.name).chars(30)
-        for target in each.summary["targets"]:
-            name, score = target["name"], figure(target["score"])
+        for target in stored_targets(each):
+            name, score = target.name, figure(target.score)
             if each == run and name == candidate.target:
                 continue
             yield {
@@ -107,42 +106,38 @@ def _choices(
 
 
 def _results(
-    request: PageRequest, base: RunSide, candidate: RunSide, comparison: dict[str, Any]
+    request: PageRequest, base: RunSide, candidate: RunSide, comparison: FullComparison
 ) -> dict[str, Any]:
-    kind = request.GET.get("cases")
-    if kind not in MOVES:
-        kind = next((move for move in MOVES if comparison[move]), "broken")
-    counts, dropped = comparison["cases"], kind in ("broken", "lower")
-    moved = Paginator(comparison[kind], CASES_A_PAGE).get_page(request.GET.get("page"))
-    bounded = [each for each in comparison["outputs"].values() if each["bounded"]]
+    asked = [move for move in MOVES if move == request.GET.get("cases")]
+    kind = (asked or [move for move in MOVES if comparison.moved(move)] or MOVES)[0]
+    counts, dropped = comparison.cases, kind in ("broken", "lower")
+    moved = Paginator(comparison.moved(kind), CASES_A_PAGE).get_page(request.GET.get("page"))
+    bounded = [each for each in comparison.outputs.values() if each.bounded]
     return {
         "comparison": comparison,
-        "margin": comparison.get("margin"),
-        "reach": 1.1 * max((abs(end) for each in bounded for end in each["interval"]), default=1),
+        "margin": comparison.margin,
+        "reach": 1.1 * max((abs(end) for each in bounded for end in each.interval), default=1),
         "changes": [
-            (change, *side_by_side(change.before, change.after))
-            for change in snapshot_changes(base, candidate)
+            (change, *side_by_side(change.before, change.after)) for change in comparison.edits
         ],
         "kind": kind,
         "moves": [
-            (move, title, counts[move])
+            (move, title, counts.moved(move))
             for move, title in MOVE_TITLES.items()
-            if counts[move] or move in ("broken", "fixed")
+            if counts.moved(move) or move in ("broken", "fixed")
         ],
         "moved_title": MOVE_TITLES[kind],
-        "moved_total": counts[kind],
+        "moved_total": counts.moved(kind),
         "moved_page": moved,
         "moved": [_moved_case(case, base, candidate, dropped) for case in moved],
     }
 
 
-def _moved_case(
-    case: dict[str, Any], base: RunSide, candidate: RunSide, broke: bool
-) -> dict[str, Any]:
+def _moved_case(case: MovedCase, base: RunSide, candidate: RunSide, broke: bool) -> dict[str, Any]:
     """The two repeats, and in them the turn, that differ most in the way that the case moved."""
     trials = (
-        _repeat(base, case["base"]["position"], best=broke),
-        _repeat(candidate, case["candidate"]["position"], best=not broke),
+        _repeat(base, case.base.position, best=broke),
+        _repeat(candidate, case.candidate.position, best=not broke),
     )
     old, new = (
         turns_of([trial.id], side.rules)[trial.id]
@@ -152,13 +147,14 @@ def _moved_case(
     steps = [Step.objects.only("columns", "error").get(pk=turn.id) for turn in turns]
     marked = answers_side_by_side(*(answer_of(step) or step.error for step in steps))
     sides = [
-        case[role]
-        | {
+        {
+            "position": getattr(case, role).position,
+            "score": getattr(case, role).score,
             "repeat": trial.repeat,
             "text": text,
             "side": side,
             "role": role,
-            "result": "passed" if case[role]["passed"] else "failed",
+            "result": "passed" if getattr(case, role).passed else "failed",
         }
         for role, side, trial, text in zip(
             ("base", "candidate"), (base, candidate), trials, marked, strict=True
@@ -166,7 +162,7 @@ def _moved_case(
     ]
     (data,) = load_cases([trials[1].case_id])
     asked = case_input(candidate.run, data, turns[1].turn)
-    return {"name": case["name"], "input": asked, "sides": sides}
+    return {"name": case.name, "input": asked, "sides": sides}
 
 
 def _repeat(side: RunSide, position: int, *, best: bool) -> Trial:

@@ -6,8 +6,8 @@ from math import ceil, floor, log10
 
 from django.utils.safestring import SafeString
 
+from evalsite.core.wording import figure, span
 from runs.results.views.bars import element, joined, percent
-from runs.results.wording import figure, span
 
 SERIES_COLOURS = 6
 _TOP, _BOTTOM = 22, 24

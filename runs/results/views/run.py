@@ -8,6 +8,7 @@ from django.http import HttpResponse, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
+from msgspec.structs import asdict
 
 from evalsite.accounts.scope import Scope
 from evalsite.storage import unless_busy
@@ -41,7 +42,7 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
         "run": run,
         "summary": summary,
         "target_index": index,
-        "target": summary["targets"][index],
+        "target": summary.targets[index],
         # Each tab stays with the target that was chosen.
         "of_target": f"?{urlencode({'target': request.GET['target']})}"
         if request.GET.get("target")
@@ -58,7 +59,7 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
 def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
     listing = listing_for(context["run"], request.GET).but(search="")  # the grid searches
-    grid = CaseGrid(request, listing, context["target"]["cases"])
+    grid = CaseGrid(request, listing, asdict(context["target"].cases))
     return render(request, "results/run.html", {**context, "grid": grid})
 
 

@@ -11,12 +11,9 @@ from runs.review import wording
 from runs.review.corrected import corrected_scores
 from runs.review.to_datasets import expectations
 from runs.review.views.grids import VERDICT_TONES
-from runs.sequential.savings import savings_sentence
 
 register = template.Library()
-register.filter("correction_note", wording.correction_note)
 register.filter("version_change", wording.version_change)
-register.filter("savings_sentence", savings_sentence)
 register.filter("verdict_tone", lambda verdict: VERDICT_TONES[verdict])
 
 SUGGESTED_DATASETS = 20
@@ -24,8 +21,8 @@ SUGGESTED_DATASETS = 20
 
 @register.inclusion_tag("review/_corrected.html", takes_context=True)
 def corrected_scores_of(context: Context, run: Run, target: str) -> dict[str, Any]:
-    scores = [each for each in corrected_scores(run) if each["target"] == target]
-    return {"scores": [each for each in scores if each["corrected"]], "scope": context.get("scope")}
+    scores = [each for each in corrected_scores(run) if each.target == target]
+    return {"scores": [each for each in scores if each.corrected], "scope": context.get("scope")}
 
 
 @register.inclusion_tag("review/_answer_actions.html", takes_context=True)

@@ -38,7 +38,7 @@ def review_list(request: PageRequest, scope: Scope) -> HttpResponse:
 @page
 def run_review(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
-    scores = {each["queue"]: each for each in corrected_scores(context["run"])}
+    scores = {each.queue: each for each in corrected_scores(context["run"])}
     context["queues"] = [
         {"queue": queue, "progress": progress(queue), "score": scores.get(str(queue.id))}
         for queue in queues_for(context["run"])

@@ -19,6 +19,7 @@ from evalsite.core.playing import Player
 from evalsite.core.protocols import protocol_for
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.spec import FrozenTarget, TargetSpec
+from evalsite.core.wording import count
 from evalsite.errors import Conflict
 from evalsite.jsontext import storable
 from evalsite.targets.models import Target
@@ -28,7 +29,6 @@ from runs.engine.records import played_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
 from runs.results.comparisons import check_margin
-from runs.results.wording import count
 from runs.services import RunOptions
 from runs.services.creating import check_budget, freeze_for, new_run, save_planned, select_for
 from runs.services.options import with_baseline

@@ -7,9 +7,9 @@ import msgspec
 
 from datasets.reading import Row, RowSource
 from evalsite.core.spec import MOST_REPEATS
+from evalsite.core.wording import count
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
-from runs.results.wording import count
 from runs.uploads.answers.layout import flattened
 from runs.uploads.answers.matching import KnownCase, Matcher
 from runs.uploads.answers.rows import Answer, RowReader

@@ -1,11 +1,21 @@
 """Numbers and verdicts in words, the same in the terminal, the pages and the reports."""
 
-from typing import Any
+from msgspec import UNSET
 
 from evalsite.core.statistics.scores import reaches
+from evalsite.core.summary import (
+    Comparison,
+    CorrectedScore,
+    Measure,
+    Move,
+    OutputComparison,
+    OutputSummary,
+    Savings,
+    TargetSummary,
+)
 
 NO_VALUE = "—"
-MOVE_TITLES = {
+MOVE_TITLES: dict[Move, str] = {
     "broken": "Broken",
     "fixed": "Fixed",
     "lower": "Scored lower",
@@ -37,11 +47,11 @@ def points(difference: float, sign: str = "+") -> str:
     return f"{difference * 100:{sign}.{1 if size >= 0.1 else 2 if size >= 0.01 else 4}f}"
 
 
-def output_change(output: dict[str, Any]) -> str:
+def output_change(output: OutputComparison) -> str:
     """An output's difference and its interval: in points, or in its own unit if it is unbounded."""
-    spell = points if output["bounded"] else "{:+,.3g}".format
-    low, high = map(spell, output["interval"])
-    return f"{spell(output['difference'])} ({low} to {high})"
+    spell = points if output.bounded else "{:+,.3g}".format
+    low, high = map(spell, output.interval)
+    return f"{spell(output.difference)} ({low} to {high})"
 
 
 def money(dollars: float | None) -> str:
@@ -63,43 +73,43 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def trial_notes(target: dict[str, Any]) -> list[str]:
+def trial_notes(target: TargetSummary) -> list[str]:
     """What became of the trials that were not plainly scored."""
-    trials = target["trials"]
-    errors = {f"{kind} error": trials[f"{kind}_errors"] for kind in ("target", "metric")}
-    others = {state: trials[state] for state in ("pending", "skipped")}
-    others |= {"refused": target["refused"], "cut off": target["cut_off"]}
+    trials = target.trials
+    errors = {"target error": trials.target_errors, "metric error": trials.metric_errors}
+    others = {"pending": trials.pending, "skipped": trials.skipped}
+    others |= {"refused": target.refused, "cut off": target.cut_off}
     return [count(number, noun) for noun, number in errors.items() if number] + [
         f"{number:,} {state}" for state, number in others.items() if number
     ]
 
 
-def trials_line(target: dict[str, Any]) -> str:
-    trials = target["trials"]
-    return ", ".join([f"{trials['scored']:,} of {trials['total']:,} scored", *trial_notes(target)])
+def trials_line(target: TargetSummary) -> str:
+    trials = target.trials
+    return ", ".join([f"{trials.scored:,} of {trials.total:,} scored", *trial_notes(target)])
 
 
-def verdict_reason(target: dict[str, Any], threshold: float | None) -> str:
+def verdict_reason(target: TargetSummary, threshold: float | None) -> str:
     """Why a target of a summary has the verdict that it has."""
-    trials, score, verdict = target["trials"], target["score"], target["verdict"]
-    if trials["pending"]:
-        return f"{trials['pending']:,} of {count(trials['total'], 'trial')} not finished."
+    trials, score, verdict = target.trials, target.score, target.verdict
+    if trials.pending:
+        return f"{trials.pending:,} of {count(trials.total, 'trial')} not finished."
     if verdict == "incomplete":
         return _why_incomplete(target)
-    own = {key: each for key, each in target["outputs"].items() if own_threshold(each)}
+    own = {key: each for key, each in target.outputs.items() if own_threshold(each)}
     if threshold is None and not own:
         return "No threshold is set." if score is not None else "No metric gave a score."
     if verdict is None:
         return "The run stopped before it was clear whether it meets its threshold."
     reasons = [
-        f"{one_line(key)} is {figure(each['mean'])}, which misses its {own_threshold(each)}."
+        f"{one_line(key)} is {figure(each.mean)}, which misses its {own_threshold(each)}."
         for key, each in own.items()
         if misses_threshold(each)
     ]
     if own and not reasons:
         reasons.append("Each metric with a threshold of its own meets it.")
-    if threshold is not None and score is not None:
-        low, high = target["interval"]
+    if threshold is not None and score is not None and target.interval:
+        low, high = target.interval
         place = "meets" if reaches(score, threshold) else "is below"
         doubt = ", which is inside its interval" if low < threshold < high else ""
         overall = f"The score {place} the threshold of {threshold:g}{doubt}."
@@ -108,68 +118,69 @@ def verdict_reason(target: dict[str, Any], threshold: float | None) -> str:
     return " ".join(reasons)
 
 
-def _why_incomplete(target: dict[str, Any]) -> str:
-    trials, reasons = target["trials"], []
-    if errors := trials["target_errors"] + trials["metric_errors"]:
-        reasons.append(f"{errors:,} of {count(trials['total'], 'trial')} ended in an error.")
-    for name in target.get("unapplied_metrics", ()):
+def _why_incomplete(target: TargetSummary) -> str:
+    trials, reasons = target.trials, []
+    if errors := trials.errors:
+        reasons.append(f"{errors:,} of {count(trials.total, 'trial')} ended in an error.")
+    for name in target.unapplied_metrics or ():
         reasons.append(f"The metric '{one_line(name)}' applied to no case.")
     return " ".join(reasons) or "There is a threshold, but no score to hold against it."
 
 
-def what_passes(target: dict[str, Any], pass_mark: float) -> str:
+def what_passes(target: TargetSummary, pass_mark: float) -> str:
     mark = f"a score of {pass_mark:g}{' or more' if pass_mark < 1 else ''}"
-    if not any(map(own_threshold, target["outputs"].values())):
+    if not any(map(own_threshold, target.outputs.values())):
         return f"A case passes with {mark}."
     return (
         f"A case passes if it meets each metric's threshold{f', with {mark}' if pass_mark else ''}."
     )
 
 
-def own_threshold(output: dict[str, Any]) -> str:
+def own_threshold(output: OutputSummary) -> str:
     """An output's own threshold in words, or nothing."""
-    if (least := output.get("threshold")) is None:
+    if (least := output.threshold) is None or least is UNSET:
         return ""
     return f"threshold of {least:g}" + (
-        f" (at most {1 - least:g})" if output["lower_is_better"] else ""
+        f" (at most {1 - least:g})" if output.lower_is_better else ""
     )
 
 
-def misses_threshold(output: dict[str, Any]) -> bool:
-    least, mean = output.get("threshold"), output["mean"]
-    if least is None or mean is None:
+def misses_threshold(output: OutputSummary) -> bool:
+    least, mean = output.threshold, output.mean
+    if least is None or least is UNSET or mean is None:
         return False
-    return not reaches(1 - mean if output["lower_is_better"] else mean, least)
+    return not reaches(1 - mean if output.lower_is_better else mean, least)
 
 
-def comparison_sentence(comparison: dict[str, Any]) -> str:
-    difference, cases = comparison["difference"], comparison["cases"]
-    if difference is None:
+def comparison_sentence(comparison: Comparison) -> str:
+    difference, cases = comparison.difference, comparison.cases
+    if difference is None or comparison.interval is None:
         return "No case has a score in both runs, so there is nothing to compare."
-    low, high = map(points, comparison["interval"])
+    low, high = map(points, comparison.interval)
     size = f"{points(abs(difference), '')} points {'higher' if difference > 0 else 'lower'}"
-    fixed = f"{cases['fixed']:,} {'was' if cases['fixed'] == 1 else 'were'} fixed"
-    moves = [f"{count(cases['broken'], 'case')} broke", fixed]
-    moves += [f"{cases[way]:,} scored {way}" for way in ("lower", "higher") if cases[way]]
+    fixed = f"{cases.fixed:,} {'was' if cases.fixed == 1 else 'were'} fixed"
+    moves = [f"{count(cases.moved('broken'), 'case')} broke", fixed]
+    shifted = {"lower": cases.lower, "higher": cases.higher}
+    moves += [f"{number:,} scored {way}" for way, number in shifted.items() if number]
     clauses = [
         f"{size if difference else 'No difference'} (95% interval {low} to {high})"
-        f"{_standing(comparison)}",
+        f"{_caveat(comparison)}",
         ", ".join(moves),
-        _cost_clause(comparison["cost"]["change"]),
+        _cost_clause(comparison.cost.change),
     ]
     return "; ".join(filter(None, clauses)) + "."
 
 
-def _standing(comparison: dict[str, Any]) -> str:
-    if "within_margin" in comparison:
+def _caveat(comparison: Comparison) -> str:
+    if comparison.within_margin is not UNSET:
         return {
             True: ", inside your margin",
             False: ", outside your margin",
             None: ", not shown to be inside your margin",
-        }[comparison["within_margin"]]
-    if comparison["withheld"] or comparison["incomplete"]:
+        }[comparison.within_margin]
+    if comparison.withheld or comparison.incomplete:
         return " on the cases that have a result"
-    undecided = comparison["verdict"] == "undecided" and comparison["difference"]
+    undecided = comparison.verdict == "undecided" and comparison.difference
     return ", too close to call" if undecided else ""
 
 
@@ -179,20 +190,46 @@ def _cost_clause(change: float | None) -> str:
     return f"{-change:.0%} cheaper" if change < 0 else f"{change:.0%} more expensive"
 
 
-def comparison_notes(comparison: dict[str, Any]) -> list[str]:
+def comparison_notes(comparison: Comparison) -> list[str]:
     """What a reader should know beside the sentence."""
-    cases, notes = comparison["cases"], list(comparison["warnings"])
-    if cases["unpaired"]:
+    cases, notes = comparison.cases, list(comparison.warnings)
+    if cases.unpaired:
         why = " changed or in one run only"
-        if comparison["sequential"]:
+        if comparison.sequential:
             why = ", which the early stop skipped or which changed"
-        notes.append(f"Left out: {count(cases['unpaired'], 'case')}{why}.")
-    if cases["unscored"]:
-        notes.append(f"Left out: {count(cases['unscored'], 'case')} with no score in one run.")
+        notes.append(f"Left out: {count(cases.unpaired, 'case')}{why}.")
+    if cases.unscored:
+        notes.append(f"Left out: {count(cases.unscored, 'case')} with no score in one run.")
     advice = []
-    if (smallest := comparison["detectable_difference"]) is not None:
+    if (smallest := comparison.detectable_difference) is not None:
         size = f"about {points(smallest, '')} points or more" if smallest < 1 else "no size"
-        advice.append(f"{count(cases['paired'], 'case')} can show a difference of {size}.")
-    if needed := comparison["cases_needed"]:
+        advice.append(f"{count(cases.paired, 'case')} can show a difference of {size}.")
+    if needed := comparison.cases_needed:
         advice.append(f"About {needed:,} cases would settle it.")
     return [" ".join(advice), *notes] if advice else notes
+
+
+def savings_sentence(saved: Savings) -> str:
+    dollars = f" and about {money(saved.cost)}" if saved.cost else ""
+    return f"Stopping there saved {count(saved.cases, 'case')}{dollars}."
+
+
+def estimate(measure: Measure | None) -> str:
+    """A value and its interval."""
+    if not measure or measure.value is None:
+        return NO_VALUE
+    return f"{figure(measure.value)} ({span(measure.interval)})"
+
+
+def correction_note(score: CorrectedScore) -> str:
+    """What a corrected score rests on, or what it waits for."""
+    kind = "held-out label" if score.held_out_only else "label"
+    if not score.corrected:
+        return f"It needs {count(score.labels_needed, f'more {kind}')}, in the queue's order."
+    gap = (score.raw.value or 0.0) - (score.corrected.value or 0.0)
+    lean = f"{points(abs(gap), '')} points {'higher' if gap > 0 else 'lower'}"
+    by_model = score.model_labelled
+    how_many = "all" if by_model == score.labels else f"{by_model:,}"
+    made = f", {how_many} model-labelled" if by_model else ""
+    basis = f"From {count(score.labels, kind)}{made}."
+    return f"{basis} The judge's own score is {lean}." if abs(gap) >= 0.0005 else basis
