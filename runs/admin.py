@@ -170,7 +170,7 @@ class StepAdmin(_LargeTableAdmin):
         "latency_ms",
         "cost",
     ]
-    heavy = ("sent", "body", "columns", "warnings", "error")
+    heavy = ("unsent", "sent", "body", "columns", "warnings", "error")
 
 
 @admin.register(Score)

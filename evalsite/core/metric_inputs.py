@@ -10,7 +10,6 @@ from evalsite.core.metrics.attachments import has_attachment
 from evalsite.core.metrics.inputs import (
     STEP_COLUMNS,
     as_written,
-    content_text,
     input_value,
     messages_in,
     origin_of,
@@ -20,9 +19,8 @@ from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input
 from evalsite.core.spec import RequestSpec
 from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.expressions import Expression, compile_expression
-from evalsite.core.transcript import PlayedStep
+from evalsite.core.transcript import Message, PlayedStep
 from evalsite.errors import InvalidInput, Problem, suggest
-from evalsite.jsontext import as_text
 
 TURN_FIELDS = ("index", "total", "last")
 REQUEST_FIELDS = ("index", "total", "last", "name")
@@ -80,7 +78,7 @@ class StepView:
         if file:
             part = file.as_part("chat")
             value = part["text"] if part["type"] == "text" else [part]
-        elif column == "prompt" and has_attachment(asked := self._asked()):
+        elif column == "prompt" and has_attachment(asked := [m.as_chat() for m in self._asked()]):
             value = asked
         if bound.kind in ("text", "texts") and has_attachment((messages_in(value) or [value])[-1]):
             raise NotScorable(
@@ -89,9 +87,9 @@ class StepView:
             )
         return value
 
-    def _asked(self) -> list[dict[str, Any]]:
+    def _asked(self) -> list[Message]:
         """The last user message, if there is one."""
-        return [m for m in _conversation(self.step.sent or {}) if m["role"] == "user"][-1:]
+        return [m for m in self.step.messages if m.role == "user"][-1:]
 
     def condition_data(self) -> dict[str, Any]:
         step, total = self.step, len(self._requests)
@@ -125,10 +123,10 @@ class StepView:
         if name == "reasoning":
             return ""
         if name == "conversation":
-            return _conversation(self.step.sent or {})
+            return [message.as_chat() for message in self.step.messages]
         if name == "prompt":
-            asked = self._asked()
-            return content_text(asked[-1].get("content")) if asked else None
+            # An uploaded step need not say what was asked.
+            return next((m.text for m in self._asked()), None) if self.step.messages else ""
         return None
 
 
@@ -137,25 +135,6 @@ def _has_upload(sent: dict[str, Any]) -> bool:
     is_multipart = str(sent.get("headers", {}).get("content-type")).startswith("multipart/")
     parts = sent["body"].values() if is_multipart and isinstance(sent.get("body"), dict) else ()
     return any(isinstance(part, dict) and "filename" in part for part in parts)
-
-
-def _conversation(sent: dict[str, Any]) -> list[dict[str, Any]]:
-    """The messages of any chat protocol. Another kind of request is one message, as JSON."""
-    body = sent.get("body")
-    items = body.get("messages", body.get("input")) if isinstance(body, dict) else None
-    if isinstance(items, str):
-        items = [{"role": "user", "content": items}]
-    if not isinstance(body, dict) or not isinstance(items, list):
-        call = {key: sent[key] for key in ("tool", "arguments", "method", "url") if sent.get(key)}
-        return [{"role": "user", "content": as_text(call if body is None else body)}]
-    system = body.get("system") or body.get("instructions")
-    return ([{"role": "system", "content": system}] if system else []) + [
-        item
-        if isinstance(item, dict) and "role" in item
-        else {"role": "tool", "content": as_text(item)}
-        for item in items
-        if not (isinstance(item, dict) and item.get("type") == "reasoning")
-    ]
 
 
 def check_condition(

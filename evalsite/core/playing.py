@@ -7,15 +7,13 @@ from typing import Any, Protocol
 import msgspec
 
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.protocols import get_protocol, protocol_for
-from evalsite.core.protocols.base import WRONG_SHAPE
-from evalsite.core.protocols.reasoning import split_reasoning
+from evalsite.core.protocols import protocol_for
+from evalsite.core.protocols.conversation import continued
 from evalsite.core.requests import CompiledRequest, compile_chain, with_spellings
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.columns import Column, column_bindings
 from evalsite.core.templating.expressions import ExpressionError
@@ -56,27 +54,27 @@ class Player:
 
     async def play(self, case: CaseValue, client: Client) -> list[PlayedStep]:
         """The steps in order. After a failure nothing more is sent: the last step has the error."""
+        spec = client.endpoint.spec
         steps: list[PlayedStep] = []
         columns: Values = {}
         for index, request in enumerate(self._requests):
-            protocol = protocol_for(client.endpoint.spec, request.spec.path)
-            reply = None
+            protocol = protocol_for(spec, request.spec.path)
             for turn, data in enumerate(turns_of(case, request, protocol.name)):
+                step = PlayedStep(request=index, turn=turn, protocol=protocol.name)
+                previous = steps[-1] if turn and request.spec.history else None
+                steps.append(step)
                 try:
                     written = with_spellings(data, case) if case.spellings else data
                     call = await self._build(index, written, columns, protocol.name)
                     if self._compares_models:
-                        _check_model(call, client.endpoint.spec.model)
-                    if reply and request.spec.history:
-                        call.json = protocol.with_history(call.json, reply.sent.get("body"), reply)
-                    reply = await client.send(call)
+                        _check_model(call, spec.model)
+                    await _exchange(step, call, previous, client)
                 except (CallError, RenderError, ExpressionError) as error:
-                    return [*steps, _failed_step(index, turn, columns, case, error)]
-                step = _step(index, turn, reply)
-                step.columns = columns = self._with_built_in(columns, reply)
-                for column in self._columns[index]:
-                    _keep(step, column, await column.read_async(_bindings(step, reply)))
-                steps.append(step)
+                    _fail(step, columns, case, error)
+                    return steps
+                step.columns = columns = self._with_built_in(columns, step)
+                for column in self._columns_to_read(step):
+                    _keep(step, column, await column.read_async(column_bindings(step)))
         return steps
 
     async def _build(self, index: int, data: Values, columns: Values, protocol: str) -> Call:
@@ -98,46 +96,61 @@ class Player:
                 raise RenderError(f"The file in '{name}' can't be read: {error}") from error
         return attachments
 
-    def _with_built_in(self, earlier: Values, reply: Reply) -> Values:
+    def _with_built_in(self, earlier: Values, step: PlayedStep) -> Values:
         """Most replies have no reasoning, and their steps don't store the column."""
-        values = {"answer": reply.text, "tool_calls": reply.tool_calls}
+        answer = step.answer
+        values = {"answer": answer.content, "tool_calls": step.tool_calls}
         columns = earlier | {name: values[name] for name in self._built_in if name in values}
         if "reasoning" in self._built_in:
             columns.pop("reasoning", None)
-            if reply.reasoning:
-                columns["reasoning"] = reply.reasoning
-        return columns
+            if answer.reasoning:
+                columns["reasoning"] = answer.reasoning
+        return columns | step.reply_columns
 
-    def reread(self, steps: list[PlayedStep], protocol: str) -> list[PlayedStep]:
-        """Stored steps, with this snapshot's columns taken from their bodies. This may block."""
+    def _columns_to_read(self, step: PlayedStep) -> list[Column]:
+        defined = self._columns[step.request] if step.request < len(self._columns) else []
+        return [column for column in defined if column.name not in step.reply_columns]
+
+    def reread(self, steps: list[PlayedStep]) -> list[PlayedStep]:
+        """Stored steps, with this snapshot's columns. This may block."""
         again = [msgspec.structs.replace(step, warnings=[]) for step in steps]
         columns: Values = {}
         for step in again:
             if step.error is None:
-                reply = reply_of_step(step, protocol)
-                step.columns = columns = self._with_built_in(columns, reply)
-                for column in (
-                    self._columns[step.request] if step.request < len(self._columns) else ()
-                ):
-                    _keep(step, column, column.read(_bindings(step, reply)))
+                step.columns = columns = self._with_built_in(columns, step)
+                for column in self._columns_to_read(step):
+                    _keep(step, column, column.read(column_bindings(step)))
         return again
 
 
-def reply_of_step(step: PlayedStep, protocol: str) -> Reply:
-    """The text and the tool calls of a step's body. `protocol` is the target's default."""
-    if protocol in CHAT_PROTOCOLS:  # the request's path may have chosen another
-        path = (step.sent or {}).get("url", "").partition("?")[0]
-        chosen = (name for name in CHAT_PROTOCOLS if path.endswith(get_protocol(name).default_path))
-        protocol = next(chosen, protocol)
+async def _exchange(
+    step: PlayedStep, call: Call, previous: PlayedStep | None, client: Client
+) -> None:
+    """Sends the call after the conversation so far, and records both sides in the step."""
+    spec = client.endpoint.spec
+    protocol = protocol_for(spec, call.path)  # A variable in the path may have chosen another.
+    step.protocol = protocol.name
+    if call.messages is not None:
+        if previous:
+            call.messages = continued(previous.messages, previous.reply, call.messages)
+        step.messages = call.messages
+    elif previous:
+        call.json = protocol.with_history(call.json, previous.transcript, spec)
     try:
-        return get_protocol(protocol).read(step.body)
-    except (CallError, *WRONG_SHAPE):
-        stored = step.columns
-        reply = Reply(text=stored.get("answer") or "", tool_calls=stored.get("tool_calls") or [])
-        if isinstance(reply.text, str):
-            reply.text, written = split_reasoning(reply.text)
-            reply.reasoning = stored.get("reasoning") or written
-        return reply
+        reply = await client.send(call)
+        step.sent = reply.sent
+    except CallError as error:
+        step.sent = error.sent
+        raise
+    finally:
+        if step.sent and not step.messages:
+            step.messages = protocol.asked(step.sent)
+    step.reply, step.reply_columns = reply.as_messages(), reply.columns
+    step.status, step.body, step.attempts = reply.status, reply.body, reply.attempts
+    step.refused, step.cut_off = reply.refused, reply.cut_off
+    step.latency_ms, step.first_token_ms = reply.latency_ms, reply.first_token_ms
+    step.input_tokens, step.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
+    step.cost = reply.cost
 
 
 def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
@@ -156,45 +169,19 @@ def _check_model(call: Call, model: str) -> None:
         raise RenderError(f"Its body names the model '{asked}', but the target's is '{model}'.")
 
 
-def _bindings(step: PlayedStep, reply: Reply) -> Values:
-    return column_bindings(step.sent, step.body, reply)
-
-
 def _keep(step: PlayedStep, column: Column, outcome: tuple[Any, str | None]) -> None:
     step.columns[column.name], warning = outcome
     if warning:
         step.warnings.append(warning)
 
 
-def _step(index: int, turn: int, reply: Reply) -> PlayedStep:
-    return PlayedStep(
-        request=index,
-        turn=turn,
-        sent=reply.sent,
-        status=reply.status,
-        body=reply.body,
-        refused=reply.refused,
-        cut_off=reply.cut_off,
-        latency_ms=reply.latency_ms,
-        first_token_ms=reply.first_token_ms,
-        attempts=reply.attempts,
-        input_tokens=reply.usage.input_tokens,
-        output_tokens=reply.usage.output_tokens,
-        cost=reply.cost,
-    )
-
-
-def _failed_step(
-    index: int, turn: int, columns: Values, case: CaseValue, error: Exception
-) -> PlayedStep:
+def _fail(step: PlayedStep, columns: Values, case: CaseValue, error: Exception) -> None:
     # The built-in columns are the step's own, so an earlier step's would mislead.
-    earlier = {name: value for name, value in columns.items() if name not in BUILT_IN_COLUMNS}
-    step = PlayedStep(request=index, turn=turn, columns=earlier, cost=0.0)
+    step.columns = {name: value for name, value in columns.items() if name not in BUILT_IN_COLUMNS}
+    step.cost = 0.0
     if isinstance(error, CallError):
-        step.sent, step.status, step.body = error.sent, error.status, error.body
-        step.attempts = error.attempts
+        step.status, step.body, step.attempts = error.status, error.body, error.attempts
         step.error = StepError(error.cause, error.message, error.fatal)
     else:
         message = f"The request for the case '{case.name}' can't be built: {error}"
         step.error = StepError("template", storable(message))
-    return step

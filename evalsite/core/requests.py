@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from evalsite.core.cases.conversations import INPUT
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.protocols import get_protocol
+from evalsite.core.protocols import WireProtocol, get_protocol
 from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.core.targets.calls import Call
 from evalsite.core.targets.credentials import REFERENCE, REQUEST_PARTS, reference, rewritten
@@ -24,6 +24,7 @@ from evalsite.core.templating.messages import (
 from evalsite.core.templating.placeholders import LEFT_OUT, RenderError
 from evalsite.core.templating.templates import Render, TemplateCompiler, Values
 from evalsite.core.templating.values import Spelled, preview
+from evalsite.core.transcript import Message
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 
@@ -124,6 +125,9 @@ class CompiledRequest:
             call.json = self._json(parts, data, protocol)
             if self._has_spelled_default or not _NOT_JSON.isdisjoint(map(type, values.values())):
                 call.json = as_json(call.json)
+        if not get_protocol(protocol).has_bodies:
+            call.data = as_json(data)
+            call.messages = _said(parts, call, get_protocol(protocol))
         return call
 
     async def _evaluate(
@@ -159,6 +163,14 @@ class CompiledRequest:
         if parts.get("system"):
             messages = [{"role": "system", "content": parts["system"]}, *messages]
         return get_protocol(protocol).body_for(messages)
+
+
+def _said(parts: Values, call: Call, protocol: WireProtocol) -> list[Message]:
+    """This turn's messages to a target without bodies: the prompt, or else the body's values."""
+    system = [Message("system", parts["system"])] if parts.get("system") else []
+    if "prompt" in parts:
+        return [*system, Message("user", as_json(message_content(parts["prompt"], "chat")))]
+    return [*system, *protocol.asked({"body": call.json})]
 
 
 def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, Render]:

@@ -1,8 +1,51 @@
-"""What playing a trial gives."""
+"""What happened in a trial, in one shape for all protocols."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from msgspec import Struct
+
+from evalsite.jsontext import as_text
+
+SYSTEM_ROLES = ("system", "developer")
+RESULT_ROLES = ("tool", "function")
+
+
+class ToolCall(TypedDict):
+    """An item of the column `tool_calls`. Arguments that are not JSON are in `raw_args`."""
+
+    id: Any
+    name: Any
+    args: Any
+    raw_args: NotRequired[str]
+
+
+class Message(Struct, omit_defaults=True):
+    """`content` is text, or a list of parts as Chat Completions has them."""
+
+    role: str
+    content: Any = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: Any = None  # the call that this is the result of
+    name: Any = None
+    reasoning: str = ""
+    is_request: bool = False  # It is the JSON of a whole request, which was no conversation.
+    # The provider's own items, which go back to it in later turns with their signatures. Only the
+    # protocol reads them. With None it writes the fields above.
+    native: list[Any] | None = None
+
+    @property
+    def text(self) -> str:
+        return content_text(self.content)
+
+    def as_chat(self) -> dict[str, Any]:
+        """In the shape of Chat Completions, which users' metrics and expressions get."""
+        message = {"role": self.role, "content": self.content}
+        calls = [
+            {"id": call["id"], "type": "function", "function": _function(call)}
+            for call in self.tool_calls
+        ]
+        others = {"tool_calls": calls, "tool_call_id": self.tool_call_id, "name": self.name}
+        return message | {key: value for key, value in others.items() if value}
 
 
 class StepError(Struct):
@@ -12,18 +55,19 @@ class StepError(Struct):
 
 
 class PlayedStep(Struct, kw_only=True):
-    """One request in one turn.
-
-    `columns` holds the latest value of every column so far, those of earlier requests included.
-    A request that reads no per-turn field is sent once, as turn 0.
-    """
+    """One request in one turn. A request that reads no per-turn field is sent once, as turn 0."""
 
     request: int = 0
     turn: int = 0
+    protocol: str = ""
+    messages: list[Message] = []  # all that the target was given, earlier turns included
+    reply: list[Message] = []  # all that it said; the last is its answer
+    # What went over the wire, for people to inspect and for response columns.
     sent: dict[str, Any] | None = None
     status: int | None = None
     body: Any = None
-    columns: dict[str, Any] = {}
+    columns: dict[str, Any] = {}  # the latest value of each, those of earlier requests included
+    reply_columns: dict[str, Any] = {}  # those that came with the reply, and need no expression
     warnings: list[str] = []
     refused: bool = False
     cut_off: bool = False
@@ -34,3 +78,35 @@ class PlayedStep(Struct, kw_only=True):
     output_tokens: int | None = None
     cost: float | None = None
     error: StepError | None = None
+
+    @property
+    def transcript(self) -> list[Message]:
+        """The conversation so far."""
+        return [*self.messages, *self.reply]
+
+    @property
+    def answer(self) -> Message:
+        return self.reply[-1] if self.reply else Message("assistant")
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for message in self.reply for call in message.tool_calls]
+
+
+def content_text(content: Any) -> str:
+    """A message's content as text, whether it is text or a list of parts."""
+    if isinstance(content, list):
+        return "\n".join(content_text(part) for part in content)
+    if isinstance(content, dict):
+        # A case's own messages may be written as Anthropic has them.
+        if content.get("type") == "tool_result":
+            return content_text(content.get("content"))
+        if content.get("type") == "tool_use":
+            return as_text({"name": content.get("name"), "args": content.get("input")})
+        text = content.get("text")
+        return text if isinstance(text, str) else f"[{content.get('type', 'attachment')}]"
+    return "" if content is None else as_text(content)
+
+
+def _function(call: ToolCall) -> dict[str, Any]:
+    return {"name": call["name"], "arguments": call.get("raw_args") or as_text(call["args"])}

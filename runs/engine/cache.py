@@ -31,7 +31,7 @@ def reads_timing(snapshot: Snapshot) -> bool:
 
 
 # A reply is kept as it was read. Raise this when the same body is read differently.
-READING = 2
+READING = 3
 
 
 class CachingClient:

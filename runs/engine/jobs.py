@@ -12,8 +12,8 @@ from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded
 from evalsite.core.transcript import PlayedStep
 from runs.engine.leases import claim_slices
-from runs.engine.records import Place, fingerprint, stored_grade, stored_step
-from runs.models import Run, Score, Slice, Step, Trial
+from runs.engine.records import Place, fingerprint, steps_by_trial, stored_grade
+from runs.models import Run, Score, Slice, Trial
 
 # After this many crashes of its holders, a slice's trials are tried one at a time.
 SUSPICIOUS_CRASHES = 3
@@ -89,7 +89,7 @@ def claim_to_score(run: Run, lease_id: UUID, most: int) -> tuple[list[Claim], li
             only = set(each.only)
             trials = [(pk, number, position) for pk, number, position in trials if number in only]
         claim.left = len(trials)
-        steps, kept = stored_results([trial_id for trial_id, _, _ in trials])
+        steps, kept = stored_results(run, [trial_id for trial_id, _, _ in trials])
         cases = load_cases(each.case_ids)
         jobs += [
             ScoreJob(claim, number, cases[position - each.first], pk, steps[pk], kept[pk])
@@ -103,7 +103,7 @@ def load_to_score(run: Run, job: PlayJob) -> ScoreJob | None:
     waiting = Trial.objects.filter(run_id=run.id, number=job.number, status=Trial.Status.PLAYED)
     if (pk := waiting.values_list("id", flat=True).first()) is None:
         return None
-    steps, kept = stored_results([pk])
+    steps, kept = stored_results(run, [pk])
     return ScoreJob(job.claim, job.number, job.case, pk, steps[pk], kept[pk])
 
 
@@ -118,14 +118,12 @@ def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
 
 
 def stored_results(
-    trial_ids: list[int],
+    run: Run, trial_ids: list[int]
 ) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
-    steps, grades = defaultdict(list), defaultdict(list)
-    for step in Step.objects.filter(trial_id__in=trial_ids):
-        steps[step.trial_id].append(stored_step(step))
+    grades = defaultdict(list)
     for score in Score.objects.filter(trial_id__in=trial_ids):
         grades[score.trial_id].append(stored_grade(score))
-    return steps, grades
+    return steps_by_trial(run, trial_ids), grades
 
 
 def _claim(claimed: Slice, next_stage: Slice.Stage) -> Claim:

@@ -2,18 +2,24 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from math import fsum
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from django.db.models import F
 
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
+from evalsite.core.protocols import protocol_for
+from evalsite.core.recording import restore, unsent_part
+from evalsite.core.snapshot import Snapshot
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.jsontext import as_text, storable, to_json
-from runs.models import Score, Step, Trial
+from runs.models import Run, Score, Step, Trial
 
 PREVIEW_LENGTH = 200
 ERROR_LENGTH = 1000
@@ -75,8 +81,9 @@ TRIAL_COLUMNS = (*Place._fields, *Standing._fields, *Totals._fields)
 STEP_COLUMNS = (
     *("sent", "body", "columns", "warnings", "index", "request", "turn", "status"),
     *("refused", "cut_off", "error_cause", "error", "latency_ms", "first_token_ms", "attempts"),
-    *("input_tokens", "output_tokens", "cost"),
+    *("input_tokens", "output_tokens", "cost", "protocol", "unsent"),
 )
+_SHARED_COLUMNS = {*STEP_COLUMNS} - {"index", "error", "error_cause", "unsent"}
 SCORE_COLUMNS = (
     *("step", "metric", "outputs", "error", "details"),
     *("input_tokens", "output_tokens", "cost"),
@@ -96,8 +103,8 @@ def played_trial(place: Place, steps: list[PlayedStep], grades: list[Graded] | N
         standing = Standing(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
     else:
         standing = Standing(Trial.Status.PLAYED) if grades is None else standing_of(grades)
-    rows = [_step_row(index, step) for index, step in enumerate(steps)]
-    size = sum(len(row[0] or "") + len(row[1] or "") + len(row[2]) for row in rows)
+    rows = [_step_row(steps, index) for index in range(len(steps))]
+    size = sum(len(cell) for row in rows for cell in row if isinstance(cell, str))
     scores = [_score_row(grade) for grade in grades or ()]
     return PlayedTrial(place, standing, _totals(steps), rows, scores, size)
 
@@ -147,10 +154,26 @@ def standing_of(grades: list[Graded]) -> Standing:
     return Standing(Trial.Status.SCORED, outputs, "", "", cost)
 
 
-def stored_step(step: Step) -> PlayedStep:
-    error = StepError(cause=step.error_cause, message=step.error) if step.error_cause else None
-    shared = (name for name in STEP_COLUMNS if name not in ("index", "error", "error_cause"))
-    return PlayedStep(**{name: getattr(step, name) for name in shared}, error=error)
+def stored_steps(rows: Iterable[Step], snapshot: Snapshot, target: int) -> list[PlayedStep]:
+    """The steps of one trial, from its rows in order."""
+    steps: list[PlayedStep] = []
+    for row in rows:
+        step = PlayedStep(**{name: getattr(row, name) for name in _SHARED_COLUMNS})
+        step.error = StepError(row.error_cause, row.error) if row.error_cause else None
+        if not step.protocol:  # It was played by 1.0, or uploaded without one.
+            path = snapshot.requests[min(row.request, len(snapshot.requests) - 1)].path
+            step.protocol = protocol_for(snapshot.targets[target].spec, path).name
+        restore(step, row.unsent, steps[-1] if steps else None)
+        steps.append(step)
+    return steps
+
+
+def steps_by_trial(run: Run, trial_ids: Collection[int]) -> dict[int, list[PlayedStep]]:
+    rows = Step.objects.filter(trial_id__in=trial_ids).annotate(target=F("trial__target"))
+    return {
+        trial_id: stored_steps(own, run.frozen, target)
+        for (trial_id, target), own in groupby(rows, attrgetter("trial_id", "target"))
+    }
 
 
 def stored_grade(score: Score) -> Graded:
@@ -179,8 +202,9 @@ def _totals(steps: list[PlayedStep]) -> Totals:
     )
 
 
-def _step_row(index: int, step: PlayedStep) -> tuple[Any, ...]:
-    error = step.error
+def _step_row(steps: list[PlayedStep], index: int) -> tuple[Any, ...]:
+    step = steps[index]
+    error, unsent = step.error, unsent_part(step, steps[index - 1] if index else None)
     return (
         None if step.sent is None else to_json(step.sent),
         None if step.body is None else to_json(step.body),
@@ -200,6 +224,8 @@ def _step_row(index: int, step: PlayedStep) -> tuple[Any, ...]:
         step.input_tokens,
         step.output_tokens,
         _cost(step),
+        step.protocol or None,
+        None if unsent is None else to_json(unsent),
     )
 
 

@@ -76,6 +76,11 @@ class Step(models.Model):
     request = models.PositiveSmallIntegerField()
     turn = models.PositiveSmallIntegerField()
 
+    # Null, so that a large table needs no rewriting: 1.0 did not record it.
+    protocol = models.TextField(null=True, blank=True)  # noqa: DJ001
+    unsent = OrderedJSONField(
+        null=True, blank=True, help_text="The messages that neither `sent` nor `body` holds."
+    )
     sent = OrderedJSONField(null=True, blank=True)
     status = models.PositiveSmallIntegerField(null=True, blank=True)
     body = OrderedJSONField(null=True, blank=True)

@@ -30,14 +30,13 @@ from evalsite.core.spec import column_origins
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import to_json
-from runs.engine.records import fingerprint, standing_of, stored_grade, stored_step
+from runs.engine.records import fingerprint, standing_of, stored_grade, stored_steps
 from runs.models import Run, Trial
 from runs.results.cases import with_data
 from runs.results.exports.steps import records_of
 from runs.results.rules import Rules
 from runs.results.sides import RunSide, Side, refingerprinted
 from runs.results.trials import METRIC_ERROR, SCORED, CaseFolder, CaseResult, TrialRow, stretches
-from runs.uploads.answers.given import with_given_columns
 from suites.services.grading import open_grader
 
 _TRIALS_AT_A_TIME = 100
@@ -99,13 +98,13 @@ class Regrader:
             StepView(each.case, each.steps, grade.step, self.snapshot.requests)
             for each in (old, today)
         )
-        if _ATTACHMENT.search(to_json(then.step.sent)) or _reads_a_python_list(metric, then):
+        if _ATTACHMENT.search(to_json(then.step.messages)) or _reads_a_python_list(metric, then):
             return False
         # A file has no requests, so what is read from them can't be compared.
         inputs = {
             name: each
             for name, each in metric.inputs.items()
-            if then.step.sent or each.source.response not in ("prompt", "conversation")
+            if then.step.messages or each.source.response not in ("prompt", "conversation")
         }
         try:
             known = replace(metric, inputs=inputs)
@@ -217,10 +216,10 @@ class RegradedSide(RunSide):
     def _grades(self, trials: list[Trial]) -> list[list[Graded]]:
         try:
             old = list(self._stored(trials))
-            player, target = Player(self.run.frozen, read_file), self.run.frozen.targets[self.index]
+            player = Player(self.run.frozen, read_file)
             cases = spelled_as([each.case for each in old], self._later_cases)
             today = [
-                OldTrial(case, with_given_columns(player.reread(t.steps, target.spec.protocol)), [])
+                OldTrial(case, player.reread(t.steps), [])
                 for case, t in zip(cases, old, strict=True)
             ]
             return self._regrader.grades(old, today)
@@ -235,7 +234,8 @@ class RegradedSide(RunSide):
         for _, own in groupby(records_of(self.run, trials, payloads=True), attrgetter("trial.id")):
             records = list(own)
             grades = [stored_grade(score) for each in records for score in each.scores.values()]
-            yield OldTrial(records[0].case, [stored_step(each.step) for each in records], grades)
+            steps = stored_steps((each.step for each in records), self.run.frozen, self.index)
+            yield OldTrial(records[0].case, steps, grades)
 
 
 def exported_trial(name: str, turns: list[Values], lines: list[Any]) -> OldTrial:

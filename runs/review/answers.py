@@ -86,7 +86,8 @@ def _digest(content: Any) -> str:
 def _said(step: Step) -> list[Any]:
     parts = [step.columns.get(name) for name in ("answer", "tool_calls")]
     if parts[0] is None and not parts[1]:  # a service whose replies have no built-in columns
-        return [step.body]
+        reply = (step.unsent or {}).get("reply", []) if step.body is None else []
+        return [reply[-1].get("content") if reply else step.body]
     return parts if parts[1] else parts[:1]
 
 

@@ -15,11 +15,10 @@ from evalsite.core.snapshot import Snapshot
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict
 from runs.engine.jobs import places_of
-from runs.engine.records import fingerprint, played_trial, stored_step
+from runs.engine.records import fingerprint, played_trial, steps_by_trial
 from runs.engine.store import Batch, store_batch
-from runs.models import Run, Slice, Step
+from runs.models import Run, Slice
 from runs.services.creating import RunOptions, freeze_for, new_run, save_planned, select_for
-from runs.uploads.answers.given import with_given_columns
 from suites.models import Suite
 from suites.services.freezing import pinned
 
@@ -125,8 +124,7 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
         for position, case in enumerate(cases, first):
             for place in places_of(run, position, case):
                 steps = stored[source.trial_number(pairs[case.id], place.target, place.repeat)]
-                steps = player.reread(steps, run.frozen.targets[place.target].spec.protocol)
-                trial = played_trial(place, with_given_columns(steps), None)
+                trial = played_trial(place, player.reread(steps), None)
                 # The source paid for the replies. Their steps still tell what each call cost.
                 batch.played.append(trial._replace(totals=trial.totals._replace(cost=0.0)))
         store_batch(run.id, batch)
@@ -138,9 +136,8 @@ def _stored_steps(source: Run, positions: list[int]) -> dict[int, list[PlayedSte
         source.trial_number(each, 0, 0) + offset for each in positions for offset in per_case
     ]
     number_of = dict(source.trials.filter(number__in=numbers).values_list("id", "number"))
-    steps = defaultdict(list)
-    for step in Step.objects.filter(trial_id__in=number_of):
+    steps = steps_by_trial(source, number_of)
+    for step in (each for own in steps.values() for each in own):
         if source.use_cache and not step.attempts:  # 1.0 gave it the first call's timing
             step.latency_ms = step.first_token_ms = None
-        steps[number_of[step.trial_id]].append(stored_step(step))
-    return steps
+    return {number: steps[trial_id] for trial_id, number in number_of.items()}

@@ -11,9 +11,8 @@ from evalsite.core.grading import Graded, Grader
 from evalsite.core.transcript import StepError
 from evalsite.errors import InvalidInput, NotFound
 from runs.engine.database import Database
-from runs.engine.jobs import stored_results
 from runs.engine.limits import pacers_of_a_few_calls
-from runs.engine.records import judge_failure, partly_scored_trial, scored_trial
+from runs.engine.records import judge_failure, partly_scored_trial, scored_trial, steps_by_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
 from runs.uploads.services import cases_at, hold_open
@@ -52,7 +51,7 @@ def score_a_sample(run: Run, *, position: int, target: int, repeat: int) -> Samp
 
 def _grades(run: Run, trial: Trial) -> list[Graded] | None:
     case = cases_at(run, [trial.position])[trial.position]
-    steps = stored_results([trial.id])[0][trial.id]
+    steps = steps_by_trial(run, [trial.id])[trial.id]
 
     async def grade(grader: Grader) -> list[Graded]:
         async with asyncio.timeout(LONGEST_SAMPLE_S), grader:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.protocols import PROTOCOLS
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
@@ -79,6 +80,8 @@ def _mistakes(steps: list[PlayedStep], requests: int, turns: int) -> Iterator[tu
         for name, ceiling in CEILINGS.items():
             if not 0 <= (getattr(step, name) or 0) <= ceiling:
                 yield at, name, f"It is from 0 to {ceiling:,.0f}."
+        if step.protocol and step.protocol not in PROTOCOLS:
+            yield at, "protocol", f"It is one of: {', '.join(PROTOCOLS)}."
         if not isinstance((step.sent or {}).get("url", ""), str):
             yield at, "sent", "Its `url` is text."
         if step.error and at < len(steps) - 1:

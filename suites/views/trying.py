@@ -14,8 +14,6 @@ from evalsite.core.cases.cells import from_text, spelling_in
 from evalsite.core.cases.values import CaseValue, Spellings, Values, spell
 from evalsite.core.documents.shape import convert_document
 from evalsite.core.grading import Graded
-from evalsite.core.metrics.inputs import content_text, messages_in
-from evalsite.core.playing import reply_of_step
 from evalsite.core.spec import RequestSpec
 from evalsite.core.templating.columns import column_bindings
 from evalsite.core.transcript import PlayedStep
@@ -122,8 +120,8 @@ def try_panel(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
                 with_metrics=form.cleaned_data.get("metrics", False),
                 caller_token=scope.caller.oidc_token,
             )
-            result, protocol = send(), (target or suite.targets[0]).protocol
-            context |= {"result": result, "steps": _shown(result, requests, protocol)}
+            result = send()
+            context |= {"result": result, "steps": _shown(result, requests)}
     return render(request, "suites/try.html", context | {"form": form, "is_draft": bool(draft)})
 
 
@@ -138,7 +136,7 @@ def _draft(request: PageRequest, suite: Suite, sends: bool) -> list[RequestSpec]
     return None if editing.requests == suite.spec.requests else editing.requests
 
 
-def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterator[ShownStep]:
+def _shown(result: TryOut, requests: list[RequestSpec]) -> Iterator[ShownStep]:
     for index, step in enumerate(result.steps):
         request = requests[step.request]
         title = request.name or (f"Request {step.request + 1}" if len(requests) > 1 else "Request")
@@ -147,8 +145,7 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
         if step.error:
             yield ShownStep(step, title, _asked(step), [], [], "")
             continue
-        reply = reply_of_step(step, protocol)
-        built_in = ["answer", "tool_calls"] if reply.tool_calls else ["answer"]
+        built_in = ["answer", "tool_calls"] if step.tool_calls else ["answer"]
         names = [
             name
             for name in dict.fromkeys([*built_in, "reasoning", *request.columns])
@@ -160,18 +157,17 @@ def _shown(result: TryOut, requests: list[RequestSpec], protocol: str) -> Iterat
             _asked(step),
             [(name, as_text(step.columns[name])) for name in names],
             [_score(graded) for graded in result.scores if graded.step == index],
-            to_json(column_bindings(step.sent, step.body, reply)),
+            to_json(column_bindings(step)),
         )
 
 
 def _asked(step: PlayedStep) -> str:
     """The request in a line: its last message, its tool or its address."""
     sent = step.sent or {}
-    body = sent["body"] if isinstance(sent.get("body"), dict) else {}
-    if messages := messages_in(body.get("messages") or body.get("input")):
-        return content_text(messages[-1].get("content"))
     if "tool" in sent:
         return f"{sent['tool']} {as_text(sent.get('arguments'))}"
+    if step.messages and not (step.messages[-1].is_request and "url" in sent):
+        return step.messages[-1].text
     return f"{sent['method']} {sent['url']}" if sent else ""
 
 

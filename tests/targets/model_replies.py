@@ -93,7 +93,7 @@ def _chat_stream(body):
     for delta in deltas:
         yield {"id": body["id"], "model": body["model"], "choices": [{"index": 0, "delta": delta}]}
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    yield {"choices": [], "usage": body["usage"]}
+    yield {"id": body["id"], "choices": [], "usage": body["usage"]}
     yield "[DONE]"
 
 

@@ -27,7 +27,8 @@ def converse(target, turns):
         for messages in turns:
             body = protocol.body_for(messages)
             if reply:
-                body = protocol.with_history(body, reply.sent["body"], reply)
+                earlier = protocol.asked(reply.sent) + reply.as_messages()
+                body = protocol.with_history(body, earlier, client.spec)
             reply = await client.send(Call(json=body))
         return reply
 

@@ -2,6 +2,7 @@ import pytest
 
 from evalsite.core.protocols import get_protocol
 from evalsite.core.protocols.reasoning import split_reasoning
+from evalsite.core.targets.spec import TargetSpec
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import HELLO, each_chat_protocol, send, streamed_or_not
 
@@ -93,7 +94,8 @@ def test_no_protocol_answers_with_reasoning_or_sends_it_back(model_server, proto
     reply = send(
         model_server.target(protocol=protocol), json=wire.body_for(HELLO) | {"stream": stream}
     )
-    following = str(wire.with_history(wire.body_for(HELLO), reply.sent["body"], reply))
+    earlier = wire.asked(reply.sent) + reply.as_messages()
+    following = str(wire.with_history(wire.body_for(HELLO), earlier, TargetSpec()))
 
     assert (reply.text, reply.reasoning) == ("Bergen", "Maybe Oslo? No.")
     assert "Bergen" in following

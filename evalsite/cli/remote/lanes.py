@@ -10,6 +10,7 @@ from evalsite.cli.remote.upload import Trial, Upload
 from evalsite.client.connection import PAGE_SIZE
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.playing import Player
+from evalsite.core.recording import without_copies
 from evalsite.core.runner.breaker import (
     FAILURES_AFTER_A_SUCCESS,
     HEAD_START,
@@ -115,7 +116,12 @@ class Lanes:
         """The cost includes what the server's judges are expected to take later."""
         position, case, target, repeat = job
         steps = await self._player.play(case, client)
-        trial = {"position": position, "target": target, "repeat": repeat, "steps": steps}
+        trial = {
+            "position": position,
+            "target": target,
+            "repeat": repeat,
+            "steps": list(map(without_copies, steps)),
+        }
         self._keep(target, self._breakers[target].admit(trial, steps[-1].error))
         if self._budget and any(step.cost is None and not step.error for step in steps):
             self.stop("budget", NO_USAGE, abandon=False)

@@ -10,6 +10,7 @@ from msgspec import UNSET
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.literals import read_literal, unfenced
 from evalsite.core.metrics.spec import FrozenMetric, Input, InputKind, Source
+from evalsite.core.transcript import content_text
 from evalsite.jsontext import as_text
 
 # What a metric can read of every step as a response column, beside the suite's own columns.
@@ -93,20 +94,6 @@ class AmbiguousInput(NotScorable):
 
 class NumberText(str):
     """The text of a value of the type number, whose point is a decimal point in every locale."""
-
-
-def content_text(content: Any) -> str:
-    """A message's content as text, whether it is text or a list of parts."""
-    if isinstance(content, list):
-        return "\n".join(content_text(part) for part in content)
-    if isinstance(content, dict):
-        if content.get("type") == "tool_result":
-            return content_text(content.get("content"))
-        if content.get("type") == "tool_use":
-            return as_text({"name": content.get("name"), "args": content.get("input")})
-        text = content.get("text")
-        return text if isinstance(text, str) else f"[{content.get('type', 'attachment')}]"
-    return "" if content is None else as_text(content)
 
 
 def messages_in(value: Any) -> list[dict[str, Any]] | None:

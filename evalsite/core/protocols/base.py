@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+from evalsite.core.cases.cells import guess
 from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.core.targets.calls import CallError, Reply
 from evalsite.core.targets.decoding import parse_json
 from evalsite.core.targets.failures import excerpt
 from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import Message, ToolCall
 from evalsite.jsontext import as_text
 
 Json = dict[str, Any]
 Ending = Literal["finished", "cut_off", "refused"]
 
-SYSTEM_ROLES = ("system", "developer")
 # What reading a reply of the wrong shape raises.
 WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
 # Gateways pass on the words of the provider behind them, so all protocols share one list.
@@ -61,6 +62,25 @@ class WireProtocol:
     default_headers: dict[str, str] = {}
     # The part of a body that holds the answer's format beside other settings.
     output_settings = ""
+    # False for a target in our own hands, such as a function. It is given `Call.messages` and
+    # `Call.data`, and its steps' messages are stored, as no body holds them.
+    has_bodies = True
+
+    def messages_in(self, body: Any) -> list[Message] | None:
+        """What a request's body says, or None if it is no conversation."""
+        return None
+
+    def asked(self, sent: Json) -> list[Message]:
+        """The messages of a request. One that is no conversation is one message, as JSON."""
+        body = sent.get("body")
+        if (messages := self.messages_in(body)) is not None:
+            return messages
+        call = {key: sent[key] for key in ("tool", "arguments", "method", "url") if sent.get(key)}
+        return [Message("user", as_text(call if body is None else body), is_request=True)]
+
+    def body_saying(self, text: str) -> Any:
+        """What a response column's expression reads of an answer that came without a body."""
+        return guess(text) if text.startswith(("{", "[")) else text
 
     def body_for(self, messages: list[Json]) -> Json:
         """A request body, with system messages put where the protocol wants them."""
@@ -75,8 +95,8 @@ class WireProtocol:
             body[self.output_settings] = settings | body[self.output_settings]
         return body
 
-    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
-        """This turn's body, preceded by the conversation so far (`Reply.sent["body"]`)."""
+    def with_history(self, body: Any, earlier: list[Message], spec: TargetSpec) -> Any:
+        """This turn's body, preceded by the conversation so far."""
         return body
 
     def with_schema(self, body: Json, schema: Json) -> Json:
@@ -142,7 +162,7 @@ def thinking_of(content: Any) -> str:
     )
 
 
-def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
+def tool_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
     if isinstance(arguments, str):
         try:
             arguments = parse_json(arguments.encode()) if arguments.strip() else {}

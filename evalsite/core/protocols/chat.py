@@ -7,7 +7,6 @@ from evalsite.core.protocols import conversation
 from evalsite.core.protocols.base import (
     Assembler,
     Json,
-    WireProtocol,
     ending_of,
     is_strict,
     text_of,
@@ -15,19 +14,20 @@ from evalsite.core.protocols.base import (
     tool_call,
 )
 from evalsite.core.protocols.deltas import CallNumbers, joined, merge
-from evalsite.core.protocols.reasoning import joined_reasoning
+from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.core.protocols.usage import openai_usage
 from evalsite.core.targets.calls import Reply
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import Message, ToolCall
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # Servers that have several of these repeat the same text in each.
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 
 
-class Chat(WireProtocol):
+class Chat(conversation.ChatProtocol):
     name = "chat"
     label = "Chat Completions"
     default_path = "/chat/completions"
@@ -41,14 +41,24 @@ class Chat(WireProtocol):
             del body["stream_options"]
         return body
 
-    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
-        current = conversation.list_at(body, "messages")
-        earlier = conversation.list_at(previous_body_sent, "messages")
-        if current is None or earlier is None:
-            return body
-        has_results = any(conversation.role_of(each) in ("tool", "function") for each in current)
-        answer = _answer(previous_reply, has_results)
-        return {**body, "messages": conversation.continued(earlier, answer, current)}
+    def items_for(self, message: Json) -> list[Json]:
+        return [message]
+
+    def read_item(self, item: Json) -> list[Message]:
+        role, content, calls = str(item["role"]), item.get("content"), _tool_calls(item)
+        return [Message(role, content, calls, item.get("tool_call_id"), item.get("name"))]
+
+    def with_stand_ins(self, items: list[Any]) -> list[Any]:
+        (answer,) = items
+        if not (calls := _with_ids(answer)):
+            return items
+        answer = {key: value for key, value in answer.items() if key != "function_call"}
+        result = {"role": "tool", "content": conversation.NO_RESULT}
+        results = [result | {"tool_call_id": call["id"]} for call in calls]
+        return [answer | {"tool_calls": calls}, *results]
+
+    def body_saying(self, text: str) -> Any:
+        return {"choices": [{"message": {"role": "assistant", "content": text}}]}
 
     def with_schema(self, body: Json, schema: Json) -> Json:
         shape = {"name": "answer", "schema": schema, "strict": is_strict(schema)}
@@ -68,8 +78,10 @@ class Chat(WireProtocol):
         parts = conversation.list_at(message, "content") or ()
         refusal = message.get("refusal") or "".join(part.get("refusal") or "" for part in parts)
         spoken = (message.get("audio") or {}).get("transcript")
+        text = text_of(message.get("content")) or text_of(refusal or spoken)
         return Reply(
-            text=text_of(message.get("content")) or text_of(refusal or spoken),
+            text=text,
+            native=_to_send_back(message, text),
             reasoning=_reasoning(message),
             tool_calls=_tool_calls(message),
             refused=bool(refusal) or ending == "refused",
@@ -104,7 +116,7 @@ def _function(call: Json) -> Json:
     return call.get("function") or call.get("custom") or {}
 
 
-def _tool_calls(message: Json) -> list[Json]:
+def _tool_calls(message: Json) -> list[ToolCall]:
     found = []
     for call in _written_calls(message):
         function = _function(call)
@@ -113,32 +125,27 @@ def _tool_calls(message: Json) -> list[Json]:
     return found
 
 
-def _answer(reply: Reply, has_results: bool) -> list[Json]:
-    """The reply as a message, and a stand-in for each result unless the next turn has them."""
-    answer: Json = {"role": "assistant", "content": reply.text}
-    choices = conversation.list_at(reply.body, "choices")
-    message = choices[0].get("message") if choices and isinstance(choices[0], dict) else None
-    if not isinstance(message, dict):
-        return [answer]
+def _with_ids(message: Json) -> list[Json]:
+    calls = enumerate(_written_calls(message))
+    return [{**call, "id": call.get("id") or f"call_{index}"} for index, call in calls]
+
+
+def _to_send_back(message: Json, text: str) -> list[Json] | None:
+    """None where the text is all."""
+    kept: Json = {}
     custom = message.get("custom_content")
     if isinstance(custom, dict) and "state" in custom:
-        answer["custom_content"] = {"state": custom["state"]}
-    if not reply.tool_calls:
-        return [answer]
-    # A model that reasons wants its reasoning back with its calls, and only then.
-    kept = ("reasoning_details", *_REASONING_FIELDS)
-    answer |= {key: message[key] for key in kept if message.get(key)}
-    answer["content"] = reply.text or None
-    if has_results and not message.get("tool_calls"):
-        return [answer | {"function_call": message["function_call"]}]
-    answer["tool_calls"] = calls = [
-        {**call, "id": call.get("id") or f"call_{index}"}
-        for index, call in enumerate(_written_calls(message))
-    ]
-    if has_results:
-        return [answer]
-    result = {"role": "tool", "content": conversation.NO_RESULT}
-    return [answer, *({**result, "tool_call_id": call["id"]} for call in calls)]
+        kept["custom_content"] = {"state": custom["state"]}
+    if calls := _with_ids(message):
+        # A model that reasons wants its reasoning back with its calls, and only then.
+        keys = ("reasoning_details", *_REASONING_FIELDS)
+        kept |= {key: message[key] for key in keys if message.get(key)}
+        is_legacy = not message.get("tool_calls")
+        kept |= {"function_call": message["function_call"]} if is_legacy else {"tool_calls": calls}
+    if not kept:
+        return None
+    text = split_reasoning(text).answer
+    return [{"role": "assistant", "content": (text or None) if calls else text, **kept}]
 
 
 class _Choice:

@@ -1,26 +1,90 @@
-"""Lists of messages, which the three chat protocols treat much alike."""
+"""What the chat protocols share: a body is a list of messages, which grows from turn to turn."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from evalsite.core.protocols.base import SYSTEM_ROLES, Json, text_of
+from evalsite.core.protocols.base import WRONG_SHAPE, Json, WireProtocol, text_of
 from evalsite.core.protocols.reasoning import split_reasoning
+from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import RESULT_ROLES, SYSTEM_ROLES, Message
+from evalsite.jsontext import as_text
 
 # Providers refuse a call without a result, and a turn that brings none goes on all the same.
 NO_RESULT = "The tool was not run, so there is no result."
+
+
+class ChatProtocol(WireProtocol):
+    """An *item* is an entry of a body's list of messages, in the provider's own shape."""
+
+    messages_key = "messages"
+    system_key = ""  # where the system prompt goes, if not among the items
+
+    def items_for(self, message: Json) -> list[Json]:
+        """The items that say what a Chat Completions message says."""
+        raise NotImplementedError
+
+    def read_item(self, item: Json) -> list[Message]:
+        """The messages that an item holds. Raises one of `WRONG_SHAPE` if it is none."""
+        raise NotImplementedError
+
+    def with_stand_ins(self, items: list[Any]) -> list[Any]:
+        """An answer's items, and `NO_RESULT` for each of its calls."""
+        raise NotImplementedError
+
+    def items_in(self, body: Any) -> list[Any] | None:
+        return list_at(body, self.messages_key)
+
+    def body_for(self, messages: list[Json]) -> Json:
+        system = []
+        if self.system_key:
+            system = [text_of(m.get("content")) for m in messages if role_of(m) in SYSTEM_ROLES]
+            messages = [each for each in messages if role_of(each) not in SYSTEM_ROLES]
+        body = {self.messages_key: [item for each in messages for item in self.items_for(each)]}
+        return {self.system_key: text, **body} if (text := "\n\n".join(system)) else body
+
+    def messages_in(self, body: Any) -> list[Message] | None:
+        if (items := self.items_in(body)) is None:
+            return None
+        messages = list(self._messages_of(items))
+        if self.system_key and (system := body.get(self.system_key)):
+            return [Message("system", system, native=[]), *messages]
+        return messages
+
+    def _messages_of(self, items: list[Any]) -> Iterator[Message]:
+        for item in items:
+            try:
+                messages = self.read_item(item)
+            except WRONG_SHAPE:  # The user wrote it, and the target may know what it means.
+                messages = [Message(str(role_of(item) or "tool"), as_text(item))]
+            for message in messages:
+                message.native = [item] if message is messages[-1] else []
+                yield message
+
+    def with_history(self, body: Any, earlier: list[Message], spec: TargetSpec) -> Any:
+        *asked, answer = earlier
+        current = self.messages_in(body)
+        if current is None or any(each.is_request for each in asked):
+            return body  # One of the two requests is no conversation.
+        said = self._items_of(answer)
+        if not any(each.role in RESULT_ROLES for each in current):
+            said = self.with_stand_ins(said)
+        messages = continued(asked, list(self._messages_of(said)), current)
+        system = [m.content for m in messages[:1] if m.role == "system" and m.native == []]
+        kept = {self.system_key: system[0]} if system else {}
+        items = [item for message in messages for item in self._items_of(message)]
+        return {**kept, **body, self.messages_key: items}
+
+    def _items_of(self, message: Message) -> list[Any]:
+        return self.items_for(message.as_chat()) if message.native is None else message.native
 
 
 def role_of(message: Any) -> Any:
     return message.get("role") if isinstance(message, dict) else None
 
 
-def split_system(messages: list[Json]) -> tuple[str, list[Json]]:
-    """The text of the system messages, and the other messages."""
-    system = [text_of(each.get("content")) for each in messages if role_of(each) in SYSTEM_ROLES]
-    return "\n\n".join(system), [each for each in messages if role_of(each) not in SYSTEM_ROLES]
-
-
-def continued(earlier: list[Any], answer: list[Any], current: list[Any]) -> list[Any]:
+def continued(
+    earlier: list[Message], answer: list[Message], current: list[Message]
+) -> list[Message]:
     """The earlier messages, the target's answer to them, and what is new in this turn.
 
     A template repeats its system message and any examples at each turn. They are sent once.
@@ -32,13 +96,13 @@ def continued(earlier: list[Any], answer: list[Any], current: list[Any]) -> list
         if old != new:
             break
         shared += 1
-    if shared and shared == len(earlier) and role_of(current[shared]) == "assistant":
+    if shared and shared == len(earlier) and current[shared].role == "assistant":
         return [*(system or old_system), *current]  # the template carries the history itself
     return [*(system or old_system), *earlier, *answer, *current[shared:]]
 
 
-def _split_leading_system(messages: list[Any]) -> tuple[list[Any], list[Any]]:
-    others = (i for i, message in enumerate(messages) if role_of(message) not in SYSTEM_ROLES)
+def _split_leading_system(messages: list[Message]) -> tuple[list[Message], list[Message]]:
+    others = (i for i, message in enumerate(messages) if message.role not in SYSTEM_ROLES)
     start = next(others, len(messages))
     return messages[:start], messages[start:]
 

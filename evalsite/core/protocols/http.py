@@ -3,16 +3,26 @@
 from typing import Any
 
 from evalsite.core.protocols.base import Assembler, WireProtocol
+from evalsite.core.protocols.chat import Chat
 from evalsite.core.protocols.reasoning import has_reasoning_mark, joined_reasoning, split_reasoning
+from evalsite.core.protocols.responses import Responses
 from evalsite.core.protocols.usage import openai_usage
 from evalsite.core.targets.calls import Reply
 from evalsite.core.targets.decoding import parse_event
+from evalsite.core.transcript import Message
 from evalsite.jsontext import to_json
 
 
 class Http(WireProtocol):
     name = "http"
     label = "HTTP"
+
+    def messages_in(self, body: Any) -> list[Message] | None:
+        """Many services take a conversation as a model does."""
+        if (messages := Chat().messages_in(body)) is None:
+            return Responses().messages_in(body)
+        system = body.get("system") or body.get("instructions")
+        return [Message("system", system), *messages] if system else messages
 
     def _read(self, body: Any) -> Reply:
         """The answer is the whole body as text. A `usage` object like a model's is understood."""

@@ -12,6 +12,9 @@ class Mcp(WireProtocol):
     name = "mcp"
     label = "MCP"
 
+    def body_saying(self, text: str) -> Any:
+        return {"content": [{"type": "text", "text": text}]}
+
     def _read(self, body: Any) -> Reply:
         """`isError` is a result like any other, which a metric may expect."""
         texts = [text for text in map(_text, body["content"]) if text is not None]

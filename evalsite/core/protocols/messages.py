@@ -6,7 +6,6 @@ from evalsite.core.protocols import conversation
 from evalsite.core.protocols.base import (
     Assembler,
     Json,
-    WireProtocol,
     after_hosted_calls,
     ending_of,
     text_of,
@@ -19,39 +18,60 @@ from evalsite.core.targets.calls import CallError, Reply
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import Message, ToolCall
 from evalsite.jsontext import storable
 
 DEFAULT_MAX_TOKENS = 4096
 
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 _CALL_BLOCKS = ("tool_use", *_HOSTED_CALLS)
+_NOT_CONTENT = (*_CALL_BLOCKS, "tool_result", "thinking", "redacted_thinking")
 
 
-class Messages(WireProtocol):
+class Messages(conversation.ChatProtocol):
     name = "messages"
     label = "Messages"
     default_path = "/messages"
     default_headers = {"anthropic-version": "2023-06-01"}
     output_settings = "output_config"
+    system_key = "system"
 
-    def body_for(self, messages: list[Json]) -> Json:
-        system, others = conversation.split_system(messages)
-        others = [_message_for(message) for message in others]
-        return {"system": system, "messages": others} if system else {"messages": others}
+    def items_for(self, message: Json) -> list[Json]:
+        return [_message_for(message)]
+
+    def read_item(self, item: Json) -> list[Message]:
+        role, blocks = str(item["role"]), item["content"]
+        if not isinstance(blocks, list):
+            return [Message(role, blocks)]
+        results = [
+            Message("tool", block.get("content"), tool_call_id=block.get("tool_use_id"))
+            for block in blocks
+            if block["type"] == "tool_result"
+        ]
+        parts = [_part_of(block) for block in blocks if block["type"] not in _NOT_CONTENT]
+        said = Message(role, parts, _tool_calls(blocks), reasoning=thinking_of(blocks))
+        return results if results and not parts else [*results, said]
+
+    def with_stand_ins(self, items: list[Any]) -> list[Any]:
+        results = [
+            {
+                "type": "tool_result",
+                "tool_use_id": each.get("id"),
+                "content": conversation.NO_RESULT,
+            }
+            for item in items
+            for each in conversation.list_at(item, "content") or ()
+            if each.get("type") == "tool_use"
+        ]
+        return [*items, {"role": "user", "content": results}] if results else items
+
+    def body_saying(self, text: str) -> Any:
+        return {"role": "assistant", "content": [{"type": "text", "text": text}]}
 
     def completed(self, body: Json, spec: TargetSpec) -> Json:
         body = super().completed(body, spec)
         body.setdefault("max_tokens", DEFAULT_MAX_TOKENS)
         return body
-
-    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
-        current = conversation.list_at(body, "messages")
-        earlier = conversation.list_at(previous_body_sent, "messages")
-        if current is None or earlier is None:
-            return body
-        answer = _answer(previous_reply, has_results=any(map(_has_tool_result, current)))
-        kept = {key: previous_body_sent[key] for key in ("system",) & previous_body_sent.keys()}
-        return {**kept, **body, "messages": conversation.continued(earlier, answer, current)}
 
     def with_schema(self, body: Json, schema: Json) -> Json:
         return {**body, "output_config": {"format": {"type": "json_schema", "schema": schema}}}
@@ -76,11 +96,8 @@ class Messages(WireProtocol):
         return Reply(
             text=text_of(after_hosted_calls(blocks, _is_hosted_call, "text")),
             reasoning=thinking_of(blocks),
-            tool_calls=[
-                tool_call(block.get("id"), block.get("name"), block.get("input"))
-                for block in blocks
-                if block.get("type") in _CALL_BLOCKS
-            ],
+            tool_calls=_tool_calls(blocks),
+            native=_to_send_back(blocks),
             refused=ending == "refused",
             cut_off=ending == "cut_off",
             usage=anthropic_usage(body),
@@ -94,30 +111,21 @@ def _is_hosted_call(block: Json) -> bool:
     return block.get("type") in _HOSTED_CALLS
 
 
-def _answer(reply: Reply, *, has_results: bool) -> list[Json]:
-    """The reply as a message, and a stand-in for each result unless the next turn has them."""
-    blocks, results = [], []
-    for block in conversation.list_at(reply.body, "content") or ():
-        if not isinstance(block, dict) or block.get("text") == "":  # empty text is refused
+def _tool_calls(blocks: list[Json]) -> list[ToolCall]:
+    calls = (block for block in blocks if block.get("type") in _CALL_BLOCKS)
+    return [tool_call(call.get("id"), call.get("name"), call.get("input")) for call in calls]
+
+
+def _to_send_back(blocks: list[Json]) -> list[Json]:
+    kept = []
+    for block in blocks:
+        is_call = block.get("type") == "tool_use"
+        if block.get("text") == "" or (is_call and not block.get("name")):  # these are refused
             continue
-        if block.get("type") == "tool_use":
-            if not block.get("name"):
-                continue
-            if not isinstance(block.get("input"), dict):  # it was cut off
-                block = {**block, "input": {}}
-            result = {"tool_use_id": block.get("id"), "content": conversation.NO_RESULT}
-            results.append({"type": "tool_result", **result})
-        blocks.append(block)
-    blocks = conversation.without_written_reasoning(blocks, "text")
-    messages = [{"role": "assistant", "content": blocks}] if blocks else []
-    if results and not has_results:
-        messages.append({"role": "user", "content": results})
-    return messages
-
-
-def _has_tool_result(message: Any) -> bool:
-    blocks = conversation.list_at(message, "content") or ()
-    return any(isinstance(block, dict) and block.get("type") == "tool_result" for block in blocks)
+        is_cut_off = is_call and not isinstance(block.get("input"), dict)
+        kept.append({**block, "input": {}} if is_cut_off else block)
+    kept = conversation.without_written_reasoning(kept, "text")
+    return [{"role": "assistant", "content": kept}] if kept else []
 
 
 def _message_for(message: Json) -> Json:
@@ -147,6 +155,20 @@ def _block_for(part: Any) -> Any:
         case {"type": "file", "file": {"file_data": str(url)}}:
             return {"type": "document", "source": _source_for(url)}
     return part
+
+
+def _part_of(block: Json) -> Json:
+    """As Chat Completions has it, where that has the like."""
+    match block.get("source"):
+        case {"type": "base64", "media_type": str(kind), "data": str(data)}:
+            url = f"data:{kind};base64,{data}"
+        case {"url": str(url)} if block["type"] == "image":
+            pass
+        case _:
+            return block
+    if block["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"file_data": url}}
 
 
 def _source_for(url: str) -> Json:

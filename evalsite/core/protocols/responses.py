@@ -6,7 +6,6 @@ from evalsite.core.protocols import conversation
 from evalsite.core.protocols.base import (
     Assembler,
     Json,
-    WireProtocol,
     after_hosted_calls,
     ending_of,
     is_strict,
@@ -18,22 +17,83 @@ from evalsite.core.targets.calls import CallError, Reply
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.transcript import Message, ToolCall
+from evalsite.jsontext import as_text
 
 _END_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 # The calls that wait for a result from us. The provider runs the others.
 _OWN_CALLS = ("function_call", "custom_tool_call")
 
 
-class Responses(WireProtocol):
+class Responses(conversation.ChatProtocol):
     name = "responses"
     label = "Responses"
     default_path = "/responses"
     output_settings = "text"
+    messages_key = "input"
+    system_key = "instructions"
 
-    def body_for(self, messages: list[Json]) -> Json:
-        system, others = conversation.split_system(messages)
-        items = [item for message in others for item in _items_for(message)]
-        return {"instructions": system, "input": items} if system else {"input": items}
+    def items_in(self, body: Any) -> list[Any] | None:
+        if isinstance(text := _as_dict(body).get("input"), str):
+            return [{"type": "message", "role": "user", "content": text}]
+        return super().items_in(body)
+
+    def items_for(self, message: Json) -> list[Json]:
+        role, content = conversation.role_of(message), _as_dict(message).get("content")
+        if role is None:
+            return [message]
+        if role == "tool":
+            call_id = message.get("tool_call_id")
+            return [{"type": "function_call_output", "call_id": call_id, "output": content}]
+        calls = [
+            {"type": "function_call", "call_id": call.get("id"), **call.get("function", {})}
+            for call in message.get("tool_calls") or ()
+        ]
+        if isinstance(content, list):
+            content = [_part_for(part, role) for part in content]
+        said = {"type": "message", "role": role, "content": content}
+        return [said, *calls] if content or not calls else calls
+
+    def read_item(self, item: Json) -> list[Message]:
+        if "role" in item:
+            content = item["content"]
+            parts = list(map(_part_of, content)) if isinstance(content, list) else content
+            return [Message(str(item["role"]), parts)]
+        if item["type"] == "reasoning":
+            return [Message("assistant", reasoning=_reasoning([item]))]
+        if _is_call(item):
+            return [Message("assistant", tool_calls=[_tool_call(item)])]
+        if "call_id" in item:
+            return [Message("tool", item["output"], tool_call_id=item["call_id"])]
+        return [Message("assistant", as_text(item))]
+
+    def messages_in(self, body: Any) -> list[Message] | None:
+        """The reasoning, text and calls of one answer are items of their own, but one message."""
+        if (items := super().messages_in(body)) is None:
+            return None
+        messages = items[:1]
+        for item in items[1:]:
+            last = messages[-1]
+            if last.role == item.role == "assistant" and not (last.content and item.content):
+                last.content = last.content or item.content
+                last.tool_calls = [*last.tool_calls, *item.tool_calls]
+                last.reasoning = joined_reasoning(last.reasoning, item.reasoning)
+                last.native = [*(last.native or ()), *(item.native or ())]
+            else:
+                messages.append(item)
+        return messages
+
+    def with_stand_ins(self, items: list[Any]) -> list[Any]:
+        result = {"output": conversation.NO_RESULT}
+        return items + [
+            {"type": f"{item['type']}_output", "call_id": item.get("call_id"), **result}
+            for item in items
+            if item.get("type") in _OWN_CALLS
+        ]
+
+    def body_saying(self, text: str) -> Any:
+        content = [{"type": "output_text", "text": text}]
+        return {"output": [{"type": "message", "role": "assistant", "content": content}]}
 
     def completed(self, body: Json, spec: TargetSpec) -> Json:
         body = super().completed(body, spec)
@@ -42,28 +102,11 @@ class Responses(WireProtocol):
             body.setdefault("max_output_tokens", body.pop("max_tokens"))
         return body
 
-    def with_history(self, body: Any, previous_body_sent: Any, previous_reply: Reply) -> Any:
-        current, earlier = _input_items(body), _input_items(previous_body_sent)
-        if current is None or earlier is None:
-            return body
-        if body.get("previous_response_id") or body.get("conversation"):
+    def with_history(self, body: Any, earlier: list[Message], spec: TargetSpec) -> Any:
+        if any(map(_as_dict(body).get, ("previous_response_id", "conversation"))):
             return body  # the server keeps the history
-        output = _to_send_back(conversation.list_at(previous_reply.body, "output") or [])
-        if not any("call_id" in _as_dict(each) for each in current):
-            output += [
-                {
-                    "type": f"{item['type']}_output",
-                    "call_id": item.get("call_id"),
-                    "output": conversation.NO_RESULT,
-                }
-                for item in output
-                if _as_dict(item).get("type") in _OWN_CALLS
-            ]
-        kept = {
-            key: previous_body_sent[key] for key in ("instructions",) & previous_body_sent.keys()
-        }
-        items = conversation.continued(earlier, output, current)
-        return {**kept, **body, "input": items, "store": previous_body_sent.get("store", False)}
+        whole = super().with_history(body, earlier, spec)
+        return body if whole is body else {"store": spec.params.get("store", False), **whole}
 
     def with_schema(self, body: Json, schema: Json) -> Json:
         shape = {"name": "answer", "schema": schema, "strict": is_strict(schema)}
@@ -101,6 +144,7 @@ class Responses(WireProtocol):
             text=text or refusal,
             reasoning=_reasoning(output),
             tool_calls=list(map(_tool_call, calls)),
+            native=_to_send_back(output),
             refused=bool(refusal) or ending == "refused",
             cut_off=ending == "cut_off",
             usage=usage,
@@ -133,7 +177,7 @@ def _is_web_search(call: Json) -> bool:
     return bool(call["type"] == "web_search_call" and action == "search")
 
 
-def _tool_call(item: Json) -> Json:
+def _tool_call(item: Json) -> ToolCall:
     call_id = item.get("call_id") or item.get("id")
     if "name" in item or item["type"] in _OWN_CALLS:
         return tool_call(call_id, item.get("name"), item.get("arguments", item.get("input")))
@@ -178,29 +222,16 @@ def _to_send_back(output: list[Any]) -> list[Any]:
     return items
 
 
-def _input_items(body: Any) -> list[Any] | None:
-    items = _as_dict(body).get("input")
-    if isinstance(items, str):
-        return [{"type": "message", "role": "user", "content": items}]
-    return items if isinstance(items, list) else None
-
-
-def _items_for(message: Json) -> list[Json]:
-    """The items that say what a Chat Completions message says."""
-    role, content = conversation.role_of(message), _as_dict(message).get("content")
-    if role is None:
-        return [message]
-    if role == "tool":
-        call_id = message.get("tool_call_id")
-        return [{"type": "function_call_output", "call_id": call_id, "output": content}]
-    calls = [
-        {"type": "function_call", "call_id": call.get("id"), **call.get("function", {})}
-        for call in message.get("tool_calls") or ()
-    ]
-    if isinstance(content, list):
-        content = [_part_for(part, role) for part in content]
-    said = [{"type": "message", "role": role, "content": content}] if content or not calls else []
-    return [*said, *calls]
+def _part_of(part: Any) -> Any:
+    """As Chat Completions has it, where that has the like."""
+    match part:
+        case {"type": "input_text" | "output_text", "text": text}:
+            return {"type": "text", "text": text}
+        case {"type": "input_image", "image_url": str(url)}:
+            return {"type": "image_url", "image_url": {"url": url}}
+        case {"type": "input_file", "file_data": str(), **others}:
+            return {"type": "file", "file": {**others, "file_data": part["file_data"]}}
+    return part
 
 
 def _part_for(part: Any, role: str) -> Any:

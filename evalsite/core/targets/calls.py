@@ -4,6 +4,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
+from evalsite.core.transcript import Message, ToolCall
+
 # A file's name, content type and bytes.
 Attachment = tuple[str, str, bytes]
 
@@ -24,6 +26,9 @@ class Call(Struct, kw_only=True):
     files: dict[str, Attachment] | None = None
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    # Only where the protocol has no bodies: the conversation so far, and the case in this turn.
+    messages: list[Message] | None = None
+    data: dict[str, Any] | None = None
 
 
 class Usage(Struct, omit_defaults=True):
@@ -55,7 +60,6 @@ class Reply(Struct, kw_only=True):
 
     `sent` is `{method, url, headers, body}`, or `{tool, arguments}`, without secrets.
     `text` never holds the model's reasoning.
-    A tool call is `{id, name, args}`, with `args` null and `raw_args` if they are not JSON.
     """
 
     sent: dict[str, Any] = {}
@@ -63,7 +67,10 @@ class Reply(Struct, kw_only=True):
     body: Any = None
     text: str = ""
     reasoning: str = ""
-    tool_calls: list[dict[str, Any]] = []
+    tool_calls: list[ToolCall] = []
+    native: list[Any] | None = None  # the answer as it goes back to the provider in a later turn
+    messages: list[Message] = []  # what came before the answer, such as an agent's own tool calls
+    columns: dict[str, Any] = {}
     refused: bool = False
     cut_off: bool = False
     usage: Usage = field(default_factory=Usage)
@@ -71,6 +78,12 @@ class Reply(Struct, kw_only=True):
     latency_ms: float | None = 0.0  # None for a reply that was reused
     first_token_ms: float | None = None
     attempts: int = 1
+
+    def as_messages(self) -> list[Message]:
+        answer = Message(
+            "assistant", self.text, self.tool_calls, reasoning=self.reasoning, native=self.native
+        )
+        return [*self.messages, answer]
 
 
 class Embeddings(Struct):

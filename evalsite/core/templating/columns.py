@@ -2,19 +2,23 @@
 
 from typing import Any
 
+from evalsite.core.protocols import get_protocol
 from evalsite.core.protocols.reasoning import split_reasoning
 from evalsite.core.spec import ColumnSpec
-from evalsite.core.targets.calls import Reply
 from evalsite.core.templating.expressions import Expression, ExpressionError, compile_expression
 from evalsite.core.templating.values import convert
+from evalsite.core.transcript import PlayedStep
 
 VARIABLES = ("_request", "_response", "answer", "tool_calls", "reasoning")
 
 
-def column_bindings(sent: Any, response: Any, reply: Reply) -> dict[str, Any]:
+def column_bindings(step: PlayedStep) -> dict[str, Any]:
     """The variables that a column's expression can read."""
-    request = sent.get("body", sent.get("arguments")) if isinstance(sent, dict) else None
-    values = (request, response, reply.text, reply.tool_calls, reply.reasoning)
+    sent, response, answer = step.sent or {}, step.body, step.answer
+    if response is None and step.status is None:
+        response = get_protocol(step.protocol).body_saying(answer.text)
+    request = sent.get("body", sent.get("arguments"))
+    values = (request, response, answer.content, step.tool_calls, answer.reasoning)
     return dict(zip(VARIABLES, values, strict=True))
 
 

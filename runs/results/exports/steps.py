@@ -94,7 +94,7 @@ def records_of(run: Run, trials: list[Trial], *, payloads: bool) -> Iterator[Ste
     for score in Score.objects.filter(trial_id__in=by_id).order_by("id"):
         scores[score.trial_id, score.step][score.metric] = score
     steps = Step.objects.filter(trial_id__in=by_id).order_by("trial__number", "index")
-    steps = steps if payloads else steps.defer("sent", "body")
+    steps = steps if payloads else steps.defer("sent", "body", "unsent")
     for trial_id, its_steps in groupby(steps.iterator(_STEPS_AT_A_TIME), attrgetter("trial_id")):
         trial = by_id[trial_id]
         target, case = run.frozen.targets[trial.target].name, cases[trial.case_id]

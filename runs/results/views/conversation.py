@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalsite.core.spec import BUILT_IN_COLUMNS
+from evalsite.core.transcript import Message
 from evalsite.jsontext import as_text
+from runs.engine.records import stored_steps
 from runs.models import Run, Step
 from runs.results.exports.steps import StepRecord
 
@@ -19,22 +21,24 @@ def shortened(value: Any, longest: int = LONGEST_TEXT) -> str:
 
 def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
     """For each step, what was newly said and answered. History that was sent again is left out."""
+    if not records:
+        return
+    steps = stored_steps((each.step for each in records), run.frozen, records[0].trial.target)
     earlier: list[tuple[str, str]] = []
-    for record in records:
-        step = record.step
-        body = (step.sent or {}).get("body")
-        messages = list(_messages(body))
+    for record, step in zip(records, steps, strict=True):
+        messages = [
+            ("request" if each.is_request else each.role, _text(each)) for each in step.messages
+        ]
         carried = step.turn and earlier and messages[: len(earlier)] == earlier
+        carried = carried and not any(each.is_request for each in step.messages)
         new = messages[len(earlier) :] if carried else messages
         while carried and new and new[0][0] == "assistant":
             new = new[1:]
         earlier = messages
-        if not messages and step.sent:
-            new = [("request", as_text(body if body is not None else step.sent))]
         calls = step.columns.get("tool_calls")
         yield {
-            "step": step,
-            "title": _title(run, step, has_turns=bool(record.case.turns)),
+            "step": record.step,
+            "title": _title(run, record.step, has_turns=bool(record.case.turns)),
             "said": [(role, shortened(text)) for role, text in new[-MOST_MESSAGES:]],
             "answer": shortened(step.columns.get("answer") or ""),
             "reasoning": shortened(step.columns.get("reasoning") or ""),
@@ -57,29 +61,8 @@ def _title(run: Run, step: Step, *, has_turns: bool) -> str:
     return " · ".join([*parts, f"Turn {step.turn + 1}"] if has_turns else parts)
 
 
-def _messages(body: Any) -> Iterator[tuple[str, str]]:
-    if not isinstance(body, dict):
-        return
-    if system := body.get("system") or body.get("instructions"):
-        yield "system", _content(system)
-    items = body.get("messages") or body.get("input")
-    if isinstance(items, str):
-        yield "user", items
-    for item in items if isinstance(items, list) else ():
-        if isinstance(item, dict):
-            yield str(item.get("role", "assistant")), _content(item.get("content") or item)
-
-
-def _content(content: Any) -> str:
-    if not isinstance(content, list):
-        return as_text(content)
-    return "\n".join(map(_part, content))
-
-
-def _part(part: Any) -> str:
-    if not isinstance(part, dict):
-        return as_text(part)
-    return as_text(part["text"]) if "text" in part else f"[{part.get('type', 'attachment')}]"
+def _text(message: Message) -> str:
+    return "\n".join(filter(None, [message.text, *map(_call, message.tool_calls)]))
 
 
 def _call(call: Any) -> str:

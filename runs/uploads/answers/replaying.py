@@ -3,10 +3,8 @@
 So a judge sees the conversation, and a response column reads the reply, as in any other run.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from evalsite.core.cases.cells import guess
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.playing import Player
 from evalsite.core.protocols import get_protocol
@@ -15,27 +13,7 @@ from evalsite.core.targets.calls import Call, CallError, Reply, Usage
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.transcript import PlayedStep
-from runs.uploads.answers.given import GIVEN, with_given_columns
 from runs.uploads.answers.rows import Answer
-
-
-def _assistant(content: Any) -> dict[str, Any]:
-    return {"role": "assistant", "content": content}
-
-
-def _json_or_text(text: str) -> Any:
-    return guess(text) if text.startswith(("{", "[")) else text
-
-
-_BODIES: dict[str, Callable[[str], Any]] = {
-    "chat": lambda text: {"choices": [{"message": _assistant(text)}]},
-    "messages": lambda text: _assistant([{"type": "text", "text": text}]),
-    "responses": lambda text: {
-        "output": [{"type": "message", **_assistant([{"type": "output_text", "text": text}])}]
-    },
-    "mcp": lambda text: {"content": [{"type": "text", "text": text}]},
-    "http": _json_or_text,
-}
 
 
 class _Recording:
@@ -57,24 +35,25 @@ class _Recording:
         if answer.error:
             raise CallError("imported_error", answer.error, sent=sent)
         figure = answer.figures.get
-        protocol = self.endpoint.spec.protocol
-        body = _BODIES[protocol](answer.text)
-        read = get_protocol(protocol).read(body)
-        return Reply(
-            sent=sent | {GIVEN: answer.columns} if answer.columns else sent,
-            body=body,
-            # JSON keeps the spelling that it was imported with.
-            text=read.text if has_reasoning_mark(answer.text) else answer.text,
-            reasoning=read.reasoning,
+        reply = Reply(
+            sent=sent,
+            text=answer.text,
+            columns=answer.columns,
             usage=Usage(figure("input_tokens"), figure("output_tokens")),
             cost=figure("cost"),
+            latency_ms=figure("latency_ms"),
         )
+        if has_reasoning_mark(answer.text):  # Otherwise JSON keeps its spelling.
+            protocol = get_protocol(self.endpoint.spec.protocol)
+            read = protocol.read(protocol.body_saying(answer.text))
+            reply.text, reply.reasoning = read.text, read.reasoning
+        return reply
 
 
 async def replay(
     player: Player, case: CaseValue, spec: TargetSpec, answers: list[Answer]
 ) -> list[PlayedStep]:
     steps = await player.play(case, _Recording(spec, answers))
-    for step, answer in zip(steps, answers, strict=False):
-        step.latency_ms = answer.figures.get("latency_ms")
-    return with_given_columns(steps)
+    if steps[-1].error and len(steps) <= len(answers):
+        steps[-1].latency_ms = answers[len(steps) - 1].figures.get("latency_ms")
+    return steps

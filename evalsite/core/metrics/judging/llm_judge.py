@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from evalsite.core.metrics.attachments import Attachments
-from evalsite.core.metrics.inputs import content_text, messages_in
+from evalsite.core.metrics.inputs import messages_in
 from evalsite.core.metrics.interface import (
     JudgedMetric,
     NotScorable,
@@ -19,6 +19,7 @@ from evalsite.core.metrics.interface import (
 from evalsite.core.metrics.judging.criteria import check_criteria, passes
 from evalsite.core.metrics.schemas import Schema, kind_of, properties_of, schema_mistake
 from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.transcript import content_text
 from evalsite.jsontext import as_text
 
 if TYPE_CHECKING:
