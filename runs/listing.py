@@ -14,7 +14,7 @@ VERDICTS = [(each, each.capitalize()) for each in ("pass", "fail", "incomplete")
 
 
 def listed_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
-    if runs.filter(status__in=Run.ACTIVE, local=True).exists():
+    if runs.filter(~Run.FOR_WORKERS, status__in=Run.ACTIVE).exists():
         with unless_busy():
             end_abandoned_runs()
     return runs.select_related("project", "suite").defer("suite__definition")

@@ -51,7 +51,7 @@ def lack_a_worker(runs: QuerySet[Run] | Run) -> bool:
     if isinstance(runs, Run):
         runs = Run.objects.filter(pk=runs.pk)
     long_ago = timezone.now() - PATIENCE
-    waiting = runs.filter(status__in=Run.ACTIVE, local=False, updated_at__lt=long_ago)
+    waiting = runs.filter(Run.FOR_WORKERS, status__in=Run.ACTIVE, updated_at__lt=long_ago)
     return waiting.exists() and not Worker.objects.filter(expires__gt=clock()).exists()
 
 

@@ -26,4 +26,4 @@ def waiting_trials() -> int:
 
 
 def _for_workers() -> QuerySet[Run]:
-    return Run.objects.filter(status__in=Run.ACTIVE, local=False)
+    return Run.objects.filter(Run.FOR_WORKERS, status__in=Run.ACTIVE)

@@ -17,10 +17,9 @@ from runs.engine.store import Batch, Progress, store_batch
 from runs.engine.trials import TrialWork
 from runs.engine.writer import Writer
 from runs.models import Run
-from runs.plans import cases_per_slice
 
 if TYPE_CHECKING:
-    from runs.sequential.watcher import Watcher
+    from runs.sequential.stopper import EarlyStopper
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class Engine:
         self._playing = Lanes(lanes, self._claim_to_play, self._trials.play)
         self._scoring = Lanes(lanes, self._claim_to_score, self._trials.score)
         self._stop_request: tuple[Run.StopReason, str] | None = None
-        self._watcher: Watcher | None = None
+        self._stopper: EarlyStopper | None = None
 
     def stop(self, reason: Run.StopReason, message: str) -> None:
         """End the run, here and in every other process."""
@@ -108,9 +107,9 @@ class Engine:
         lifecycle.mark_running(self.run.id, self._lease_id)
         self._trials.prepare()
         if self.run.until_decided and not self.run.standing_stop:
-            from runs.sequential.watcher import Watcher
+            from runs.sequential.stopper import EarlyStopper
 
-            self._watcher = Watcher(self.run)
+            self._stopper = EarlyStopper(self.run)
 
     async def _both_stages(self) -> None:
         if self.run.budget is not None:  # replies that are paid for come before new ones
@@ -128,8 +127,8 @@ class Engine:
 
     async def _claim_to_play(self, trials: int) -> list[jobs.PlayJob] | None:
         later, most = self._trials.scores_later, self._slices_for(trials)
-        if self._watcher:
-            if await self._database.call(self._watcher.is_far_ahead):
+        if self._stopper:
+            if await self._database.call(self._stopper.is_far_ahead):
                 await asyncio.sleep(CATCH_UP_S)
                 return []
             most = 1
@@ -151,7 +150,7 @@ class Engine:
         return found if claims else None
 
     def _slices_for(self, trials: int) -> int:
-        return math.ceil(trials / (cases_per_slice(self.run) * self.run.trials_per_case))
+        return math.ceil(trials / (self.run.cases_per_slice * self.run.trials_per_case))
 
     async def _commit(self, batch: Batch) -> None:
         progress = await self._database.call(store_batch, self.run.id, batch, self._lease_id)
@@ -159,7 +158,7 @@ class Engine:
             self._lose_lease()
             return
         self._on_commit(batch, progress)
-        if self._watcher is not None and await self._database.call(self._watcher.look):
+        if self._stopper is not None and await self._database.call(self._stopper.look):
             self.leave(abandon=False)
 
     async def _keep_beating(self) -> None:
@@ -181,7 +180,7 @@ class Engine:
 
     async def _announce_stop(self) -> None:
         if self._stop_request:
-            await self._database.call(lifecycle.request_stop, self.run.id, *self._stop_request)
+            await self._database.call(self.run.request_stop, *self._stop_request)
 
     def _lose_lease(self) -> None:
         # Our lanes are someone else's now, so going on would break the limits.

@@ -1,6 +1,5 @@
 """Claims slices, and loads from them the trials that still have to be played or scored."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 from uuid import UUID
@@ -12,8 +11,8 @@ from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded
 from evalsite.core.transcript import PlayedStep
 from runs.engine.leases import claim_slices
-from runs.engine.records import Place, fingerprint, steps_by_trial, stored_grade
-from runs.models import Run, Score, Slice, Trial
+from runs.models import Run, Slice, Trial
+from runs.records import TrialKey, stored_results, trial_keys
 
 # After this many crashes of its holders, a slice's trials are tried one at a time.
 SUSPICIOUS_CRASHES = 3
@@ -33,7 +32,7 @@ class PlayJob(NamedTuple):
     claim: Claim
     number: int
     case: CaseValue
-    place: Place
+    key: TrialKey
     is_played: bool = False  # its replies are stored, and it only needs its scores
 
 
@@ -64,16 +63,16 @@ def claim_to_play(
         only = None if each.only is None else set(each.only)
         claims.append(claim)
         for position, case in zip(range(each.first, _end(each)), cases, strict=False):
-            for place in places_of(run, position, case):
-                if only is not None and place.number not in only:
+            for key in trial_keys(run, position, case):
+                if only is not None and key.number not in only:
                     continue
-                if place.number not in stored:
+                if key.number not in stored:
                     claim.left += 1
-                    jobs.append(PlayJob(claim, place.number, case, place))
-                elif stored[place.number] == Trial.Status.PLAYED and run.budget is not None:
+                    jobs.append(PlayJob(claim, key.number, case, key))
+                elif stored[key.number] == Trial.Status.PLAYED and run.budget is not None:
                     claim.left += 1
-                    jobs.append(PlayJob(claim, place.number, case, place, is_played=True))
-                elif stored[place.number] == Trial.Status.PLAYED:
+                    jobs.append(PlayJob(claim, key.number, case, key, is_played=True))
+                elif stored[key.number] == Trial.Status.PLAYED:
                     claim.next_stage = Slice.Stage.SCORE
     return claims, jobs
 
@@ -105,25 +104,6 @@ def load_to_score(run: Run, job: PlayJob) -> ScoreJob | None:
         return None
     steps, kept = stored_results(run, [pk])
     return ScoreJob(job.claim, job.number, job.case, pk, steps[pk], kept[pk])
-
-
-def places_of(run: Run, position: int, case: CaseValue) -> list[Place]:
-    """The trials of one case, in order."""
-    identity = (case.id, case.name, fingerprint(case, run.frozen.fields_read))
-    return [
-        Place(run.trial_number(position, target, repeat), position, target, repeat, *identity)
-        for target in range(len(run.frozen.targets))
-        for repeat in range(run.repeats)
-    ]
-
-
-def stored_results(
-    run: Run, trial_ids: list[int]
-) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
-    grades = defaultdict(list)
-    for score in Score.objects.filter(trial_id__in=trial_ids):
-        grades[score.trial_id].append(stored_grade(score))
-    return steps_by_trial(run, trial_ids), grades
 
 
 def _claim(claimed: Slice, next_stage: Slice.Stage) -> Claim:

@@ -51,13 +51,6 @@ def _unattended(run: Run, now: datetime) -> timedelta:
     return max(timedelta(), now - run.worked_until)
 
 
-def request_stop(run_id: UUID, reason: Run.StopReason, message: str, **fields: object) -> None:
-    """Tell every process on the run to stop. The first reason given stands."""
-    Run.objects.filter(id=run_id, status__in=Run.ACTIVE, stop_reason="").update(
-        stop_reason=reason, stop_message=storable(message), **fields
-    )
-
-
 @transaction.atomic
 def settle(run_id: UUID) -> None:
     """End the run, with its summary, if nobody holds it and it is done or was told to stop."""
@@ -73,12 +66,12 @@ def settle(run_id: UUID) -> None:
     elif not run.stop_reason:
         return
     run.status = STATUS_AFTER.get(run.stop_reason, Run.Status.COMPLETED)
-    run.finished_at = timezone.now()
+    run.finished_at, run.is_receiving = timezone.now(), False
     if (unattended := _unattended(run, run.finished_at)) > HANDING_OVER:
         run.stood_still += unattended
     run.worked_until = run.finished_at
     ending = ["status", "stop_reason", "stop_message", "early_stop", "finished_at"]
-    run.save(update_fields=[*ending, "stood_still", "worked_until"])
+    run.save(update_fields=[*ending, "stood_still", "worked_until", "is_receiving"])
     _sum_up(run)
 
 

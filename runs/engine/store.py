@@ -10,15 +10,15 @@ from django.utils import timezone
 
 from evalsite.storage import insert_rows
 from runs.engine.leases import pass_slices_on
-from runs.engine.records import (
-    SCORE_COLUMNS,
-    STEP_COLUMNS,
+from runs.models import CachedReply, Run, Score, Slice, Step, Trial
+from runs.records import (
     TRIAL_COLUMNS,
     PlayedTrial,
     ScoredTrial,
-    Standing,
+    ScoreRow,
+    StepRow,
+    TrialScores,
 )
-from runs.models import CachedReply, Run, Score, Slice, Step, Trial
 
 _COUNT = f"""
     UPDATE {Run._meta.db_table}
@@ -28,7 +28,7 @@ _COUNT = f"""
     RETURNING trials_played, trials_finished, trials_errored, spent
 """
 _SCORE = f"""
-    UPDATE {Trial._meta.db_table} SET {", ".join(f"{name} = %s" for name in Standing._fields)}
+    UPDATE {Trial._meta.db_table} SET {", ".join(f"{name} = %s" for name in TrialScores._fields)}
     WHERE id = %s AND status = %s
 """
 
@@ -70,8 +70,8 @@ def store_batch(
             pass_slices_on(lease_id, slice_ids, stage)
     spent = sum(trial.new_cost or 0 for trial in scored)
     spent += sum(trial.totals.cost or 0 for trial in played) if paid else 0
-    statuses = [trial.standing.status for trial in played]
-    statuses += [trial.standing.status for trial in scored]
+    statuses = [trial.scoring.status for trial in played]
+    statuses += [trial.scoring.status for trial in scored]
     progress = _count(run_key, len(played), statuses, spent)
     if progress is None:
         transaction.set_rollback(True)
@@ -79,14 +79,14 @@ def store_batch(
 
 
 def _insert_played(run_key: Any, trials: list[PlayedTrial]) -> list[PlayedTrial]:
-    rows = [(run_key, *trial.place, *trial.standing, *trial.totals) for trial in trials]
+    rows = [(run_key, *trial.key, *trial.scoring, *trial.totals) for trial in trials]
     once = "ON CONFLICT DO NOTHING RETURNING number, id"
     ids = dict(insert_rows(Trial, ("run_id", *TRIAL_COLUMNS), rows, suffix=once))
-    new = [(ids.pop(each.place.number), each) for each in trials if each.place.number in ids]
+    new = [(ids.pop(each.key.number), each) for each in trials if each.key.number in ids]
     steps = [(trial_id, *step) for trial_id, trial in new for step in trial.steps]
     scores = [(trial_id, *score) for trial_id, trial in new for score in trial.scores]
-    insert_rows(Step, ("trial_id", *STEP_COLUMNS), steps)
-    insert_rows(Score, ("trial_id", *SCORE_COLUMNS), scores)
+    insert_rows(Step, ("trial_id", *StepRow._fields), steps)
+    insert_rows(Score, ("trial_id", *ScoreRow._fields), scores)
     return [trial for _, trial in new]
 
 
@@ -94,13 +94,13 @@ def _update_scored(trials: list[ScoredTrial]) -> list[ScoredTrial]:
     new = []
     with connection.cursor() as cursor:
         for trial in trials:
-            cursor.execute(_SCORE, [*trial.standing, trial.trial_id, Trial.Status.PLAYED])
+            cursor.execute(_SCORE, [*trial.scoring, trial.trial_id, Trial.Status.PLAYED])
             if cursor.rowcount:
                 new.append(trial)
     if new:
         Score.objects.filter(trial_id__in=[trial.trial_id for trial in new]).delete()
         scores = [(trial.trial_id, *score) for trial in new for score in trial.scores]
-        insert_rows(Score, ("trial_id", *SCORE_COLUMNS), scores)
+        insert_rows(Score, ("trial_id", *ScoreRow._fields), scores)
     return new
 
 

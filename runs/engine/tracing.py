@@ -12,8 +12,8 @@ from evalsite import __version__
 from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.client import TargetClient
 from evalsite.errors import InvalidInput
-from runs.engine.records import Place
 from runs.models import Run
+from runs.records import TrialKey
 
 try:
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -45,14 +45,14 @@ class Tracing:
         return _TracedClient(client, self._tracer)
 
     @contextmanager
-    def trial(self, place: Place) -> Iterator[None]:
+    def trial(self, key: TrialKey) -> Iterator[None]:
         attributes: dict[str, str | int] = {
             "eval.run.id": str(self._run.id),
             "eval.suite.name": self._run.frozen.name,
-            "eval.target.name": self._run.frozen.targets[place.target].name,
-            "eval.repeat": place.repeat,
-            "testcase.id": str(place.case_id),
-            "testcase.name": place.case_name,
+            "eval.target.name": self._run.frozen.targets[key.target].name,
+            "eval.repeat": key.repeat,
+            "testcase.id": str(key.case_id),
+            "testcase.name": key.case_name,
         }
         with self._tracer.start_as_current_span("trial", attributes=attributes):
             yield

@@ -23,16 +23,16 @@ from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
 from runs.engine.limits import Limits
-from runs.engine.records import (
-    Place,
+from runs.engine.writer import Writer
+from runs.models import Run, Score, Slice, Trial
+from runs.records import (
     PlayedTrial,
+    TrialKey,
     judge_failure,
     partly_scored_trial,
     played_trial,
     scored_trial,
 )
-from runs.engine.writer import Writer
-from runs.models import Run, Score, Slice, Trial
 from suites.services.grading import open_grader
 
 Job = TypeVar("Job", PlayJob, ScoreJob)
@@ -70,7 +70,7 @@ class TrialWork:
         self._stop = stop
         self._endpoints: list[Endpoint] = []
         self._clients: list[Any] = []
-        self._in_span: Callable[[Place], AbstractContextManager[object]] = nullcontext
+        self._in_span: Callable[[TrialKey], AbstractContextManager[object]] = nullcontext
         self._breakers: list[Breaker[tuple[Claim, PlayedTrial]]] = []
         self._judges: dict[str, Breaker[_Verdicts]] = {}
         self._budget: Budget | None = None
@@ -104,7 +104,7 @@ class TrialWork:
             return
         self._player = Player(snapshot, read_file)
         self._endpoints = [
-            open_endpoint(target, local=self._run.local) for target in snapshot.targets
+            open_endpoint(target, local=self._limits._host is None) for target in snapshot.targets
         ]
         answered = self._run.trials.exclude(status=Trial.Status.TARGET_ERROR)
         self._breakers = [
@@ -143,7 +143,7 @@ class TrialWork:
             turns = len(job.case.turn_data())
             await self._within_budget(
                 self._budget,
-                job.place.target,
+                job.key.target,
                 turns,
                 lambda: self._do(job, self._play, self._give_up_playing),
             )
@@ -201,7 +201,7 @@ class TrialWork:
 
     async def _play(self, job: PlayJob) -> Cost:
         client = self._client_for(job)
-        with self._in_span(job.place):
+        with self._in_span(job.key):
             steps = await self._player.play(job.case, client)
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
@@ -231,17 +231,17 @@ class TrialWork:
         return Cost(self._played(job, [PlayedStep(error=StepError("crash", KILLER))], None))
 
     def _client_for(self, job: PlayJob) -> Any:
-        client = self._clients[job.place.target]
+        client = self._clients[job.key.target]
         if not self._run.use_cache:
             return client
-        repeat = job.place.repeat
+        repeat = job.key.repeat
         return CachingClient(
             client, self._run, repeat, self._database, self._writer, reuses=self._reuses
         )
 
     def _played(self, job: PlayJob, steps: list[PlayedStep], grades: list[Graded] | None) -> float:
         """Returns what was paid."""
-        trial, target = played_trial(job.place, steps, grades), job.place.target
+        trial, target = played_trial(job.key, steps, grades), job.key.target
         self._keep_played(target, self._breakers[target].admit((job.claim, trial), steps[-1].error))
         return self._known(trial.totals.cost)
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from runs.engine.records import PlayedTrial, ScoredTrial
 from runs.engine.store import Batch
 from runs.models import CachedReply, Slice
+from runs.records import PlayedTrial, ScoredTrial
 
 COMMIT_EVERY_S = 0.1
 # Lanes wait rather than let a batch outgrow these, so memory is flat if the database is slow.

@@ -1,8 +1,6 @@
-from runs.models.cache import CachedReply
-from runs.models.configs import RunConfig
-from runs.models.run import Run
+from runs.models.run import Run, RunConfig
 from runs.models.trials import Score, Step, Trial
-from runs.models.work import Lease, Pace, Share, Slice, Worker
+from runs.models.work import CachedReply, Lease, Pace, Share, Slice, Worker
 
 __all__ = [
     "CachedReply",

@@ -1,3 +1,5 @@
+"""A run, and a configuration that starts runs."""
+
 from datetime import timedelta
 from functools import cached_property
 
@@ -7,7 +9,14 @@ from django.utils import timezone
 
 from evalsite.accounts.models import ProjectOwned
 from evalsite.core.snapshot import Snapshot
+from evalsite.jsontext import storable
 from evalsite.storage import OrderedJSONField
+
+# Small enough that workers end together, large enough that claiming is cheap.
+# Retrying works a stored run's slices out from these, so a change needs a migration.
+SLICES_A_RUN = 300
+FEWEST_TRIALS_A_SLICE = 8
+MOST_TRIALS_A_SLICE = 100
 
 
 class Run(ProjectOwned):
@@ -39,6 +48,8 @@ class Run(ProjectOwned):
         FAULT = "fault"
 
     ACTIVE = (Status.PENDING, Status.RUNNING, Status.CANCELLING)
+    # Of an active run: the workers have it, and not a command or whoever brings its replies.
+    FOR_WORKERS = models.Q(local=False, is_receiving=False)
 
     suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="runs")
     # Keeps the pinned cases from being deleted.
@@ -78,6 +89,9 @@ class Run(ProjectOwned):
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING, db_index=True)
     local = models.BooleanField(
         default=False, help_text="Played by a command in its own process, not by workers."
+    )
+    is_receiving = models.BooleanField(
+        default=False, help_text="Its replies are still being uploaded, imported or copied."
     )
     stop_reason = models.CharField(max_length=16, choices=StopReason, blank=True)
     stop_message = models.TextField(blank=True)
@@ -135,6 +149,10 @@ class Run(ProjectOwned):
         return self.status in self.ACTIVE
 
     @property
+    def is_for_workers(self) -> bool:
+        return not (self.local or self.is_receiving)
+
+    @property
     def duration(self) -> timedelta | None:
         """Without the time that it stood stopped."""
         if self.started_at is None:
@@ -152,5 +170,46 @@ class Run(ProjectOwned):
     def trials_per_case(self) -> int:
         return len(self.frozen.targets) * self.repeats
 
+    @property
+    def cases_per_slice(self) -> int:
+        trials = max(FEWEST_TRIALS_A_SLICE, self.trials_total // SLICES_A_RUN)
+        return max(1, min(MOST_TRIALS_A_SLICE, trials) // self.trials_per_case)
+
+    def request_stop(self, reason: StopReason, message: str, **fields: object) -> None:
+        """Tell every process on the run to stop. The first reason given stands."""
+        Run.objects.filter(id=self.id, status__in=Run.ACTIVE, stop_reason="").update(
+            stop_reason=reason, stop_message=storable(message), **fields
+        )
+
     def trial_number(self, position: int, target: int, repeat: int) -> int:
         return position * self.trials_per_case + target * self.repeats + repeat
+
+
+class RunConfig(ProjectOwned):
+    """A suite, the agents that each answer all its cases, and the evaluators to apply."""
+
+    suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="run_configs")
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    targets = models.ManyToManyField("targets.Target", related_name="run_configs")
+    evaluators = models.ManyToManyField("metrics.Evaluator", related_name="run_configs", blank=True)
+    repeats = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Empty: as many as the suite says."
+    )
+    budget = models.FloatField(null=True, blank=True, help_text="US dollars, for each run.")
+
+    schedule = models.CharField(max_length=100, blank=True, help_text="A cron expression.")
+    last_due_at = models.DateTimeField(null=True, blank=True, editable=False)
+    schedule_error = models.TextField(
+        blank=True, editable=False, help_text="Why no run was started when one was last due."
+    )
+
+    class Meta:
+        verbose_name = "run configuration"
+        ordering = ["name", "id"]
+        constraints = [
+            models.UniqueConstraint(fields=["suite", "name"], name="one_run_config_per_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name

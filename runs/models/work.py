@@ -1,4 +1,4 @@
-"""How processes share the work of runs. Times are seconds on the database's clock."""
+"""How processes share work and replies. Times are seconds on the database's clock."""
 
 import uuid
 
@@ -86,6 +86,21 @@ class Pace(models.Model):
 
     key = models.CharField(max_length=80, primary_key=True)
     next_call = models.FloatField(default=0)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class CachedReply(models.Model):
+    """A target's reply, kept for runs that ask to reuse replies."""
+
+    project = models.ForeignKey("accounts.Project", models.CASCADE, related_name="+")
+    key = models.CharField(max_length=64, unique=True)
+    reply = OrderedJSONField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name_plural = "cached replies"
 
     def __str__(self) -> str:
         return self.key

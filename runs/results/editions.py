@@ -30,8 +30,8 @@ from evalsite.core.spec import column_origins
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict, InvalidInput, Problem
 from evalsite.jsontext import to_json
-from runs.engine.records import fingerprint, standing_of, stored_grade, stored_steps
 from runs.models import Run, Trial
+from runs.records import fingerprint, stored_grade, stored_steps, trial_scores
 from runs.results.cases import with_data
 from runs.results.exports.steps import records_of
 from runs.results.rules import Rules
@@ -206,8 +206,8 @@ class RegradedSide(RunSide):
         for start in range(0, len(scored), _TRIALS_AT_A_TIME):
             batch = scored[start : start + _TRIALS_AT_A_TIME]
             for trial, grades in zip(batch, self._grades(batch), strict=True):
-                standing = standing_of(grades)
-                changes[trial.id] = {"status": standing.status, "outputs": standing.outputs}
+                scoring = trial_scores(grades)
+                changes[trial.id] = {"status": scoring.status, "outputs": scoring.outputs}
         return [
             row._replace(**changes.get(trial.id, {}))
             for row, trial in zip(rows, trials, strict=False)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.jsontext import as_text, storable
-from runs.engine.records import PREVIEW_LENGTH
 from runs.models import Run, Score, Step, Trial
+from runs.records import PREVIEW_LENGTH
 from runs.results.rules import Rules
 from runs.results.trials import standing
 

@@ -16,8 +16,8 @@ from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.spec import BODY_KINDS
 from evalsite.errors import Conflict, NotFound, suggest
 from evalsite.jsontext import as_text, cleaned, storable
-from runs.engine.records import fingerprint
 from runs.models import Run, Step, Trial
+from runs.records import fingerprint
 from runs.results.exports.steps import StepRecord, records_of
 
 Item = TypeVar("Item")

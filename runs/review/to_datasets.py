@@ -12,8 +12,8 @@ from datasets.services import add_case, add_file, create_dataset, edit_case, fin
 from datasets.services.cases import free_name
 from evalsite.core.cases.values import CaseValue, Values
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
-from runs.engine.records import fingerprint
 from runs.models import Run
+from runs.records import fingerprint
 from runs.review.answers import Answer
 
 EXPECTED_FIELD = "expected_output"

@@ -11,10 +11,9 @@ from evalsite.accounts import audit
 from evalsite.core.runner.budget import is_spent
 from evalsite.errors import Conflict, InvalidInput, Problem
 from runs.engine.leases import revoke_expired_leases, revoke_leases
-from runs.engine.lifecycle import request_stop, settle
+from runs.engine.lifecycle import settle
 from runs.models import Run, Score, Slice, Step, Trial
-from runs.plans import cases_per_slice
-from runs.services.creating import check_budget
+from runs.services.creating import check_budget, wake_workers
 
 ONLY_RETRIED = "Its errors were retried. Resume the run for the trials that it never got to."
 
@@ -39,7 +38,7 @@ def resume_run(run: Run, *, actor: str, budget: float | None = None, local: bool
     """Go on with what is missing. A `local` caller takes the run from whoever holds it."""
     with transaction.atomic():
         run = _locked(run)
-        if run.is_active and not local and not run.local:
+        if run.is_active and run.is_for_workers and not local:
             raise Conflict(f"Run {run.short_id} is {run.status} already.")
         first_stage = Slice.Stage.PLAY if run.origin == Run.Origin.PLAYED else Slice.Stage.SCORE
         if run.trials_finished < run.trials_total:  # a retry may have set these aside
@@ -93,10 +92,10 @@ def end_abandoned_runs() -> None:
     quiet_since = timezone.now() - timedelta(minutes=10)
     # A pending one may be a moment old, or still being filled with replies.
     begun = ~Q(status=Run.Status.PENDING) | Q(updated_at__lt=quiet_since)
-    abandoned = Run.objects.filter(begun, status__in=Run.ACTIVE, local=True, leases=None)
-    for run_id in abandoned.values_list("id", flat=True):
-        request_stop(run_id, Run.StopReason.INTERRUPTED, "The command that played it was killed.")
-        settle(run_id)
+    abandoned = Run.objects.filter(begun, ~Run.FOR_WORKERS, status__in=Run.ACTIVE, leases=None)
+    for run in abandoned.only("id"):
+        run.request_stop(Run.StopReason.INTERRUPTED, "The command that played it was killed.")
+        settle(run.id)
 
 
 def _locked(run: Run) -> Run:
@@ -110,7 +109,7 @@ def _unfinished(run: Run) -> QuerySet[Slice]:
 def _send_back(run: Run, trials: QuerySet[Trial], stage: Slice.Stage) -> None:
     """Put the slices that hold these trials back to an earlier stage."""
     first = OuterRef("first") * run.trials_per_case
-    end = first + cases_per_slice(run) * run.trials_per_case
+    end = first + run.cases_per_slice * run.trials_per_case
     holds_one = Exists(trials.filter(number__gte=first, number__lt=end))
     run.slices.filter(holds_one, stage__gt=stage).update(stage=stage)
 
@@ -124,7 +123,7 @@ def _set_the_rest_aside(run: Run, errors: QuerySet[Trial]) -> None:
             "left_out": run.trials_total - run.trials_finished,
         }
     _unfinished(run).filter(only__isnull=True).update(only=[], stage=Slice.Stage.DONE)
-    size, numbers = cases_per_slice(run), defaultdict(list)
+    size, numbers = run.cases_per_slice, defaultdict(list)
     for position, number in errors.values_list("position", "number").iterator():
         numbers[position - position % size].append(number)
     for each in run.slices.filter(only__isnull=False).only("run", "first", "only").iterator():
@@ -150,16 +149,14 @@ def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool
         run.until_decided, run.early_stop = action == "retry", None
     revoke_leases(run.leases.all())
     _recount(run)
-    run.status, run.local = Run.Status.PENDING, local
+    run.status, run.local, run.is_receiving = Run.Status.PENDING, local, False
     run.worked_until = run.worked_until or run.finished_at
     run.stop_reason, run.stop_message, run.finished_at = "", "", None
     run.summary, run.score, run.verdict = None, None, ""
     run.save()
     audit.record(actor, action, run)
     if not local:
-        from runs.tasks import call_a_worker
-
-        transaction.on_commit(call_a_worker, robust=True)
+        wake_workers()
 
 
 def _check_money_left(run: Run, budget: float, *, plays: bool) -> None:

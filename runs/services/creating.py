@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from django.db import transaction
+from django.db import connection, transaction
 
 from datasets.revisions import values_of
 from datasets.services import Selection, select_cases
@@ -19,12 +19,13 @@ from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import RunSettings
 from evalsite.core.targets.prices import has_price
 from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
+from evalsite.jsontext import to_json
+from evalsite.storage import insert_rows
 from evalsite.targets.models import Target
 from evalsite.targets.services import open_endpoint
 from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
-from runs.plans import store_plan
 from suites.models import Suite
 from suites.services import freeze
 from suites.services.freezing import pinned
@@ -53,10 +54,23 @@ class RunOptions:
 
 def start_run(suite: Suite, options: RunOptions | None = None, *, actor: str) -> Run:
     """Create a run for the workers."""
-    from runs.tasks import call_a_worker
-
     run = create_run(suite, options, actor=actor, local=False)
+    wake_workers()
+    return run
+
+
+def wake_workers() -> None:
+    from runs.tasks import call_a_worker  # commands don't load the queue
+
     transaction.on_commit(call_a_worker, robust=True)
+
+
+def finish_receiving(run: Run) -> Run:
+    """All replies are stored, so the run can be scored: by its command, or by the workers."""
+    Run.objects.filter(id=run.id).update(is_receiving=False)
+    run.refresh_from_db()
+    if not run.local:
+        wake_workers()
     return run
 
 
@@ -148,8 +162,14 @@ def new_run(
 
 @transaction.atomic
 def save_planned(run: Run, case_ids: Sequence[int], stage: Slice.Stage) -> None:
+    """Stores the run with its slices. `case_ids` are revisions, in the order to take them in."""
     run.save(force_insert=True)
-    store_plan(run, case_ids, stage)
+    run_key, size = Run._meta.pk.get_db_prep_value(run.id, connection), run.cases_per_slice
+    rows = [
+        (run_key, first, to_json(list(case_ids[first : first + size])), int(stage), 0, 0)
+        for first in range(0, len(case_ids), size)
+    ]
+    insert_rows(Slice, ("run_id", "first", "case_ids", "stage", "crashes", "strikes"), rows)
     audit.record(run.created_by, "start", run)
 
 

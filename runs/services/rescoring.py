@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
-from django.db import transaction
 from django.db.models import Count
 
 from datasets.services import load_cases, read_file
@@ -14,11 +13,17 @@ from evalsite.core.playing import Player
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import Conflict
-from runs.engine.jobs import places_of
-from runs.engine.records import fingerprint, played_trial, steps_by_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
-from runs.services.creating import RunOptions, freeze_for, new_run, save_planned, select_for
+from runs.records import fingerprint, played_trial, steps_by_trial, trial_keys
+from runs.services.creating import (
+    RunOptions,
+    finish_receiving,
+    freeze_for,
+    new_run,
+    save_planned,
+    select_for,
+)
 from suites.models import Suite
 from suites.services.freezing import pinned
 
@@ -50,26 +55,15 @@ def rescore_run(
         raise Conflict(f"Run {source.short_id} answered none of the cases of '{suite.name}'.")
     left_out = len(selection.ids) - len(pairs)
     selection = replace(selection, ids=list(pairs), filtered=selection.filtered + left_out)
-    run = new_run(
-        suite, snapshot, selection, options, actor=actor, local=True, origin=Run.Origin.RESCORED
-    )
+    run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
+    run.origin, run.is_receiving = Run.Origin.RESCORED, True
     save_planned(run, selection.ids, Slice.Stage.SCORE)
     try:
         _copy_replies(source, run, pairs)
     except BaseException:
         run.delete()
         raise
-    return run if local else hand_to_workers(run)
-
-
-def hand_to_workers(run: Run) -> Run:
-    """For a run that was kept `local` while its replies were being stored."""
-    from runs.tasks import call_a_worker
-
-    Run.objects.filter(id=run.id).update(local=False)
-    transaction.on_commit(call_a_worker, robust=True)
-    run.refresh_from_db()
-    return run
+    return finish_receiving(run)
 
 
 def _answered_as_before(snapshot: Snapshot, before: Snapshot) -> Snapshot:
@@ -93,8 +87,8 @@ def _pair_cases(source: Run, case_ids: Sequence[int]) -> dict[int, int]:
     """Each present case's revision, to the position of the source's case that asked the same."""
     asked = source.frozen.request_fields
     answered: dict[str, dict[str, int]] = defaultdict(dict)
-    positions, source_ids = _fully_played(source)
-    for position, case in zip(positions, _cases(source_ids), strict=True):
+    played = _fully_played(source)
+    for position, case in zip(played, _cases(list(played.values())), strict=True):
         answered[fingerprint(case, asked)][case.name] = position
     pairs = {}
     for case in _cases(case_ids):
@@ -103,10 +97,11 @@ def _pair_cases(source: Run, case_ids: Sequence[int]) -> dict[int, int]:
     return pairs
 
 
-def _fully_played(source: Run) -> tuple[list[int], list[int]]:
+def _fully_played(source: Run) -> dict[int, int]:
+    """Cases' revisions, by position."""
     played = source.trials.values_list("position", "case_id").annotate(trials=Count("id"))
-    rows = list(played.filter(trials=source.trials_per_case).order_by("position"))
-    return [row[0] for row in rows], [row[1] for row in rows]
+    whole = played.filter(trials=source.trials_per_case).order_by("position")
+    return {position: case_id for position, case_id, _ in whole}
 
 
 def _cases(case_ids: Sequence[int]) -> Iterator[CaseValue]:
@@ -122,9 +117,9 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
         stored = _stored_steps(source, [pairs[case.id] for case in cases])
         batch = Batch()
         for position, case in enumerate(cases, first):
-            for place in places_of(run, position, case):
-                steps = stored[source.trial_number(pairs[case.id], place.target, place.repeat)]
-                trial = played_trial(place, player.reread(steps), None)
+            for key in trial_keys(run, position, case):
+                steps = stored[source.trial_number(pairs[case.id], key.target, key.repeat)]
+                trial = played_trial(key, player.reread(steps), None)
                 # The source paid for the replies. Their steps still tell what each call cost.
                 batch.played.append(trial._replace(totals=trial.totals._replace(cost=0.0)))
         store_batch(run.id, batch)

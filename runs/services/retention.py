@@ -1,4 +1,4 @@
-"""Deletes old runs, but for those that something still rests on."""
+"""Deletes old runs, but for those that something still rests on, and cached replies."""
 
 from datetime import timedelta
 
@@ -6,6 +6,8 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
+from evalsite.accounts import audit
+from evalsite.accounts.models import Project
 from runs.models import CachedReply, Run
 from runs.services import delete_run
 
@@ -51,3 +53,11 @@ def keep_retention_schedule() -> None:
             schedule_type=Schedule.HOURLY,
             kwargs=repr({"q_options": {"timeout": 3000}}),
         )
+
+
+def clear_cache(project: Project, *, older_than_days: int = 0, actor: str) -> int:
+    """Gives the number of replies removed. Runs keep their own copies."""
+    before = timezone.now() - timedelta(days=older_than_days)
+    removed, _ = CachedReply.objects.filter(project=project, created_at__lte=before).delete()
+    audit.record(actor, "clear cache", project, replies=removed)
+    return removed

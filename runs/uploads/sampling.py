@@ -12,9 +12,9 @@ from evalsite.core.transcript import StepError
 from evalsite.errors import InvalidInput, NotFound
 from runs.engine.database import Database
 from runs.engine.limits import pacers_of_a_few_calls
-from runs.engine.records import judge_failure, partly_scored_trial, scored_trial, steps_by_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
+from runs.records import judge_failure, partly_scored_trial, scored_trial, steps_by_trial
 from runs.uploads.services import cases_at, hold_open
 from suites.services.grading import open_grader
 

@@ -1,6 +1,6 @@
 """An upload: a run that a pipeline plays, and that the workers score once it is whole.
 
-While it is open, its run is pending and `local`, which keeps the workers away.
+While it is open, its run is pending and `is_receiving`, which keeps the workers away.
 """
 
 from dataclasses import replace
@@ -19,16 +19,13 @@ from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import storable
 from evalsite.targets.grants import is_shared
 from evalsite.targets.models import Target
-from runs.engine.jobs import places_of
-from runs.engine.lifecycle import request_stop, settle
-from runs.engine.records import played_trial
+from runs.engine.lifecycle import settle
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
-from runs.plans import cases_per_slice
+from runs.records import played_trial, trial_keys
 from runs.services import RunOptions, delete_run
-from runs.services.creating import freeze_for, new_run, save_planned, select_for
+from runs.services.creating import finish_receiving, freeze_for, new_run, save_planned, select_for
 from runs.services.options import with_baseline
-from runs.services.rescoring import hand_to_workers
 from runs.uploads.trials import check_steps, parse_trials
 from suites.models import Suite
 from suites.services.freezing import pin, pinned
@@ -57,7 +54,7 @@ def open_upload(
     options = with_baseline(suite, options, baseline)
     selection = select_for(suite, snapshot)
     run = new_run(suite, snapshot, selection, options, actor=actor)
-    run.origin, run.local, run.started_at = Run.Origin.IMPORTED, True, timezone.now()
+    run.origin, run.is_receiving, run.started_at = Run.Origin.IMPORTED, True, timezone.now()
     save_planned(run, selection.ids, Slice.Stage.SCORE)
     return run
 
@@ -144,7 +141,7 @@ class PlannedCases:
 
 
 def cases_at(run: Run, positions: list[int]) -> dict[int, CaseValue]:
-    size = cases_per_slice(run)
+    size = run.cases_per_slice
     firsts = {position - position % size for position in positions}
     plan = dict(run.slices.filter(first__in=firsts).values_list("first", "case_ids"))
     ids = {at: plan[at - at % size][at % size] for at in positions}
@@ -161,9 +158,9 @@ def add_trials(run: Run, document: Any) -> Run:
     batch = Batch()
     for index, trial in enumerate(trials):
         check_steps(index, trial, cases[trial.position], run)
-        places = places_of(run, trial.position, cases[trial.position])
-        place = places[trial.target * run.repeats + trial.repeat]
-        batch.played.append(played_trial(place, trial.steps, None))
+        keys = trial_keys(run, trial.position, cases[trial.position])
+        key = keys[trial.target * run.repeats + trial.repeat]
+        batch.played.append(played_trial(key, trial.steps, None))
     with transaction.atomic():
         hold_open(run)
         store_batch(run.id, batch)
@@ -178,15 +175,15 @@ def finish_upload(run: Run, *, stop_reason: str = "", stop_message: str = "") ->
         return run
     missing = run.trials_total - run.trials_played
     if not missing:
-        return hand_to_workers(run)
+        return finish_receiving(run)
     if not stop_reason:
         raise Conflict(f"{missing:,} trial(s) are missing. Send them, or give a `stop_reason`.")
     if stop_reason == Run.StopReason.BUDGET:  # the pipeline has left money for the scores
         standing = {"reason": stop_reason, "message": storable(stop_message), "left_out": missing}
         Run.objects.filter(id=run.id).update(standing_stop=standing)
-        return hand_to_workers(run)
+        return finish_receiving(run)
     advice = UNSCORED if run.trials_played > run.trials_finished else ""
-    request_stop(run.id, Run.StopReason(stop_reason), f"{stop_message} {advice}".strip())
+    run.request_stop(Run.StopReason(stop_reason), f"{stop_message} {advice}".strip())
     settle(run.id)
     run.refresh_from_db()
     return run
@@ -200,7 +197,7 @@ def discard_upload(run: Run, *, actor: str) -> None:
 
 def _touch(run: Run) -> bool:
     """Whether the upload is open. If so it is locked, and won't be taken for abandoned."""
-    still_open = Run.objects.filter(id=run.id, local=True, status=Run.Status.PENDING)
+    still_open = Run.objects.filter(id=run.id, is_receiving=True, status=Run.Status.PENDING)
     touched = still_open.update(updated_at=timezone.now())
     run.refresh_from_db()
     return bool(touched)

@@ -22,7 +22,7 @@ from django_q.conf import Conf
 
 from runs.engine.limits import Host
 from runs.workers import shift
-from runs.workers.seats import Seats
+from runs.workers.slots import WorkerSlots
 
 SILENT_TOO_LONG_S = 60
 
@@ -30,19 +30,19 @@ SILENT_TOO_LONG_S = 60
 class Cluster:
     def __init__(self, host: Host, processes: int, lifeline: tuple[int, int]) -> None:
         """`lifeline` is a pipe that only the supervisor keeps open for writing."""
-        self.seats = Seats(Path(tempfile.mkdtemp(prefix="evalsite-worker-")), processes, host)
+        self.slots = WorkerSlots(Path(tempfile.mkdtemp(prefix="evalsite-worker-")), processes, host)
         connections.close_all()
         context = multiprocessing.get_context("fork")
-        self._sentinel = context.Process(target=_guard, args=(self.seats, lifeline))
+        self._sentinel = context.Process(target=_guard, args=(self.slots, lifeline))
         self._sentinel.start()
 
     @property
     def is_healthy(self) -> bool:
-        return self._sentinel.is_alive() and self.seats.seconds_since_pulse < SILENT_TOO_LONG_S
+        return self._sentinel.is_alive() and self.slots.seconds_since_pulse < SILENT_TOO_LONG_S
 
     def retire(self) -> None:
         """Take no more tasks; shifts finish the calls under way."""
-        self.seats.retire()
+        self.slots.retire()
         self._sentinel.terminate()
 
     def end(self) -> None:
@@ -51,7 +51,7 @@ class Cluster:
             os.killpg(self._sentinel.pid, signal.SIGKILL)
         self._sentinel.kill()
         self._sentinel.join()
-        shutil.rmtree(self.seats.folder, ignore_errors=True)
+        shutil.rmtree(self.slots.folder, ignore_errors=True)
 
 
 class _Sentinel(Sentinel):
@@ -60,8 +60,8 @@ class _Sentinel(Sentinel):
         super().guard()
 
     def status(self) -> str:
-        assert shift.seats
-        shift.seats.pulse()
+        assert shift.slots
+        shift.slots.pulse()
         return super().status()
 
     def reincarnate(self, process: BaseProcess) -> None:
@@ -75,23 +75,23 @@ class _Sentinel(Sentinel):
         os._exit(1)
 
 
-def _guard(seats: Seats, lifeline: tuple[int, int]) -> None:
+def _guard(slots: WorkerSlots, lifeline: tuple[int, int]) -> None:
     os.setsid()
     reading, writing = lifeline
     os.close(writing)
 
     def watch() -> None:
-        threading.Thread(target=_end_with_supervisor, args=(reading, seats), daemon=True).start()
+        threading.Thread(target=_end_with_supervisor, args=(reading, slots), daemon=True).start()
 
     watch()
     os.register_at_fork(after_in_child=watch)
-    shift.seats = seats
-    # One more than there are seats, so that a scheduled task never waits for a shift to end.
-    Conf.WORKERS = seats.count + 1
+    shift.slots = slots
+    # One more than there are slots, so that a scheduled task never waits for a shift to end.
+    Conf.WORKERS = slots.count + 1
     _Sentinel(multiprocessing.Event(), multiprocessing.Event(), uuid.uuid4())
 
 
-def _end_with_supervisor(lifeline: int, seats: Seats) -> None:
+def _end_with_supervisor(lifeline: int, slots: WorkerSlots) -> None:
     os.read(lifeline, 1)
-    shutil.rmtree(seats.folder, ignore_errors=True)
+    shutil.rmtree(slots.folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)

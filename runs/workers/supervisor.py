@@ -19,7 +19,7 @@ from runs.models import Lease, Run, Worker
 from runs.services.control import end_abandoned_runs
 from runs.tasks import call_a_worker
 from runs.workers.cluster import Cluster
-from runs.workers.demand import runs_wanting_help
+from runs.workers.shift import runs_wanting_help
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ END_AFTER_S = 30
 REPORTED_FOR_S = 300
 
 
-class _Sign(NamedTuple):
+class _Heartbeat(NamedTuple):
     value: int
     seen_at: float
 
@@ -40,14 +40,14 @@ class Watchdog:
     """Ends processes that are stuck. Times are our own, so a machine's sleep harms nobody."""
 
     def __init__(self) -> None:
-        self._signs: dict[int, _Sign] = {}
+        self._beats: dict[int, _Heartbeat] = {}
         self._ended: dict[int, float] = {}
 
-    def look(self, signs: dict[int, int], now: float) -> None:
-        before, self._signs = self._signs, {}
-        for pid, value in signs.items():
+    def look(self, beats: dict[int, int], now: float) -> None:
+        before, self._beats = self._beats, {}
+        for pid, value in beats.items():
             is_same = pid in before and before[pid].value == value
-            self._signs[pid] = before[pid] if is_same else _Sign(value, now)
+            self._beats[pid] = before[pid] if is_same else _Heartbeat(value, now)
         self._ended = {pid: at for pid, at in self._ended.items() if now - at < REPORTED_FOR_S}
         for pid in self._silent(now, END_AFTER_S) - self._ended.keys():
             logger.warning("Worker process %s is stuck; ending it.", pid)
@@ -60,7 +60,7 @@ class Watchdog:
 
     def _silent(self, now: float, seconds: float) -> set[int]:
         # 0 is a process that has yet to write its id, and to `kill` it would mean our whole group.
-        return {pid for pid, sign in self._signs.items() if pid and now - sign.seen_at >= seconds}
+        return {pid for pid, beat in self._beats.items() if pid and now - beat.seen_at >= seconds}
 
 
 class Supervisor:
@@ -107,7 +107,7 @@ class Supervisor:
             self._current.retire()
             self._retired.append(self._current)
             self._current = None
-        for cluster in [each for each in self._retired if not each.seats.occupants()]:
+        for cluster in [each for each in self._retired if not each.slots.busy_pids()]:
             cluster.end()
             self._retired.remove(cluster)
         if self._leave_by:
@@ -116,10 +116,10 @@ class Supervisor:
         return True
 
     def _end_the_stuck(self) -> None:
-        signs: dict[int, int] = {}
+        beats: dict[int, int] = {}
         for cluster in self._clusters:
-            signs |= cluster.seats.last_signs()
-        self._watchdog.look(signs, time.monotonic())
+            beats |= cluster.slots.heartbeats()
+        self._watchdog.look(beats, time.monotonic())
 
     def _with_database(self) -> None:
         try:
@@ -141,20 +141,20 @@ class Supervisor:
         Worker.objects.filter(expires__lt=now).delete()
         end_abandoned_runs()
         # Whoever should have ended one of these may have died first.
-        unheld = Run.objects.filter(status__in=Run.ACTIVE, local=False, leases=None)
+        unheld = Run.objects.filter(Run.FOR_WORKERS, status__in=Run.ACTIVE, leases=None)
         for run_id in unheld.values_list("id", flat=True):
             settle(run_id)
 
     def _free_work_of_the_dead(self) -> None:
         """Our own processes' leases need not run out first: we know when those are gone."""
         pids = dict(Lease.objects.filter(worker_id=self._host.id).values_list("id", "pid"))
-        seated = {pid for cluster in self._clusters for pid in cluster.seats.occupants()}
-        if dead := [lease_id for lease_id, pid in pids.items() if pid not in seated]:
+        working = {pid for cluster in self._clusters for pid in cluster.slots.busy_pids()}
+        if dead := [lease_id for lease_id, pid in pids.items() if pid not in working]:
             revoke_leases(Lease.objects.filter(id__in=dead))
 
     def _call_idle_processes(self) -> None:
         cluster = self._current
-        if cluster and len(cluster.seats.occupants()) < self._processes and runs_wanting_help():
+        if cluster and len(cluster.slots.busy_pids()) < self._processes and runs_wanting_help():
             try:
                 call_a_worker()
             except Exception as error:  # each broker has errors of its own

@@ -8,7 +8,7 @@ from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.storage import insert_rows
-from runs.engine import records
+from runs import records
 from runs.models import Run, Score, Step, Trial
 from runs.results.summaries import store_summary
 from runs.services import RunOptions, create_run
@@ -72,21 +72,21 @@ def fill(run, result_at, cost=0.001):
                 for repeat in range(run.repeats):
                     if (result := result_at(position, target, repeat)) != PENDING:
                         number = run.trial_number(position, target, repeat)
-                        place = records.Place(
+                        key = records.TrialKey(
                             number, position, target, repeat, case.id, case.name, mark
                         )
-                        played.append(_played(run, place, case, result, cost))
+                        played.append(_played(run, key, case, result, cost))
         _insert(run, played)
 
 
-def _played(run, place, case, result, cost):
+def _played(run, key, case, result, cost):
     sent = {"body": {"messages": [{"role": "user", "content": case.data.get("q")}]}}
     if result == ERROR:
         step = PlayedStep(sent=sent, error=StepError("timeout", "No reply in 120 s."))
-        return records.played_trial(place, [step], None)
+        return records.played_trial(key, [step], None)
     values = result if isinstance(result, tuple) else (result,)
     answer = f"The answer is {case.data.get('a') if values[0] == 1 else 'unknown'}."
-    timing = {"latency_ms": 100.0 + place.position % 100, "input_tokens": 10, "output_tokens": 5}
+    timing = {"latency_ms": 100.0 + key.position % 100, "input_tokens": 10, "output_tokens": 5}
     step = PlayedStep(
         sent=sent, body={"text": answer}, columns={"answer": answer}, cost=cost, **timing
     )
@@ -95,7 +95,7 @@ def _played(run, place, case, result, cost):
         for frozen, value in zip(run.frozen.metrics, values, strict=False)
         if value is not None
     ]
-    return records.played_trial(place, [step], grades)
+    return records.played_trial(key, [step], grades)
 
 
 def _outcome(frozen, value):
@@ -105,16 +105,16 @@ def _outcome(frozen, value):
 
 
 def _insert(run, played):
-    key = Run._meta.pk.get_db_prep_value(run.pk, connection)
-    rows = [(key, *each.place, *each.standing, *each.totals) for each in played]
+    run_key = Run._meta.pk.get_db_prep_value(run.pk, connection)
+    rows = [(run_key, *each.key, *each.scoring, *each.totals) for each in played]
     ids = dict(
         insert_rows(Trial, ("run_id", *records.TRIAL_COLUMNS), rows, suffix="RETURNING number, id")
     )
     for model, columns, part in (
-        (Step, records.STEP_COLUMNS, "steps"),
-        (Score, records.SCORE_COLUMNS, "scores"),
+        (Step, records.StepRow._fields, "steps"),
+        (Score, records.ScoreRow._fields, "scores"),
     ):
-        rows = [(ids[each.place.number], *row) for each in played for row in getattr(each, part)]
+        rows = [(ids[each.key.number], *row) for each in played for row in getattr(each, part)]
         insert_rows(model, ("trial_id", *columns), rows)
 
 

@@ -15,7 +15,7 @@ import pytest
 from runs.engine.database import clock
 from runs.engine.limits import Host
 from runs.models import Worker
-from runs.workers.seats import Seats
+from runs.workers.slots import WorkerSlots
 from runs.workers.supervisor import END_AFTER_S, REPORTED_FOR_S, STUCK_AFTER_S, Watchdog
 from tests.fixtures.databases import POSTGRES_URL
 from tests.fixtures.runs import echo_suite
@@ -23,9 +23,9 @@ from tests.fixtures.waiting import wait_until
 
 SEATED = """
 import fcntl, os, sys
-seat = open(sys.argv[1], "a")
-fcntl.lockf(seat, fcntl.LOCK_EX)
-print(os.getpid(), file=seat, flush=True)
+slot = open(sys.argv[1], "a")
+fcntl.lockf(slot, fcntl.LOCK_EX)
+print(os.getpid(), file=slot, flush=True)
 print(flush=True)
 sys.stdin.read()
 """
@@ -77,17 +77,17 @@ def test_a_run_that_can_write_nothing_ends_on_sigterm(cli, held_run):
 
 
 def test_a_process_that_stops_touching_its_seat_is_reported_and_ended(tmp_path):
-    seats, watchdog = Seats(tmp_path, 2, Host(uuid.uuid4(), 1)), Watchdog()
+    slots, watchdog = WorkerSlots(tmp_path, 2, Host(uuid.uuid4(), 1)), Watchdog()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
-        subprocess.Popen([sys.executable, "-c", SEATED, tmp_path / "seat-0"], **pipes) as stuck,
-        subprocess.Popen([sys.executable, "-c", SEATED, tmp_path / "seat-1"], **pipes) as busy,
+        subprocess.Popen([sys.executable, "-c", SEATED, tmp_path / "slot-0"], **pipes) as stuck,
+        subprocess.Popen([sys.executable, "-c", SEATED, tmp_path / "slot-1"], **pipes) as busy,
     ):
         stuck.stdout.readline(), busy.stdout.readline()
 
         def stuck_at(now):
-            os.utime(tmp_path / "seat-1", (now, now))
-            watchdog.look(seats.last_signs(), now)
+            os.utime(tmp_path / "slot-1", (now, now))
+            watchdog.look(slots.heartbeats(), now)
             return watchdog.stuck(now)
 
         assert [stuck_at(0), stuck_at(STUCK_AFTER_S), stuck.poll()] == [0, 1, None]

@@ -17,7 +17,7 @@ from runs.models import Run
 from runs.services import RunOptions, cancel_run, create_run, rescore_run, resume_run, retry_run
 from runs.services.control import end_abandoned_runs
 from runs.uploads.answers.importing import AnswerOptions, ListedAnswers, import_answers
-from runs.workers.demand import runs_wanting_help
+from runs.workers.shift import runs_wanting_help
 from suites.services import freeze
 from tests.fixtures.model_server import Answer, ModelServer
 from tests.fixtures.runs import EXACT

@@ -13,7 +13,7 @@ from evalsite.core.statistics.sequential import last_look_difference
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.trials import CaseResult
-from runs.sequential.contest import Contest
+from runs.sequential.decisions import BaselineTest
 
 CASES = 2000
 
@@ -67,13 +67,15 @@ def play(seed, drop, *, by_difficulty=False, margin=None):
     if not by_difficulty:
         luck.shuffle(dataset)
     results = [[float(luck.random() < chance) for chance in both] for both in dataset]
-    contest = Contest((case(n, old) for n, (old, _) in enumerate(results)), shared(), margin)
+    comparison = BaselineTest(
+        (case(n, old) for n, (old, _) in enumerate(results)), shared(), margin
+    )
     order = list(range(CASES))
     random.Random(luck.getrandbits(128)).shuffle(order)  # as a run does, by its id
     for n in order:
-        contest.add(case(n, results[n][1]))
-        if contest.decided_after:
-            return Ending(contest.decided_after, contest.result()["interval"])
+        comparison.add(case(n, results[n][1]))
+        if comparison.decided_after:
+            return Ending(comparison.decided_after, comparison.result()["interval"])
     return Ending(CASES, last_look_difference(Counter(map(tuple, results))).interval)
 
 

@@ -13,7 +13,7 @@ from evalsite.core.statistics.sequential import (
     last_look_difference,
     stopped_difference,
 )
-from runs.sequential.contest import Contest, Thresholds
+from runs.sequential.decisions import BaselineTest, ThresholdTest
 from tests.sequential.experiments import case, measure, rules_for, shared
 
 
@@ -70,39 +70,41 @@ def test_the_widest_margin_and_the_largest_changes_are_no_fault(boundary):
 
 def test_a_candidate_that_errs_on_its_hard_cases_is_not_called_better():
     def decided(lost):
-        contest = Contest((case(n, n % 2 * 1.0) for n in range(400)), shared())
+        comparison = BaselineTest((case(n, n % 2 * 1.0) for n in range(400)), shared())
         for n in range(400):
-            contest.add(case(n, None, lost=1) if lost and n % 2 else case(n, 1.0))
-        return contest.decided_after
+            comparison.add(case(n, None, lost=1) if lost and n % 2 else case(n, 1.0))
+        return comparison.decided_after
 
     assert decided(lost=False) < 30
     assert decided(lost=True) is None
 
 
 def test_errors_are_not_called_worse():
-    contest = Contest((case(n, 1.0) for n in range(200)), shared())
+    comparison = BaselineTest((case(n, 1.0) for n in range(200)), shared())
     for n in range(200):
-        contest.add(case(n, None, lost=1))
-    assert contest.decided_after is None
+        comparison.add(case(n, None, lost=1))
+    assert comparison.decided_after is None
 
 
 def test_the_test_is_about_the_runs_score_when_a_metric_skips_cases():
     """The first output gains 10 points on all cases; the second loses 60 on a fifth of them."""
-    contest = Contest((case(n, 0.5, None if n % 5 else 1.0) for n in range(3000)), shared(2))
+    comparison = BaselineTest(
+        (case(n, 0.5, None if n % 5 else 1.0) for n in range(3000)), shared(2)
+    )
     for n in range(3000):
-        contest.add(case(n, 0.6, None if n % 5 else 0.4))
-    low, high = contest.result()["interval"]
+        comparison.add(case(n, 0.6, None if n % 5 else 0.4))
+    low, high = comparison.result()["interval"]
     assert 0 < low < 0.8 * 0.1 + 0.2 * (0.1 - 0.6) / 2 < high
 
 
 def test_renamed_cases_pair_by_content_and_changed_ones_not_at_all():
     def decided(change):
-        contest = Contest((case(n, 1.0) for n in range(50)), shared())
+        comparison = BaselineTest((case(n, 1.0) for n in range(50)), shared())
         for n in range(50):
             after = case(n, 0.0)
             setattr(after, change, f"new {n}")
-            contest.add(after)
-        return contest.decided_after
+            comparison.add(after)
+        return comparison.decided_after
 
     assert decided("name") < 20
     assert decided("fingerprint") is None
@@ -159,7 +161,7 @@ def test_intervals_hold_at_a_stop_that_defeats_the_ordinary_ones():
     ],
 )
 def test_thresholds_are_settled_only_by_evidence(own, threshold, values, is_settled):
-    thresholds = Thresholds(rules_for(*own, threshold=threshold))
+    thresholds = ThresholdTest(rules_for(*own, threshold=threshold))
     for n in range(100):
         thresholds.add(case(n, *values(n)))
     assert (thresholds.settled_after is not None) == is_settled

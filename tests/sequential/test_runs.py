@@ -13,7 +13,7 @@ from runs.engine.local import run_loop
 from runs.models import Run
 from runs.results.baselines import Baseline, compare_with
 from runs.results.summaries import summary_of
-from runs.sequential.watcher import Watcher
+from runs.sequential.stopper import EarlyStopper
 from runs.services import RunOptions, create_run, resume_run
 from tests.fixtures.model_server import Answer
 from tests.fixtures.runs import EXACT, echo_suite
@@ -118,7 +118,7 @@ def test_two_workers_stop_together_where_one_would(baseline, model_server):
     assert len(model_server.requests) < CASES / 2
     decided_after = run.early_stop["decided_after"]
     Run.objects.filter(pk=run.pk).update(status="running", stop_reason="", early_stop=None)
-    assert Watcher(run).look()
+    assert EarlyStopper(run).look()
     assert Run.objects.get(pk=run.pk).early_stop["decided_after"] == decided_after
 
 
@@ -140,7 +140,7 @@ def watched(project, baseline, result_at, **suite):
     options = RunOptions(baseline=baseline, until_decided=True, **suite.pop("options", {}))
     run = create_run(save_suite(project, suite.pop("cases", 100), **suite), options, actor="tests")
     fill(run, result_at)
-    settled = Watcher(run).look()
+    settled = EarlyStopper(run).look()
     return settled, Run.objects.get(pk=run.pk)
 
 
@@ -149,7 +149,7 @@ def test_quick_failures_decide_nothing_while_an_earlier_case_is_out(project):
     settled, run = watched(project, baseline, lambda at, *_: PENDING if at == 2 else 0)
     assert (settled, run.stop_reason) == (False, "")
     fill(run, lambda at, *_: 0 if at == 2 else PENDING)
-    assert Watcher(run).look()
+    assert EarlyStopper(run).look()
 
 
 def test_a_case_counts_once_all_its_repeats_are_in(project):

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from runs.models import Run
 from runs.services.control import end_abandoned_runs
-from runs.workers.demand import runs_wanting_help
+from runs.workers.shift import runs_wanting_help
 
 
 def trial(position, answer="", **step):

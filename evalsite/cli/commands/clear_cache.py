@@ -16,7 +16,7 @@ from evalsite.cli.common import local_actor, open_project, project_option
 def command(days: int, project_name: str) -> None:
     """Forget the replies that runs with --cache would reuse."""
     project = open_project(project_name)
-    from runs.services.caching import clear_cache
+    from runs.services.retention import clear_cache
 
     removed = clear_cache(project, older_than_days=days, actor=local_actor())
     click.echo(f"Removed {removed:,} cached {'reply' if removed == 1 else 'replies'}.")

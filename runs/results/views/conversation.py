@@ -6,8 +6,8 @@ from typing import Any
 from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.transcript import Message
 from evalsite.jsontext import as_text
-from runs.engine.records import stored_steps
 from runs.models import Run, Step
+from runs.records import stored_steps
 from runs.results.exports.steps import StepRecord
 
 LONGEST_TEXT = 4000

@@ -31,7 +31,7 @@ from suites.models import Suite
 def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
     """What `results/run_base.html` needs, for any tab of the run page."""
     run = scope.get(Run.objects.select_related("suite"), pk)
-    if run.is_active and run.local:
+    if run.is_active and not run.is_for_workers:
         with unless_busy():
             end_abandoned_runs()
         run.refresh_from_db()
@@ -80,7 +80,7 @@ def run_fields(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 def run_ended(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     """What the tabs that don't refresh themselves ask while the run is active."""
     run = scope.get(Run, pk)
-    if run.is_active and run.local:
+    if run.is_active and not run.is_for_workers:
         end_abandoned_runs()
     return HttpResponse(status=204) if run.is_active else HttpResponseClientRefresh()
 

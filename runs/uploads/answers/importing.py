@@ -24,15 +24,20 @@ from evalsite.errors import Conflict
 from evalsite.jsontext import storable
 from evalsite.targets.models import Target
 from evalsite.targets.services import open_endpoint
-from runs.engine.jobs import places_of
-from runs.engine.records import played_trial
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
+from runs.records import played_trial, trial_keys
 from runs.results.comparisons import check_margin
 from runs.services import RunOptions
-from runs.services.creating import check_budget, freeze_for, new_run, save_planned, select_for
+from runs.services.creating import (
+    check_budget,
+    finish_receiving,
+    freeze_for,
+    new_run,
+    save_planned,
+    select_for,
+)
 from runs.services.options import with_baseline
-from runs.services.rescoring import hand_to_workers
 from runs.uploads.answers.layout import Layout, read_layout
 from runs.uploads.answers.matching import Matcher
 from runs.uploads.answers.replaying import replay
@@ -90,7 +95,7 @@ def import_answers(
         snapshot.targets = [_stand_in(name, snapshot) for name in sheet.targets]
         snapshot.run = msgspec.structs.replace(snapshot.run, repeats=sheet.repeats)
         run = new_run(suite, snapshot, selection, _run_options(suite, options, sheet), actor=actor)
-        run.origin, run.local = Run.Origin.IMPORTED, True
+        run.origin, run.local, run.is_receiving = Run.Origin.IMPORTED, local, True
         save_planned(run, selection.ids, Slice.Stage.SCORE)
         try:
             _store_replies(run, selection.ids, sheet)
@@ -98,8 +103,7 @@ def import_answers(
             run.delete()
             raise
     notes = [*source.closing_notes(), *_notes(layout, matcher, sheet, unanswered, options)]
-    run.refresh_from_db()
-    return (run if local else hand_to_workers(run)), list(map(storable, notes))
+    return finish_receiving(run), list(map(storable, notes))
 
 
 def freeze_for_answers(suite: Suite) -> Snapshot:
@@ -146,7 +150,7 @@ def _store_replies(run: Run, case_ids: Sequence[int], sheet: AnswerSheet) -> Non
     async def replay_all(first: int, cases: list[CaseValue]) -> Batch:
         batch = Batch()
         for position, case in enumerate(cases, first):
-            for place in places_of(run, position, case):
+            for place in trial_keys(run, position, case):
                 answers = sheet.answers(case.id, place.target, place.repeat)
                 steps = await replay(player, case, run.frozen.targets[place.target].spec, answers)
                 batch.played.append(played_trial(place, steps, None))

@@ -12,7 +12,7 @@ from runs.results.tally import tidy_interval
 from runs.results.trials import CaseResult
 
 
-class Thresholds:
+class ThresholdTest:
     """Settled once one is shown to be missed, or all to be met by metrics that have all applied."""
 
     def __init__(self, rules: Rules) -> None:
@@ -41,7 +41,7 @@ class Thresholds:
             self.settled_after = self._cases
 
 
-class Contest:
+class BaselineTest:
     def __init__(
         self,
         base_cases: Iterable[CaseResult],

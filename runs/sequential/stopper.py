@@ -1,6 +1,6 @@
 """Follows a run in its random order, and stops it when its gate is settled.
 
-Each process has its own watcher. All read the same cases in the same order, so all reach the same
+Each process has its own stopper. All read the same cases in the same order, so all reach the same
 decision at the same case, whichever replies came first.
 """
 
@@ -13,14 +13,13 @@ from django.db.models.functions import Cast
 from datasets.services import load_cases
 from evalsite.core.wording import count
 from evalsite.errors import EvalsiteError
-from runs.engine.lifecycle import request_stop
 from runs.models import Run, Slice, Trial
 from runs.results.comparisons import pair_sides, pick
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
 from runs.results.sides import Side, fingerprint, on_equal_terms, run_sides
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
-from runs.sequential.contest import Contest, Thresholds
+from runs.sequential.decisions import BaselineTest, ThresholdTest
 
 # How far playing may run ahead of the test: enough to keep the lanes busy, and no more.
 LEAD_CASES = 24
@@ -30,19 +29,19 @@ LEAD_SHARE = 0.2
 _COLUMNS = ("position", "case_id", "case_name", "fingerprint", "status")
 
 
-class Watcher:
+class EarlyStopper:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._folder = CaseFolder(Rules(run.frozen))
         self._read = 0  # cases
         self._has_stopped = False
         self._fields: list[str] | None = None
-        self._contests = self._pair_targets()
-        self._thresholds = [Thresholds(self._folder.rules) for _ in run.frozen.targets]
+        self._comparisons = self._pair_targets()
+        self._thresholds = [ThresholdTest(self._folder.rules) for _ in run.frozen.targets]
 
     def look(self) -> bool:
         """Read the cases that have finished with none missing before them. True once settled."""
-        while self._contests and not self._is_settled and (trials := self._next_finished()):
+        while self._comparisons and not self._is_settled and (trials := self._next_finished()):
             self._add(trials)
         if self._is_settled and not self._has_stopped:
             self._stop()
@@ -53,7 +52,7 @@ class Watcher:
         """Whether new cases should wait. Behind a slow judge or one slow reply, the rest of the
         run would otherwise be paid for before the test had seen its beginning."""
         run = self._run
-        if not self._contests:
+        if not self._comparisons:
             return False
         if self.look():
             return True
@@ -64,18 +63,23 @@ class Watcher:
 
     @property
     def _is_settled(self) -> bool:
-        return bool(self._contests) and all(map(self._settled_after, range(len(self._thresholds))))
+        return bool(self._comparisons) and all(
+            map(self._settled_after, range(len(self._thresholds)))
+        )
 
     def _settled_after(self, target: int) -> int | None:
         """A failed comparison fails the gate. Any other leaves it to the thresholds."""
-        contest, thresholds = self._contests.get(target), self._thresholds[target].settled_after
-        if contest is None:
+        comparison, thresholds = (
+            self._comparisons.get(target),
+            self._thresholds[target].settled_after,
+        )
+        if comparison is None:
             return thresholds
-        if contest.has_failed or not contest.decided_after:
-            return contest.decided_after
-        return thresholds and max(thresholds, contest.decided_after)
+        if comparison.has_failed or not comparison.decided_after:
+            return comparison.decided_after
+        return thresholds and max(thresholds, comparison.decided_after)
 
-    def _pair_targets(self) -> dict[int, Contest]:
+    def _pair_targets(self) -> dict[int, BaselineTest]:
         run = self._run
         if run.baseline is None:  # it was deleted
             return {}
@@ -83,11 +87,13 @@ class Watcher:
         try:
             bases = pick(run_sides(run.baseline), run.baseline_target)
             pairs = pair_sides(bases, sides, picked=bool(run.baseline_target))
-            return {sides.index(pair[1]): self._contest(*on_equal_terms(*pair)) for pair in pairs}
+            return {
+                sides.index(pair[1]): self._comparison(*on_equal_terms(*pair)) for pair in pairs
+            }
         except EvalsiteError:  # the summary will say why there is no comparison
             return {}
 
-    def _contest(self, base: Side, side: Side) -> Contest:
+    def _comparison(self, base: Side, side: Side) -> BaselineTest:
         fields = side.fields_read or set()
         if base.fields_read != fields:
             # Their fingerprints would differ even for the very same case.
@@ -95,7 +101,7 @@ class Watcher:
             self._fields = sorted(fields)
         cases, margin = base.cases(self._fields), self._run.margin
         shared = SharedRules(base.rules, side.rules, base.output_keys)
-        return Contest(cases, shared, margin, pair_by_content=bool(fields))
+        return BaselineTest(cases, shared, margin, pair_by_content=bool(fields))
 
     def _next_finished(self) -> list[TrialRow]:
         per_case = self._run.trials_per_case
@@ -118,17 +124,17 @@ class Watcher:
         for target, thresholds in enumerate(self._thresholds):
             for case in self._folder.fold([each for each in trials if each.target == target]):
                 thresholds.add(case)
-                if contest := self._contests.get(target):
-                    contest.add(case)
+                if comparison := self._comparisons.get(target):
+                    comparison.add(case)
 
     def _stop(self) -> None:
-        run, contests = self._run, self._contests
+        run, comparisons = self._run, self._comparisons
         names, is_gated = [each.name for each in run.frozen.targets], bool(self._folder.rules.gates)
         cases = max(self._settled_after(target) or 0 for target in range(len(names)))
         early_stop = {
             "baseline": str(run.baseline_id),
             "decided_after": cases,
-            "targets": {names[at]: contest.result() for at, contest in contests.items()},
+            "targets": {names[at]: comparison.result() for at, comparison in comparisons.items()},
             "unsettled": [
                 name
                 for name, thresholds in zip(names, self._thresholds, strict=True)
@@ -139,7 +145,7 @@ class Watcher:
         message = (
             f"The {question} was settled after {cases:,} of {count(run.cases_selected, 'case')}."
         )
-        request_stop(run.id, Run.StopReason.DECIDED, message, early_stop=early_stop)
+        run.request_stop(Run.StopReason.DECIDED, message, early_stop=early_stop)
 
 
 def _refingerprinted(trials: list[TrialRow], fields: list[str]) -> list[TrialRow]:

@@ -15,8 +15,8 @@ from runs.engine.limits import Host
 
 
 @dataclass(frozen=True)
-class Seats:
-    """A cluster has so many seats, and a shift needs one."""
+class WorkerSlots:
+    """A cluster has so many slots, and a shift needs one."""
 
     folder: Path
     count: int
@@ -24,29 +24,29 @@ class Seats:
 
     @contextmanager
     def take(self) -> Iterator[Path | None]:
-        """The seat's file, which its holder keeps touching for as long as it is not stuck."""
-        for seat in self._files():
-            with seat.open("a") as file:
+        """The slot's file, which its holder keeps touching for as long as it is not stuck."""
+        for slot in self._files():
+            with slot.open("a") as file:
                 if _try_lock(file.fileno()):
                     file.truncate(0)
                     print(os.getpid(), file=file, flush=True)
-                    yield seat
+                    yield slot
                     return
         yield None
 
-    def occupants(self) -> list[int]:
-        """The ids of the processes that are seated. Not to be called by one of them."""
-        return list(self.last_signs())
+    def busy_pids(self) -> list[int]:
+        """The ids of the processes that are working. Not to be called by one of them."""
+        return list(self.heartbeats())
 
-    def last_signs(self) -> dict[int, int]:
-        """For each seated process, a number that changes whenever it touches its seat."""
-        signs = {}
-        for seat in self._files():
-            with seat.open("a+") as file:
+    def heartbeats(self) -> dict[int, int]:
+        """For each working process, a number that changes whenever it touches its slot."""
+        beats = {}
+        for slot in self._files():
+            with slot.open("a+") as file:
                 if not _try_lock(file.fileno()):
                     file.seek(0)
-                    signs[int(file.read() or 0)] = os.fstat(file.fileno()).st_mtime_ns
-        return signs
+                    beats[int(file.read() or 0)] = os.fstat(file.fileno()).st_mtime_ns
+        return beats
 
     def retire(self) -> None:
         """Ask the shifts to finish the calls under way and leave."""
@@ -64,7 +64,7 @@ class Seats:
         return time.time() - self.folder.stat().st_mtime
 
     def _files(self) -> list[Path]:
-        return [self.folder / f"seat-{number}" for number in range(self.count)]
+        return [self.folder / f"slot-{number}" for number in range(self.count)]
 
 
 def _try_lock(descriptor: int) -> bool:

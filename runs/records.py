@@ -1,4 +1,7 @@
-"""Turns played steps and their grades into rows, and stored rows back into steps."""
+"""Turns played steps and their grades into rows, and stored rows back into steps.
+
+Rows are named tuples of a model's columns, since making model instances would take most of a run.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -6,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from math import fsum
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from django.db.models import F
@@ -29,8 +32,8 @@ Number = TypeVar("Number", int, float)
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Place(NamedTuple):
-    """Which trial of a run this is. The fields are columns of `Trial`, as are `Standing`'s."""
+class TrialKey(NamedTuple):
+    """Which trial of a run this is."""
 
     number: int
     position: int
@@ -41,7 +44,7 @@ class Place(NamedTuple):
     fingerprint: str
 
 
-class Standing(NamedTuple):
+class TrialScores(NamedTuple):
     """The part of a trial that scoring changes."""
 
     status: str
@@ -61,33 +64,58 @@ class Totals(NamedTuple):
     cost: float | None
 
 
+class StepRow(NamedTuple):
+    sent: str | None
+    body: str | None
+    columns: str
+    warnings: str
+    index: int  # type: ignore[assignment]
+    request: int
+    turn: int
+    status: int | None
+    refused: bool
+    cut_off: bool
+    error_cause: str
+    error: str
+    latency_ms: float | None
+    first_token_ms: float | None
+    attempts: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    protocol: str | None
+    unsent: str | None
+
+
+class ScoreRow(NamedTuple):
+    step: int
+    metric: str
+    outputs: str
+    error: str
+    details: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
 class PlayedTrial(NamedTuple):
-    place: Place
-    standing: Standing
+    key: TrialKey
+    scoring: TrialScores
     totals: Totals
-    steps: list[tuple[Any, ...]]
-    scores: list[tuple[Any, ...]]
+    steps: list[StepRow]
+    scores: list[ScoreRow]
     size: int
 
 
 class ScoredTrial(NamedTuple):
     trial_id: int
-    standing: Standing
-    scores: list[tuple[Any, ...]]
+    scoring: TrialScores
+    scores: list[ScoreRow]
     new_cost: float | None
 
 
-TRIAL_COLUMNS = (*Place._fields, *Standing._fields, *Totals._fields)
-STEP_COLUMNS = (
-    *("sent", "body", "columns", "warnings", "index", "request", "turn", "status"),
-    *("refused", "cut_off", "error_cause", "error", "latency_ms", "first_token_ms", "attempts"),
-    *("input_tokens", "output_tokens", "cost", "protocol", "unsent"),
-)
-_SHARED_COLUMNS = {*STEP_COLUMNS} - {"index", "error", "error_cause", "unsent"}
-SCORE_COLUMNS = (
-    *("step", "metric", "outputs", "error", "details"),
-    *("input_tokens", "output_tokens", "cost"),
-)
+TRIAL_COLUMNS = (*TrialKey._fields, *TrialScores._fields, *Totals._fields)
+_SHARED_COLUMNS = {*StepRow._fields} - {"index", "error", "error_cause", "unsent"}
 
 
 def fingerprint(case: CaseValue, fields: Sequence[str]) -> str:
@@ -97,29 +125,41 @@ def fingerprint(case: CaseValue, fields: Sequence[str]) -> str:
     return hashlib.blake2b(_encode_sorted(read), digest_size=16).hexdigest()
 
 
-def played_trial(place: Place, steps: list[PlayedStep], grades: list[Graded] | None) -> PlayedTrial:
+def trial_keys(run: Run, position: int, case: CaseValue) -> list[TrialKey]:
+    """The trials of one case, in order."""
+    identity = (case.id, case.name, fingerprint(case, run.frozen.fields_read))
+    return [
+        TrialKey(run.trial_number(position, target, repeat), position, target, repeat, *identity)
+        for target in range(len(run.frozen.targets))
+        for repeat in range(run.repeats)
+    ]
+
+
+def played_trial(
+    key: TrialKey, steps: list[PlayedStep], grades: list[Graded] | None
+) -> PlayedTrial:
     """`grades` is None for a trial that will be scored later."""
     if error := steps[-1].error:
-        standing = Standing(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
+        scoring = TrialScores(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
     else:
-        standing = Standing(Trial.Status.PLAYED) if grades is None else standing_of(grades)
+        scoring = TrialScores(Trial.Status.PLAYED) if grades is None else trial_scores(grades)
     rows = [_step_row(steps, index) for index in range(len(steps))]
     size = sum(len(cell) for row in rows for cell in row if isinstance(cell, str))
     scores = [_score_row(grade) for grade in grades or ()]
-    return PlayedTrial(place, standing, _totals(steps), rows, scores, size)
+    return PlayedTrial(key, scoring, _totals(steps), rows, scores, size)
 
 
 def scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
     grades = kept + new
     new_cost = _total(grade.outcome.cost for grade in new)
-    return ScoredTrial(trial_id, standing_of(grades), list(map(_score_row, grades)), new_cost)
+    return ScoredTrial(trial_id, trial_scores(grades), list(map(_score_row, grades)), new_cost)
 
 
 def partly_scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
     """Keeps the grades that were given, and leaves the trial waiting for the rest."""
     given = [_score_row(grade) for grade in kept + new if not grade.outcome.error]
     paid = fsum(grade.outcome.cost or 0 for grade in new)
-    return ScoredTrial(trial_id, Standing(Trial.Status.PLAYED), given, paid)
+    return ScoredTrial(trial_id, TrialScores(Trial.Status.PLAYED), given, paid)
 
 
 class JudgeFailure(NamedTuple):
@@ -139,19 +179,29 @@ def judge_failure(grades: list[Graded]) -> JudgeFailure | None:
     )
 
 
-def standing_of(grades: list[Graded]) -> Standing:
+def trial_scores(grades: list[Graded]) -> TrialScores:
     samples = defaultdict(list)
     failed = None
     for grade in grades:
         for output, value in grade.outcome.values.items():
             samples[f"{grade.metric}::{output}"].append(value)
         if grade.outcome.error and failed is None:
-            failed = (grade.metric, _short(grade.outcome.error))
+            failed = grade
     outputs = to_json({key: fsum(values) / len(values) for key, values in samples.items()})
     cost = _total(grade.outcome.cost for grade in grades)
     if failed:
-        return Standing(Trial.Status.METRIC_ERROR, outputs, *failed, cost)
-    return Standing(Trial.Status.SCORED, outputs, "", "", cost)
+        message = _short(failed.outcome.error or "")
+        return TrialScores(Trial.Status.METRIC_ERROR, outputs, failed.metric, message, cost)
+    return TrialScores(Trial.Status.SCORED, outputs, "", "", cost)
+
+
+def stored_results(
+    run: Run, trial_ids: list[int]
+) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
+    grades = defaultdict(list)
+    for score in Score.objects.filter(trial_id__in=trial_ids):
+        grades[score.trial_id].append(stored_grade(score))
+    return steps_by_trial(run, trial_ids), grades
 
 
 def stored_steps(rows: Iterable[Step], snapshot: Snapshot, target: int) -> list[PlayedStep]:
@@ -202,10 +252,10 @@ def _totals(steps: list[PlayedStep]) -> Totals:
     )
 
 
-def _step_row(steps: list[PlayedStep], index: int) -> tuple[Any, ...]:
+def _step_row(steps: list[PlayedStep], index: int) -> StepRow:
     step = steps[index]
     error, unsent = step.error, unsent_part(step, steps[index - 1] if index else None)
-    return (
+    return StepRow(
         None if step.sent is None else to_json(step.sent),
         None if step.body is None else to_json(step.body),
         to_json(step.columns),
@@ -229,9 +279,9 @@ def _step_row(steps: list[PlayedStep], index: int) -> tuple[Any, ...]:
     )
 
 
-def _score_row(grade: Graded) -> tuple[Any, ...]:
+def _score_row(grade: Graded) -> ScoreRow:
     outcome = grade.outcome
-    return (
+    return ScoreRow(
         grade.step,
         grade.metric,
         to_json(outcome.values),
