@@ -202,8 +202,9 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append(f"Left out: {count(cases.unscored, 'case')} with no score in one run.")
     advice = []
     if (smallest := comparison.detectable_difference) is not None:
-        size = f"about {points(smallest, '')} points or more" if smallest < 1 else "no size"
-        advice.append(f"{count(cases.paired, 'case')} can show a difference of {size}.")
+        paired, size = count(cases.paired, "case"), f"about {points(smallest, '')} points or more"
+        shown = f"can show a difference of {size}" if smallest < 1 else "can't show any difference"
+        advice.append(f"{paired} {shown}.")
     if needed := comparison.cases_needed:
         advice.append(f"About {needed:,} cases would settle it.")
     return [" ".join(advice), *notes] if advice else notes

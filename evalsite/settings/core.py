@@ -68,6 +68,7 @@ if _bucket := os.environ.get("EVALSITE_S3_BUCKET"):
         "BACKEND": "storages.backends.s3.S3Storage",
         "OPTIONS": {"bucket_name": _bucket},
     }
+PUBLIC_URL = os.environ.get("EVALSITE_PUBLIC_URL", "").rstrip("/")
 TRACING = os.environ.get("EVALSITE_TRACING", "").lower() in ("1", "true", "yes", "on")
 USE_I18N = False
 USE_TZ = True

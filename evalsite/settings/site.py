@@ -4,8 +4,8 @@ import os
 from urllib.parse import urlsplit
 
 from evalsite.errors import InvalidInput
+from evalsite.settings.core import PUBLIC_URL
 
-PUBLIC_URL = os.environ.get("EVALSITE_PUBLIC_URL", "").rstrip("/")
 _public = urlsplit(PUBLIC_URL)
 if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
     raise InvalidInput("EVALSITE_PUBLIC_URL must be like https://evals.example.com, with no path.")

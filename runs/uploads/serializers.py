@@ -3,6 +3,7 @@ from typing import Any
 import msgspec
 from rest_framework import serializers as s
 
+from datasets.api.serializers import COLUMNS_HELP
 from evalsite import __version__
 from evalsite.web.api.serializers import Serializer
 from runs.models import Run
@@ -166,6 +167,7 @@ class AnswerFileSerializer(AnswerOptionsSerializer):
     encoding = s.CharField(required=False)
     delimiter = s.CharField(required=False, trim_whitespace=False)
     sheet = s.CharField(required=False)
+    columns = s.CharField(required=False, help_text=COLUMNS_HELP)
 
 
 class AnswerAndSuiteFileSerializer(AnswerFileSerializer):

@@ -23,7 +23,9 @@ def test_from_a_verdict_down_to_a_reply_and_out_to_a_file(page, project):
     expect(rows.first).to_contain_text("c2")
     rows.get_by_role("link", name="c2").click()
     panel.get_by_role("link", name="Next case").click()
-    expect(panel.get_by_role("heading", name="c3")).to_be_visible()
+    expect(panel.get_by_role("heading", name="c1")).to_be_visible()  # the next by score
+    panel.get_by_role("button", name="Close").click()
+    rows.get_by_role("link", name="c3").click()
     expect(panel.get_by_text("No reply in 120 s.")).to_be_visible()
     panel.get_by_role("button", name="Close").click()
     page.get_by_role("link", name="Flaky").click()
@@ -48,7 +50,7 @@ def test_from_a_verdict_down_to_a_reply_and_out_to_a_file(page, project):
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     head, *lines = Path(download.value.path()).read_text(encoding="utf-8-sig").splitlines()
-    assert (len(lines), "data::a" in head, "data::q" in head) == (12, True, False)
+    assert (len(lines), "data::a" in head, "data::q" in head) == (6, True, False)
 
 
 def test_pin_a_baseline_watch_a_run_compare_it_and_see_the_trend(page, project):

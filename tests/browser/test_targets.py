@@ -24,7 +24,7 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     page.get_by_role("button", name="List models").click()
     page.get_by_label("On this server").select_option(label="scripted")
     expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
-    page.get_by_text("Price, limits, headers and parameters").click()
+    page.get_by_text("Price, limits, headers, parameters and secrets").click()
     page.get_by_label("Input price", exact=True).fill("0.15")
     page.get_by_label("Output price").fill("0.6")
     fill_editor(page, "params", '{"temperature": 0}')

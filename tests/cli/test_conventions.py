@@ -70,7 +70,7 @@ def test_compare_warns_of_a_target_that_it_leaves_out(make_echo_suite, play, mod
     base = play(make_echo_suite(1, name="one", targets=[old]))
     play(make_echo_suite(1, name="two", targets=[old, new]))
 
-    assert "'new' is left out" in evalsite("compare", base.id, "latest").stderr
+    assert "'new' is left out" in evalsite("compare", base.id, "latest", exit_code=3).stderr
     assert evalsite("compare", base.id, "latest:old").stderr == ""
 
 

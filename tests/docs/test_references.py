@@ -24,9 +24,9 @@ SOURCES = [
 WRITTEN = {"DJANGO_SETTINGS_MODULE", "PROMETHEUS_MULTIPROC_DIR"}
 READ_BY_LIBRARIES = {"HTTPS_PROXY"}
 EFFECTS = """
-from datasets import config as datasets
+from evalsite.core.cases import config as datasets
 from evalsite.settings import server
-from evalsite.targets import config as targets
+from evalsite.core.targets import config as targets
 print({name: value for name, value in vars(server).items() if name.isupper()})
 print(datasets.max_turns(), datasets.max_cases(), datasets.max_file_bytes())
 print(datasets.max_unpacked_bytes(), targets.max_reply_bytes())

@@ -115,7 +115,7 @@ def test_runs_with_different_versions_say_so(api, provider, server, make_echo_su
 
     (found,) = compare_with(Baseline(first), second)
 
-    assert (found["same_rules"], "metric" in found["changes"]) == (False, True)
+    assert (found.same_rules, "metric" in found.changes) == (False, True)
 
 
 def test_the_upgrade_pins_stored_metrics_and_they_still_follow_their_files(provider, make_suite):

@@ -85,7 +85,7 @@ def test_a_case_that_got_its_spelling_back_is_the_same_case(
 
     (found,) = compare_with(Baseline(old), run_with("True"))
 
-    assert (found["difference"], found["cases"]["paired"], found["base"]["score"]) == (0, CASES, 1)
+    assert (found.difference, found.cases.paired, found.base.score) == (0, CASES, 1)
 
 
 def test_a_corrected_rule_hides_no_regression(thinker, make_echo_suite, play, model_server):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalsite.core.spec import ColumnSpec
-from evalsite.core.targets.calls import Reply
 from evalsite.core.templating.columns import Column, column_bindings
 from evalsite.core.templating.expressions import ExpressionError, compile_expression
 from evalsite.core.templating.expressions.compiling import sandbox
+from evalsite.core.transcript import Message, PlayedStep
 from evalsite.errors import InvalidInput
 
 ENDLESS = "($f := function($n) {$f($n + 1)}; $f(0))"
@@ -99,9 +99,9 @@ def test_a_plain_path_gives_what_the_library_gives(document, path):
     ],
 )
 def test_a_column_has_its_type_or_says_why_not(expression, kind, value, warning):
-    bindings = column_bindings(
-        {"body": {"q": "Why?"}}, {"n": 4, "text": "12.5"}, Reply(text="Because")
-    )
+    reply = [Message("assistant", "Because")]
+    step = PlayedStep(sent={"body": {"q": "Why?"}}, body={"n": 4, "text": "12.5"}, reply=reply)
+    bindings = column_bindings(step)
 
     found, why = Column("c", ColumnSpec(expression=expression, type=kind)).read(bindings)
 

@@ -114,9 +114,9 @@ def test_tls_is_tunnelled_and_the_proxy_sees_no_key(tls_server, authority, tunne
 
 FRESH_PROCESS = """
 import asyncio, sys
-from evalsite.targets.client import open_client
-from evalsite.targets.endpoint import Endpoint
-from evalsite.targets.spec import TargetSpec
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import TargetSpec
 
 async def main():
     async with open_client(Endpoint.from_spec(TargetSpec(url=sys.argv[1], model="m"))) as client:

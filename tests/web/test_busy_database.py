@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from evalsite.accounts.models import ApiKey
 from runs.models import Run
-from runs.results import analyses, summaries
+from runs.results import analyses, tally
 from runs.services import RunOptions, create_run
 from tests.cli.in_process import evalsite
 from tests.crawl import crawl_api, crawl_pages
@@ -60,7 +60,7 @@ def test_pages_routes_and_commands_read_on_while_another_writes(
     Run.objects.filter(pk=killed.pk).update(local=True, status="running", updated_at=long_ago)
     cache.set(f"summary-so-far:{killed.pk}", {}, -1)
     monkeypatch.setattr(analyses, "WORTH_KEEPING", 0)
-    monkeypatch.setattr(summaries, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(tally, "_WORTH_SHARING", 0)
     monkeypatch.setattr("evalsite.storage.SIDE_WRITE_WAIT_MS", 1)
     runs = [f"/p/default/runs/{each.pk}/" for each in (done, killed)]
     starts = [runs[0], "/", *(f"/admin/runs/run/{done.pk}/{end}/" for end in ("change", "delete"))]

@@ -178,8 +178,10 @@ def as_written(metric: FrozenMetric, bound: Input, value: Any, written: Any) -> 
     if written is None or not is_text or isinstance(value, dict):
         return value
     if isinstance(value, list):
-        if bound.kind == "text" or not all(isinstance(each, str | int | float) for each in value):
+        if not all(isinstance(each, str | int | float) for each in value):
             return value
+        if bound.kind == "text":  # A cell's `['a']` is also a text, but a list in YAML is not.
+            return written if isinstance(written, str) else value
         items = written if isinstance(written, list) else _LIST_ITEM.findall(written)
         if len(items) != len(value):
             return value
