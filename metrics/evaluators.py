@@ -11,7 +11,7 @@ from evalsite.accounts.models import Project
 from evalsite.core.metrics.configuration import configure
 from evalsite.core.metrics.judging.llm_judge import LlmJudge
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.errors import InvalidInput, Problem
 from evalsite.storage import find_named
 from metrics.models import Evaluator

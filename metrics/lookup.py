@@ -13,7 +13,8 @@ from evalsite.core.metrics.interface import Metric
 from evalsite.core.metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.core.metrics.spec import FrozenProvider, MetricSpec
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, FrozenTarget
+from evalsite.core.protocols import CHAT_PROTOCOLS
+from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import EvalsiteError, InvalidInput, Path, Problem, suggest
 from evalsite.targets.services import find_target
 from metrics.models import Evaluator, Provider

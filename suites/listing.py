@@ -12,9 +12,9 @@ def listed_suites(suites: QuerySet[Suite]) -> QuerySet[Suite]:
     return (
         suites.annotate(
             application=Subquery(first.values("target__name")[:1]),
-            protocol=Subquery(first.values("target__protocol")[:1]),
+            kind=Subquery(first.values("target__kind")[:1]),
             suite_type=Case(
-                When(protocol="mcp", then=Value("MCP_TOOL")), default=Value("DEPLOYMENT")
+                When(kind="toolset", then=Value("MCP_TOOL")), default=Value("DEPLOYMENT")
             ),
         )
         .select_related("project", "dataset", "judge", "embeddings")

@@ -99,7 +99,7 @@ class Suite(ProjectOwned):
 
     @property
     def type(self) -> str:
-        is_mcp = any(target.protocol == "mcp" for target in self.targets[:1])
+        is_mcp = any(target.wire.calls_tools for target in self.targets[:1])
         return "MCP_TOOL" if is_mcp else "DEPLOYMENT"
 
 

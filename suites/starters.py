@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from evalsite.core.protocols import get_protocol
+from evalsite.core.protocols import CHAT_PROTOCOLS, get_protocol
 from evalsite.core.spec import RequestSpec
 from evalsite.core.targets.calls import Tool
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.templating.values import TYPES
 
 PROMPT = "${{user_message}}"
@@ -61,9 +61,9 @@ def retargeted(
     """The requests for a target whose protocol is `new`, and a list of what was reset."""
     first, *later = requests
     if old == new and first.tool == starter.tool:
-        if new == "mcp":
+        if get_protocol(new).calls_tools:
             return requests, []
-        if new == "http":
+        if not get_protocol(new).is_chat:
             moved = msgspec.structs.replace(first, method=starter.method, path=starter.path)
             return [moved, *later], []
         return [_on_path(request, new, starter.path) for request in requests], []

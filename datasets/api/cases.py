@@ -14,7 +14,7 @@ from datasets import services
 from datasets.api import serializers as shapes
 from datasets.api.datasets import changeable, query_of, report_body
 from datasets.importing.drafts import Draft
-from datasets.importing.intake import listed_draft
+from datasets.importing.incoming import listed_draft
 from datasets.listing import CaseListing
 from datasets.models import Case, Dataset, DatasetVersion
 from datasets.revisions import by_id

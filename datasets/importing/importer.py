@@ -5,10 +5,10 @@ from contextlib import closing
 
 from datasets.changes import Change
 from datasets.importing.drafts import Draft, faulty
+from datasets.importing.inference import Rescope, SchemaInference
 from datasets.importing.merging import Appender, Arrival, Merger, Origin, Replacer, Updater
 from datasets.importing.report import MAX_LISTED, SAMPLE_SIZE, ImportReport, Mode, Remark
 from datasets.importing.shaping import Shaper
-from datasets.importing.survey import Rescope, Survey
 from datasets.models import Dataset
 from datasets.naming import NameLedger, content_name, former_name
 from datasets.revisions import Revision, in_batches, present_by_name, scan
@@ -22,8 +22,8 @@ MAX_PROBLEMS = 20
 class Importer:
     """With `strict`, a row that would be skipped is an error, and nothing is stored."""
 
-    def __init__(self, survey: Survey, mode: Mode, *, strict: bool) -> None:
-        self.survey, self._intake, self._strict = survey, survey.intake, strict
+    def __init__(self, inference: SchemaInference, mode: Mode, *, strict: bool) -> None:
+        self.inference, self._incoming, self._strict = inference, inference.incoming, strict
         self._problems: list[Problem] = []
         self._removed_earlier: list[str] = []
         self.report = ImportReport(mode=mode)
@@ -31,13 +31,13 @@ class Importer:
     def fields_for(self, dataset: Dataset) -> list[Field]:
         """The stored schema stands. A value that does not suit it makes its own case invalid."""
         rescope: Rescope = "freely"
-        shares = any(c.per_turn for c in self.survey.columns.values()) and dataset.case_count
+        shares = any(c.per_turn for c in self.inference.columns.values()) and dataset.case_count
         if shares and dataset.cases_at().filter(turn_count__gt=0).exists():
             rescope = "if needed" if self.report.mode == "append" else "never"
         if self.report.mode == "replace":
-            fields = self.survey.in_place_of(dataset.fields, rescope)
+            fields = self.inference.in_place_of(dataset.fields, rescope)
         else:
-            fields = self.survey.joined_to(dataset.fields, rescope)
+            fields = self.inference.joined_to(dataset.fields, rescope)
         self._removed_earlier = _removed_fields(dataset, [field.name for field in fields])
         return [field for field in fields if field.name not in self._removed_earlier]
 
@@ -68,25 +68,25 @@ class Importer:
             yield from (each.revision for each in arrivals if not each.is_skipped)
 
     def _merger(self) -> Merger:
-        origin: Origin = "table" if self._intake.is_text else "json"
+        origin: Origin = "table" if self._incoming.is_text else "json"
         if self._strict:
             origin = "exact"
         if self.report.mode == "replace":
             return Replacer(self._change, origin)
         if self.report.mode == "update":
-            return Updater(self._change, origin, self.survey.columns)
+            return Updater(self._change, origin, self.inference.columns)
         return Appender(self._change, self._ledger, self._refuse_taken_name)
 
     def _arrivals(self, merger: Merger) -> Iterator[Arrival]:
         hidden = [Field(name, "any", per_turn=True) for name in self._removed_earlier]
-        shaper = Shaper(self._intake, self._change.fields + hidden, self._change.files)
-        for draft in self._intake.drafts:
+        shaper = Shaper(self._incoming, self._change.fields + hidden, self._change.files)
+        for draft in self._incoming.drafts:
             if not draft.fault:
                 try:
                     yield self._arrival(draft, shaper)
                     continue
                 except TooLarge as error:
-                    raise TooLarge(self._intake.problem(str(error), draft.place)) from None
+                    raise TooLarge(self._incoming.problem(str(error), draft.place)) from None
                 except InvalidInput as error:
                     draft = faulty(draft.place, str(error), name=draft.name)
             self._skip(draft.place, draft.fault or "", draft.fault_key)
@@ -106,7 +106,7 @@ class Importer:
             revision.name = self._ledger.claim_like(stem, draft.place)
             return Arrival(draft.place, revision, stem)
         if not self._ledger.claim(draft.name, draft.place):
-            first = self._intake.where(self._ledger.place_of(draft.name))
+            first = self._incoming.where(self._ledger.place_of(draft.name))
             raise InvalidInput(f"Duplicate name: {first} is also called '{draft.name}'.")
         return Arrival(draft.place, revision, None)
 
@@ -126,7 +126,7 @@ class Importer:
         if len(self.report.skipped_rows) < MAX_LISTED:
             self.report.skipped_rows.append(Remark(place, reason))
         if self._strict:
-            self._problems.append(self._intake.problem(reason, place, key))
+            self._problems.append(self._incoming.problem(reason, place, key))
             if len(self._problems) >= MAX_PROBLEMS:
                 raise InvalidInput(*self._problems, "Reading stopped here; there may be more.")
 
@@ -155,15 +155,15 @@ class Importer:
         report.added, report.changed, report.removed = change.added, change.changed, change.removed
         report.unchanged = taken - change.added - change.changed
         report.skipped_rows.sort(key=lambda each: each.line)
-        if source := self._intake.source:
+        if source := self._incoming.source:
             report.notes, report.empty_rows = list(source.closing_notes()), source.empty_rows
         report.notes += self._notes(merger)
 
     def _notes(self, merger: Merger) -> Iterator[str]:
-        given = {field.name for field in self._intake.fields or ()}
+        given = {field.name for field in self._incoming.fields or ()}
         for name in self.report.new_fields:
             # A suite's file is read at every change, and answers are often numbers among words.
-            note = self.survey.type_note(name, of_scalars=not self._strict)
+            note = self.inference.type_note(name, of_scalars=not self._strict)
             if note and name not in given:
                 yield note
         for name in self._removed_earlier:

@@ -4,7 +4,7 @@ from typing import Any
 
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft
-from datasets.importing.intake import Intake
+from datasets.importing.incoming import IncomingCases
 from evalsite.core.cases.cells import (
     from_text,
     is_ambiguous_number,
@@ -15,9 +15,9 @@ from evalsite.core.cases.values import CaseValue, Field, FieldType, Spellings, V
 
 
 class Shaper:
-    def __init__(self, intake: Intake, fields: list[Field], files: FileStore) -> None:
-        self._intake, self._files = intake, files
-        self._is_text, self._has_decimal_commas = intake.is_text, intake.has_decimal_commas
+    def __init__(self, incoming: IncomingCases, fields: list[Field], files: FileStore) -> None:
+        self._incoming, self._files = incoming, files
+        self._is_text, self._has_decimal_commas = incoming.is_text, incoming.has_decimal_commas
         self._shared = [field.name for field in fields if not field.per_turn]
         self._file_fields = [field.name for field in fields if field.type in ("file", "any")]
         self._types = {field.name: field.type for field in fields}
@@ -48,7 +48,7 @@ class Shaper:
                 spell(spellings, name, value, text)
         for name in self._file_fields:
             if name in values:
-                values[name] = self._intake.store_file(values[name], self._files)
+                values[name] = self._incoming.store_file(values[name], self._files)
         return values
 
     def _value(self, cell: str, held: str | None, kind: FieldType) -> Any:

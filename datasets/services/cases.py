@@ -8,9 +8,9 @@ from datasets.changes import POSITION_STEP, Change, changing
 from datasets.files import FileStore
 from datasets.importing.drafts import draft_of
 from datasets.importing.importer import judge_again
-from datasets.importing.intake import Intake
+from datasets.importing.incoming import IncomingCases
+from datasets.importing.inference import SchemaInference
 from datasets.importing.shaping import Shaper
-from datasets.importing.survey import Survey
 from datasets.models import Case, Dataset
 from datasets.naming import content_name
 from datasets.revisions import BATCH_ROWS, Revision, by_id, check_depth
@@ -153,13 +153,15 @@ def _revision(change: Change, case: CaseValue, before: CaseValue | None) -> Revi
     if draft.fault:
         raise InvalidInput(Problem(draft.fault, (draft.fault_key or "data",)))
     check_depth(draft.data, draft.turns)
-    intake = Intake([draft], is_single=True)
+    incoming = IncomingCases([draft], is_single=True)
     # Values that the case had already do not bring a removed field back.
     had = {key for values in (before.turn_data() if before else ()) for key in values}
     had -= {field.name for field in change.fields}
-    change.set_fields([f for f in Survey(intake).joined_to(change.fields) if f.name not in had])
+    change.set_fields(
+        [f for f in SchemaInference(incoming).joined_to(change.fields) if f.name not in had]
+    )
     draft.spellings = case.spellings
-    shaped = Shaper(intake, change.fields, change.files).shape(draft)
+    shaped = Shaper(incoming, change.fields, change.files).shape(draft)
     revision = change.revision(shaped)
     if not draft.name:
         revision.name = free_name(change.dataset, content_name(shaped.data, shaped.turns))

@@ -9,9 +9,9 @@ from django.db import transaction
 from datasets.changes import changing
 from datasets.files import FileStore
 from datasets.importing.importer import Importer
-from datasets.importing.intake import from_list, from_source
+from datasets.importing.incoming import from_list, from_source
+from datasets.importing.inference import SchemaInference
 from datasets.importing.report import MODES, ImportReport, Mode
-from datasets.importing.survey import Survey
 from datasets.models import Dataset
 from datasets.reading import ReadOptions, open_rows
 from datasets.services.catalogue import checked_name, create_dataset, public_datasets
@@ -37,7 +37,9 @@ def import_file(
     """
     _check_mode(mode)
     with open_rows(Path(path), options, name=filename) as source:
-        importer = Importer(Survey(from_source(source, dataset.fields)), mode, strict=False)
+        importer = Importer(
+            SchemaInference(from_source(source, dataset.fields)), mode, strict=False
+        )
         summary = f"Imported {Path(filename or path).name} ({mode})"
         with changing(dataset, summary, actor=actor, pretend=preview) as change:
             if previewed_version not in (None, dataset.version):
@@ -73,10 +75,10 @@ def add_cases(
 ) -> ImportReport:
     """All or nothing. A case is `{name, data, turns}`, or its fields beside `name` and `turns`."""
     _check_mode(mode)
-    importer = Importer(Survey(from_list(cases, nested=True)), mode, strict=True)
+    importer = Importer(SchemaInference(from_list(cases, nested=True)), mode, strict=True)
     summary = {"append": "Added", "update": "Updated", "replace": "Replaced the"}[mode] + " cases"
     with changing(dataset, summary, actor=actor) as change:
-        importer.write(change, importer.survey.joined_to(change.fields))
+        importer.write(change, importer.inference.joined_to(change.fields))
         _record(dataset, importer.report, actor)
     importer.report.version = dataset.version
     return importer.report
@@ -90,7 +92,7 @@ def _check_mode(mode: str) -> None:
 def _refuse_if_nothing_was_read(importer: Importer, name: str) -> None:
     """Replacing with a file that could not be read would empty the dataset."""
     report = importer.report
-    if not importer.survey.case_count and (report.skipped or report.removed):
+    if not importer.inference.case_count and (report.skipped or report.removed):
         rows = [
             Problem(each.reason, file=name, line=each.line) for each in report.skipped_rows[:20]
         ]

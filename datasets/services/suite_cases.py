@@ -12,9 +12,9 @@ from django.db import transaction
 from datasets.changes import Change, changing
 from datasets.files import FileStore
 from datasets.importing.importer import Importer
-from datasets.importing.intake import Intake, from_list, from_source
+from datasets.importing.incoming import IncomingCases, from_list, from_source
+from datasets.importing.inference import SchemaInference
 from datasets.importing.report import ImportReport
-from datasets.importing.survey import Survey
 from datasets.models import Dataset
 from datasets.reading import ReadOptions, check_file, open_rows
 from datasets.revisions import Revision
@@ -32,7 +32,7 @@ class SuiteCases:
     """
 
     def __init__(
-        self, dataset: Dataset, read: Callable[[], Intake], summary: str, digest: str = ""
+        self, dataset: Dataset, read: Callable[[], IncomingCases], summary: str, digest: str = ""
     ) -> None:
         self.dataset = dataset
         self.files = FileStore(dataset.pk, pretend=True)
@@ -56,14 +56,14 @@ class SuiteCases:
         options = ReadOptions(**how, columns=columns)
         with ExitStack() as stack:
 
-            def read() -> Intake:
+            def read() -> IncomingCases:
                 return from_source(stack.enter_context(open_rows(path, options)), [])
 
             yield cls(dataset, read, f"Followed {path.name}", _file_digest(path, options))
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self._read())
+    def _inference(self) -> SchemaInference:
+        return SchemaInference(self._read())
 
     @property
     def _is_current(self) -> bool:
@@ -71,7 +71,7 @@ class SuiteCases:
 
     @property
     def fields(self) -> list[Field]:
-        return self.dataset.fields if self._is_current else self._survey.found_fields()
+        return self.dataset.fields if self._is_current else self._inference.found_fields()
 
     def preview(self) -> ImportReport:
         """The report or the refusal that `store` would give."""
@@ -100,7 +100,7 @@ class SuiteCases:
     def _write(self, change: Change) -> ImportReport:
         if self._is_current:
             return ImportReport(mode="replace", unchanged=self.dataset.case_count)
-        importer = Importer(self._survey, "replace", strict=True)
+        importer = Importer(self._inference, "replace", strict=True)
         importer.write(change, self.fields)
         return importer.report
 
@@ -122,7 +122,7 @@ class SuiteCases:
     def _revisions(self) -> Iterator[Revision]:
         change = Change(self.dataset, self._summary, pretend=True)
         self.files, change.files.held = change.files, {}
-        for revision in Importer(self._survey, "replace", strict=True).read(change, self.fields):
+        for revision in Importer(self._inference, "replace", strict=True).read(change, self.fields):
             yield revision
             change.files.held = {}  # so that memory holds the files of one case at most
 

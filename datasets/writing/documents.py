@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from datasets.files import FileStore, file_name
-from datasets.importing.intake import FILE_KEY
+from datasets.importing.incoming import FILE_KEY
 from datasets.manifest import MANIFEST_NAME, Entry, Manifest
 from datasets.writing.spreadsheets import CHUNK_BYTES
 from evalsite.core.cases.validation import TYPE_OF

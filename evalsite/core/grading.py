@@ -14,10 +14,10 @@ from evalsite.core.metrics.outcomes import failure
 from evalsite.core.metrics.scoring import LocalScorer
 from evalsite.core.metrics.spec import FrozenMetric, Outcome
 from evalsite.core.playing import ReadFile
+from evalsite.core.runner.pacing import Pacers
 from evalsite.core.sandbox import MAX_CHILDREN
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import column_origins
-from evalsite.core.targets.calls import Pacer
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.core.templating.attachments import Attachment
@@ -61,7 +61,7 @@ class Grader:
         read_file: ReadFile,
         endpoints: Mapping[str, Endpoint],
         *,
-        pacer_for: Callable[[FrozenTarget], Pacer] | None = None,
+        pacers: Pacers | None = None,
         scorers: Mapping[str, Scorer] | None = None,
     ) -> None:
         self._requests = snapshot.requests
@@ -76,7 +76,7 @@ class Grader:
         if judged := [m for m in snapshot.metrics if m.judged and m.name not in scorers]:
             from evalsite.core.metrics.remote_scoring import RemoteScorer
 
-            self._remote = RemoteScorer(judged, endpoints, snapshot.run, pacer_for)
+            self._remote = RemoteScorer(judged, endpoints, snapshot.run, pacers or Pacers())
             scorers |= {metric.name: self._remote.score for metric in judged}
         origins = column_origins(snapshot.requests)
         plans = [

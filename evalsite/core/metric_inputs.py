@@ -76,7 +76,7 @@ class StepView:
                 f"'{name}' to the case's field that holds the file, or to its text."
             )
         if file:
-            part = file.as_part("chat")
+            part = file.as_part()
             value = part["text"] if part["type"] == "text" else [part]
         elif column == "prompt" and has_attachment(asked := [m.as_chat() for m in self._asked()]):
             value = asked

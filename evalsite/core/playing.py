@@ -14,6 +14,7 @@ from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.columns import Column, column_bindings
 from evalsite.core.templating.expressions import ExpressionError
@@ -59,13 +60,13 @@ class Player:
         columns: Values = {}
         for index, request in enumerate(self._requests):
             protocol = protocol_for(spec, request.spec.path)
-            for turn, data in enumerate(turns_of(case, request, protocol.name)):
+            for turn, data in enumerate(turns_of(case, request, spec)):
                 step = PlayedStep(request=index, turn=turn, protocol=protocol.name)
                 previous = steps[-1] if turn and request.spec.history else None
                 steps.append(step)
                 try:
                     written = with_spellings(data, case) if case.spellings else data
-                    call = await self._build(index, written, columns, protocol.name)
+                    call = await self._build(index, written, columns, spec)
                     if self._compares_models:
                         _check_model(call, spec.model)
                     await _exchange(step, call, previous, client)
@@ -77,13 +78,13 @@ class Player:
                     _keep(step, column, await column.read_async(column_bindings(step)))
         return steps
 
-    async def _build(self, index: int, data: Values, columns: Values, protocol: str) -> Call:
+    async def _build(self, index: int, data: Values, columns: Values, target: TargetSpec) -> Call:
         request, readable = self._requests[index], data
         if columns and "reasoning" in self._built_in:
             columns = {"reasoning": ""} | columns
         if self._files[index]:
             readable = data | await asyncio.to_thread(self._attachments, self._files[index], data)
-        return await request.build(request.values(readable, columns), data, columns, protocol)
+        return await request.build(request.values(readable, columns), data, columns, target)
 
     def _attachments(self, names: set[str], data: Values) -> Values:
         attachments = {}
@@ -153,10 +154,10 @@ async def _exchange(
     step.cost = reply.cost
 
 
-def turns_of(case: CaseValue, request: CompiledRequest, protocol: str) -> list[Values]:
+def turns_of(case: CaseValue, request: CompiledRequest, target: TargetSpec) -> list[Values]:
     """A request that reads nothing that changes from turn to turn is sent once."""
     if case.turns:
-        read = request.fields_read(protocol)
+        read = request.fields_read(target)
         if any(not read.isdisjoint(turn) for turn in case.turns):
             return case.turn_data()
     return [case.data]

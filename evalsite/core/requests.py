@@ -8,11 +8,11 @@ from msgspec import UNSET
 
 from evalsite.core.cases.conversations import INPUT
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.protocols import WireProtocol, get_protocol
+from evalsite.core.protocols import WireProtocol, protocol_for
 from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.core.targets.calls import Call
 from evalsite.core.targets.credentials import REFERENCE, REQUEST_PARTS, reference, rewritten
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.templating.attachments import Attachment, as_json
 from evalsite.core.templating.jsonata import JsonataTemplate
 from evalsite.core.templating.messages import (
@@ -72,16 +72,16 @@ class CompiledRequest:
         kind, key = self._source_of(variable, self._columns)
         return kind == "response" or (kind == "data" and key in self._fields)
 
-    def sends_input(self, protocol: str) -> bool:
+    def sends_input(self, protocol: WireProtocol) -> bool:
         has_body = (self.spec.method or "POST").upper() not in ("GET", "HEAD", "DELETE")
-        return protocol in CHAT_PROTOCOLS and has_body and not self.spec.body_kinds
+        return protocol.is_chat and has_body and not self.spec.body_kinds
 
     @property
     def fields_in_placeholders(self) -> list[str]:
         return [key for _, kind, key in self._sources if kind == "data"]
 
-    def fields_read(self, protocol: str) -> set[str]:
-        read = set(self.fields_in_placeholders)
+    def fields_read(self, target: TargetSpec) -> set[str]:
+        protocol, read = protocol_for(target, self.spec.path), set(self.fields_in_placeholders)
         if self.sends_input(protocol):
             read.add(INPUT)
         for first, *rest in self.jsonata.expression.reads if self.jsonata else ():
@@ -101,8 +101,11 @@ class CompiledRequest:
                 values[name] = columns[key]
         return values
 
-    async def build(self, values: Values, data: Values, columns: Values, protocol: str) -> Call:
+    async def build(
+        self, values: Values, data: Values, columns: Values, target: TargetSpec
+    ) -> Call:
         """Raises RenderError or ExpressionError."""
+        protocol = protocol_for(target, self.spec.path)
         parts = {
             name: part
             for name, render in self._parts.items()
@@ -125,9 +128,9 @@ class CompiledRequest:
             call.json = self._json(parts, data, protocol)
             if self._has_spelled_default or not _NOT_JSON.isdisjoint(map(type, values.values())):
                 call.json = as_json(call.json)
-        if not get_protocol(protocol).has_bodies:
+        if not protocol.has_bodies:
             call.data = as_json(data)
-            call.messages = _said(parts, call, get_protocol(protocol))
+            call.messages = _said(parts, call, protocol)
         return call
 
     async def _evaluate(
@@ -145,8 +148,8 @@ class CompiledRequest:
             raise RenderError(f"The JSONata body must give an object, but gave {found}.")
         return body
 
-    def _json(self, parts: Values, data: Values, protocol: str) -> Any:
-        if protocol not in CHAT_PROTOCOLS:
+    def _json(self, parts: Values, data: Values, protocol: WireProtocol) -> Any:
+        if not protocol.is_chat:
             return parts.get("body")
         if "body" in parts:
             if isinstance(parts["body"], Spelled):
@@ -162,14 +165,14 @@ class CompiledRequest:
             return None
         if parts.get("system"):
             messages = [{"role": "system", "content": parts["system"]}, *messages]
-        return get_protocol(protocol).body_for(messages)
+        return protocol.body_for(messages)
 
 
 def _said(parts: Values, call: Call, protocol: WireProtocol) -> list[Message]:
     """This turn's messages to a target without bodies: the prompt, or else the body's values."""
     system = [Message("system", parts["system"])] if parts.get("system") else []
     if "prompt" in parts:
-        return [*system, Message("user", as_json(message_content(parts["prompt"], "chat")))]
+        return [*system, Message("user", as_json(message_content(parts["prompt"], protocol)))]
     return [*system, *protocol.asked({"body": call.json})]
 
 

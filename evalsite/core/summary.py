@@ -159,6 +159,11 @@ class FullComparison(Comparison, kw_only=True):
         return Comparison(**{name: getattr(self, name) for name in Comparison.__struct_fields__})
 
 
+class Comparisons(Document):
+    exit_code: ExitCode
+    comparisons: Annotated[list[FullComparison], about("One for each pair of targets.")]
+
+
 class OutputSummary(Struct, kw_only=True):
     mean: float | None
     cases: int

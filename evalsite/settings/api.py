@@ -34,7 +34,7 @@ SPECTACULAR_SETTINGS = {
         // Without the pages' session, with which a missing or revoked key would seem to work.
         requestInterceptor: (call) => (call.loadSpec ? call : { ...call, credentials: "omit" }),
     }""",
-    "GET_LIB_DOC_EXCLUDES": "evalsite.web.api.schema.undocumented_bases",
+    "GET_LIB_DOC_EXCLUDES": "evalsite.web.api.views.undocumented_bases",
     # Enumerations stay inline, so that two fields called `status` need no names of their own.
     "POSTPROCESSING_HOOKS": [],
 }

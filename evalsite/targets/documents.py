@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from evalsite.core.protocols import kind_of
 from evalsite.core.targets.presets import with_preset
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, Problem
@@ -23,4 +24,4 @@ def read_target(document: dict[str, Any], *, preset: str | None = None) -> Targe
         raise InvalidInput("The target is nested too deeply.") from None
     # A kind that follows from the protocol should go on following it.
     implied = msgspec.structs.replace(spec, kind=None)
-    return implied if implied.effective_kind == spec.kind else spec
+    return implied if kind_of(implied) == spec.kind else spec

@@ -5,9 +5,16 @@ from typing import Any
 
 from django import forms
 
+from evalsite.core.protocols import (
+    CHAT_PROTOCOLS,
+    PROTOCOLS,
+    get_protocol,
+    kind_of,
+    protocol_choices,
+)
 from evalsite.core.targets.credentials import REFERENCE, reference
 from evalsite.core.targets.presets import PRESETS
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets import grants
 from evalsite.targets.documents import read_target
@@ -57,7 +64,9 @@ class TargetForm(Form):
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
-    protocol = forms.ChoiceField(choices=Target.Protocol.choices)
+    protocol = forms.ChoiceField(
+        choices=[(p.name, p.label) for p in PROTOCOLS.values() if p.has_bodies]
+    )
     model = _text("Model")
 
     name = _text("Name", "Default: the model.")
@@ -75,7 +84,7 @@ class TargetForm(Form):
 
     other_protocols = forms.MultipleChoiceField(
         label="It also speaks",
-        choices=[each for each in Target.Protocol.choices if each[0] in CHAT_PROTOCOLS],
+        choices=[each for each in protocol_choices() if each[0] in CHAT_PROTOCOLS],
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
@@ -210,11 +219,12 @@ class TargetForm(Form):
             if document["price"] and values[part] is None:
                 raise InvalidInput(Problem("A price needs this part too. It may be 0.", (part,)))
         # These fields are hidden for such a protocol, but the browser still sends them.
-        if values["protocol"] not in CHAT_PROTOCOLS:
+        protocol = get_protocol(values["protocol"])
+        if not protocol.is_chat:
             document.update(other_protocols=[], model="")
-        if values["protocol"] == "mcp":
+        if protocol.calls_tools:
             document.update(kind=None, price=None)
-        elif values["protocol"] == "http" and values["kind"] == "model":
+        elif not protocol.is_chat and values["kind"] == "model":
             document["kind"] = None
         if self.target and not values["url"]:
             document.update(command=self.target.spec.command, env=self.target.spec.env)
@@ -230,5 +240,5 @@ def _initial(spec: TargetSpec) -> dict[str, Any]:
         **{key: getattr(spec, key) or None for key in TargetSpec.__struct_fields__},
         **{key: getattr(spec.price, key, None) for key in _PRICE},
         **{key: getattr(spec.limits, key) for key in _LIMITS},
-        "kind": spec.effective_kind,
+        "kind": kind_of(spec),
     }

@@ -4,6 +4,7 @@ import msgspec
 from django.db import models
 
 from evalsite.accounts.models import Project, ProjectOwned
+from evalsite.core.protocols import WireProtocol, get_protocol, kind_of, protocol_choices
 from evalsite.core.targets.spec import FrozenTarget, TargetSpec
 from evalsite.storage import OrderedJSONField
 from evalsite.targets.secrets import decrypt, encrypt
@@ -17,13 +18,6 @@ class Target(ProjectOwned):
         APPLICATION = "application"
         AGENT = "agent"
         TOOLSET = "toolset", "MCP toolset"
-
-    class Protocol(models.TextChoices):
-        CHAT = "chat", "Chat Completions"
-        RESPONSES = "responses", "Responses"
-        MESSAGES = "messages", "Messages"
-        MCP = "mcp", "MCP"
-        HTTP = "http", "HTTP"
 
     definition = OrderedJSONField(default=dict, help_text="The target as a suite file writes it.")
     private = models.BooleanField(default=False, help_text="Written inline in one suite.")
@@ -48,7 +42,7 @@ class Target(ProjectOwned):
     description = models.TextField(blank=True)
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.MODEL)
     version = models.CharField(max_length=100, blank=True)
-    protocol = models.CharField(max_length=16, choices=Protocol, default=Protocol.CHAT)
+    protocol = models.CharField(max_length=16, choices=protocol_choices, default="chat")
     url = models.CharField("address", max_length=2000, blank=True)
     model = models.CharField(max_length=200, blank=True)
 
@@ -72,9 +66,13 @@ class Target(ProjectOwned):
     @spec.setter
     def spec(self, spec: TargetSpec) -> None:
         self.definition = spec.document()
-        self.name, self.kind = spec.display_name, spec.effective_kind
+        self.name, self.kind = spec.display_name, kind_of(spec)
         self.description, self.version = spec.description, spec.version
         self.protocol, self.url, self.model = spec.protocol, spec.url, spec.model
+
+    @property
+    def wire(self) -> WireProtocol:
+        return get_protocol(self.protocol)
 
     @property
     def has_credential(self) -> bool:

@@ -15,7 +15,7 @@ from evalsite.core.targets.addresses import (
 from evalsite.core.targets.checks import NOT_A_SECRETS_NAME, check_spec
 from evalsite.core.targets.credentials import (
     SECRET_NAME,
-    Place,
+    ValueLocation,
     check_for_credentials,
     reference,
     references,
@@ -99,7 +99,7 @@ def _check_secrets(
             yield Problem(message, ("secrets", name))
 
 
-def _newly_exposed(spec: TargetSpec, before: Target | None) -> list[tuple[Place, str]]:
+def _newly_exposed(spec: TargetSpec, before: Target | None) -> list[tuple[ValueLocation, str]]:
     """Else an editor could move a secret into a prompt, and have the model spell it out."""
     old = before.spec if before else TargetSpec()
     known = references(old.document())

@@ -53,9 +53,8 @@ def check_connection(target: Target, *, caller_token: str | None = None) -> Conn
 
 def check_endpoint(endpoint: Endpoint) -> ConnectionTest:
     """A model is asked for a few tokens, since a list of models proves neither key nor name."""
-    probe = {"mcp": _probe_toolset, "http": _probe_service}.get(
-        endpoint.spec.protocol, _probe_model
-    )
+    probes = {"model": _probe_model, "toolset": _probe_toolset}
+    probe = probes.get(get_protocol(endpoint.spec.protocol).kind, _probe_service)
     try:
         return _wait_for(endpoint, probe)
     except CallError as error:
@@ -121,8 +120,8 @@ async def _probe_model(client: TargetClient) -> ConnectionTest:
     if "embed" in spec.model.lower():
         vector = (await client.embed(["Hello"])).vectors[0]
         return ConnectionTest(ok=True, message=f"It gave an embedding of {len(vector)} numbers.")
-    body = get_protocol(spec.protocol).body_for(_GREETING)
-    usual = "max_output_tokens" if spec.protocol == "responses" else "max_tokens"
+    protocol = get_protocol(spec.protocol)
+    body, usual = protocol.body_for(_GREETING), protocol.token_limit_key
     limit = next((key for key in _TOKEN_LIMITS if key in spec.params), usual)
     try:
         reply = await client.send(Call(json={**body, limit: TEST_TOKENS}))

@@ -3,8 +3,8 @@ from typing import Any
 import msgspec
 from rest_framework import serializers
 
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.targets.presets import PRESETS
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.targets.models import Target
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
 

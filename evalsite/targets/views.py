@@ -8,11 +8,10 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django_htmx.http import HttpResponseClientRedirect
 
 from evalsite.accounts.scope import Scope
-from evalsite.core.protocols import get_protocol
+from evalsite.core.protocols import CHAT_PROTOCOLS, get_protocol, kind_of
 from evalsite.core.targets.discovery import Deployment
 from evalsite.core.targets.presets import PRESETS
 from evalsite.core.targets.prices import list_price
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
 from evalsite.targets import grants, probing, services
@@ -120,7 +119,7 @@ def _form_values(deployment: Deployment) -> str:
     spec = deployment.target
     values: dict[str, Any] = {"url": spec.url, "model": spec.model, "protocol": spec.protocol}
     if not spec.model:
-        values |= {"name": spec.name, "kind": spec.effective_kind}
+        values |= {"name": spec.name, "kind": kind_of(spec)}
     if spec.price:
         values |= {"input": spec.price.input, "output": spec.price.output}
     return to_json(values)

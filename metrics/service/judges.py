@@ -11,11 +11,12 @@ from msgspec import Struct
 from evalsite.core.metrics.interface import JudgedMetric
 from evalsite.core.metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
 from evalsite.core.metrics.judging.judge import Judge
-from evalsite.core.metrics.judging.pacing import LocalPacer
 from evalsite.core.metrics.wire import JudgeAccess, Model
+from evalsite.core.protocols import CHAT_PROTOCOLS
+from evalsite.core.runner.pacing import TargetPacer
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, Problem, suggest
 
 MAX_REMEMBERED_JUDGES = 1000
@@ -35,7 +36,7 @@ class Judges:
         self._embeddings = {
             spec.display_name: _with_credential(spec) for spec in settings.embeddings
         }
-        self._pacers: dict[tuple[object, ...], LocalPacer] = {}
+        self._pacers: dict[tuple[object, ...], TargetPacer] = {}
         if self.default is not None and self.default not in self.own:
             hint = suggest(self.default, self.own)
             raise InvalidInput(f"The default judge '{self.default}' is not among the judges.{hint}")
@@ -86,10 +87,10 @@ class Judges:
         )
         return await stack.enter_async_context(opening)
 
-    def _pacer(self, spec: TargetSpec) -> LocalPacer:
+    def _pacer(self, spec: TargetSpec) -> TargetPacer:
         """One for each judge, whichever requests call it."""
         key = (spec.url, spec.display_name, *msgspec.structs.astuple(spec.limits))
-        self._pacers[key] = self._pacers.pop(key, LocalPacer(spec.limits))
+        self._pacers[key] = self._pacers.pop(key, TargetPacer(spec.limits))
         if len(self._pacers) > MAX_REMEMBERED_JUDGES:
             del self._pacers[next(iter(self._pacers))]
         return self._pacers[key]

@@ -6,7 +6,7 @@ from django import forms
 
 from evalsite.core.metrics.judging.criteria import COMPARISONS, GROUPS
 from evalsite.core.metrics.judging.llm_judge import DEFAULT_SCHEMA
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.errors import Problem
 from evalsite.targets.models import Target
 from evalsite.web.forms import CodeEditor, Form, JSONField

@@ -12,7 +12,7 @@ from evalsite.core.runner.lanes import Lanes
 from evalsite.errors import EvalsiteError
 from runs.engine import jobs, leases, lifecycle
 from runs.engine.database import Database, DatabaseAway
-from runs.engine.limits import Host, Limits
+from runs.engine.heartbeat import Heartbeat, Host
 from runs.engine.store import Batch, Progress, store_batch
 from runs.engine.trials import TrialWork
 from runs.engine.writer import Writer
@@ -48,9 +48,11 @@ class Engine:
         self._facts = {"run_id": str(run.id)}
         self._on_commit = on_commit
         self._lease_id = uuid.uuid4()
-        self._limits = Limits(run, self._lease_id, host, database)
+        self._heartbeat = Heartbeat(run, self._lease_id, host, database)
         self._writer = Writer(self._commit)
-        self._trials = TrialWork(run, database, self._writer, self._limits, self.stop)
+        self._trials = TrialWork(
+            run, database, self._writer, self._heartbeat.pacers, self.stop, local=host is None
+        )
         lanes = run.frozen.run.concurrency
         self._playing = Lanes(lanes, self._claim_to_play, self._trials.play)
         self._scoring = Lanes(lanes, self._claim_to_score, self._trials.score)
@@ -168,15 +170,15 @@ class Engine:
             pause = HEARTBEAT_S if await self._beat() else QUICK_HEARTBEAT_S
 
     async def _beat(self) -> bool:
-        """Renew the lease and hear the news. Returns whether the lanes are settled."""
+        """Renews the lease, and reads stop requests and grants. True if the lanes are settled."""
         await self._announce_stop()
-        news = await self._limits.renew(self._playing, self._scoring)
-        if news is None:
+        update = await self._heartbeat.renew(self._playing, self._scoring)
+        if update is None:
             self._lose_lease()
             return True
-        if news.stop_reason:
-            self.leave(abandon=news.stop_reason not in GENTLE_STOPS)
-        return news.settled
+        if update.stop_reason:
+            self.leave(abandon=update.stop_reason not in GENTLE_STOPS)
+        return update.settled
 
     async def _announce_stop(self) -> None:
         if self._stop_request:

@@ -4,6 +4,7 @@ import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
@@ -11,18 +12,16 @@ from django.conf import settings
 from datasets.services import read_file
 from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
-from evalsite.core.playing import Player
 from evalsite.core.runner.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
-from evalsite.core.runner.budget import NO_USAGE, Budget, Cost
-from evalsite.core.targets.client import open_client
-from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.runner.budget import Budget, Cost
+from evalsite.core.runner.pacing import Pacers
+from evalsite.core.runner.runner import Runner
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.targets.services import open_endpoint
 from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
-from runs.engine.limits import Limits
 from runs.engine.writer import Writer
 from runs.models import Run, Score, Slice, Trial
 from runs.records import (
@@ -38,7 +37,7 @@ from suites.services.grading import open_grader
 Job = TypeVar("Job", PlayJob, ScoreJob)
 
 MOST_STRIKES = 2
-KILLER = "The process died each time that it took this trial alone."
+CRASHED_ALONE = "The process died each time that it took this trial alone."
 
 # One suspect at a time in a whole process, whichever runs it works on.
 _suspect_locks: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
@@ -60,18 +59,19 @@ class TrialWork:
         run: Run,
         database: Database,
         writer: Writer,
-        limits: Limits,
+        pacers: Pacers,
         stop: Callable[[Run.StopReason, str], None],
+        *,
+        local: bool,
     ) -> None:
         self._run = run
         self._database = database
         self._writer = writer
-        self._limits = limits
+        self._pacers = pacers
+        self._local = local
         self._stop = stop
-        self._endpoints: list[Endpoint] = []
         self._clients: list[Any] = []
         self._in_span: Callable[[TrialKey], AbstractContextManager[object]] = nullcontext
-        self._breakers: list[Breaker[tuple[Claim, PlayedTrial]]] = []
         self._judges: dict[str, Breaker[_Verdicts]] = {}
         self._budget: Budget | None = None
         self._reuses = run.use_cache and not reads_timing(run.frozen)
@@ -87,7 +87,7 @@ class TrialWork:
     def prepare(self) -> None:
         """Reads the database."""
         snapshot = self._run.frozen
-        self._grader = open_grader(snapshot, self._limits.pacer_for)
+        self._grader = open_grader(snapshot, self._pacers)
         if self._run.budget is not None:
             spent = Run.objects.values_list("spent", flat=True).get(id=self._run.id)
             self._budget = Budget(self._run.budget, spent)
@@ -100,31 +100,21 @@ class TrialWork:
             if each.judged
         }
         # Scoring stored replies needs no target, nor its key.
-        if not self._run.slices.filter(stage=Slice.Stage.PLAY).exists():
-            return
-        self._player = Player(snapshot, read_file)
-        self._endpoints = [
-            open_endpoint(target, local=self._limits._host is None) for target in snapshot.targets
-        ]
+        plays = self._run.slices.filter(stage=Slice.Stage.PLAY).exists()
+        targets = snapshot.targets if plays else []
         answered = self._run.trials.exclude(status=Trial.Status.TARGET_ERROR)
-        self._breakers = [
-            Breaker(has_answered=answered.filter(target=index).exists())
-            for index in range(len(snapshot.targets))
-        ]
-        for target in snapshot.targets:
-            self._limits.pacer_for(target)
+        self._runner: Runner[tuple[Claim, PlayedTrial]] = Runner(
+            snapshot,
+            [open_endpoint(target, local=self._local) for target in targets],
+            read_file,
+            self,
+            pacers=self._pacers,
+            budget=self._budget,
+            answered=[at for at in range(len(targets)) if answered.filter(target=at).exists()],
+        )
 
     async def connect(self, stack: AsyncExitStack) -> None:
-        limits = self._run.frozen.run
-        for target, endpoint in zip(self._run.frozen.targets, self._endpoints, strict=False):
-            client = open_client(
-                endpoint,
-                timeout=limits.timeout,
-                retries=limits.retries,
-                connections=limits.concurrency,
-                pacer=self._limits.pacer_for(target),
-            )
-            self._clients.append(await stack.enter_async_context(client))
+        self._clients = (await stack.enter_async_context(self._runner)).clients
         await stack.enter_async_context(self._grader)
         if settings.TRACING:
             from runs.engine.tracing import Tracing
@@ -134,56 +124,39 @@ class TrialWork:
             self._clients, self._in_span = list(map(tracing.traced, self._clients)), tracing.trial
 
     async def play(self, job: PlayJob) -> None:
-        if job.is_played:
-            if waiting := await self._database.call(load_to_score, self._run, job):
-                await self.score(waiting)
-            else:
-                self._count_down(job.claim)
-        elif self._budget:
-            turns = len(job.case.turn_data())
-            await self._within_budget(
-                self._budget,
-                job.key.target,
-                turns,
-                lambda: self._do(job, self._play, self._give_up_playing),
-            )
+        if not job.is_played:
+            work = partial(self._do, job, self._play, self._give_up_playing)
+            await self._runner.within_budget(job.key.target, len(job.case.turn_data()), work)
+        elif waiting := await self._database.call(load_to_score, self._run, job):
+            await self.score(waiting)
         else:
-            await self._do(job, self._play, self._give_up_playing)
+            self._count_down(job.claim)
 
     async def score(self, job: ScoreJob) -> None:
-        if self._budget and self._judges:
-            await self._within_budget(
-                self._budget,
-                "scoring",
-                len(job.steps),
-                lambda: self._do(job, self._score, self._give_up_scoring),
-            )
+        work = partial(self._do, job, self._score, self._give_up_scoring)
+        if self._judges:
+            await self._runner.within_budget("scoring", len(job.steps), work)
         else:
-            await self._do(job, self._score, self._give_up_scoring)
+            await work()
+
+    def keep(self, result: tuple[Claim, PlayedTrial]) -> None:
+        claim, trial = result
+        self._writer.add_played(trial)
+        self._count_down(claim)
+
+    def stop(self, reason: str, message: str) -> None:
+        self._stop(Run.StopReason(reason), message)
 
     def start_no_more(self) -> None:
         if self._budget:
             self._budget.close()
 
     def finish_playing(self) -> None:
-        for target, breaker in enumerate(self._breakers):
-            self._keep_played(target, breaker.close())
+        self._runner.finish()
 
     def finish_scoring(self) -> None:
         for metric, breaker in self._judges.items():
             self._keep_scored(metric, breaker.close())
-
-    async def _within_budget(
-        self, budget: Budget, kind: int | str, turns: int, work: Callable[[], Awaitable[Cost]]
-    ) -> None:
-        if reservation := await budget.reserve(kind, turns):
-            cost = Cost()
-            try:
-                cost = await work()
-            finally:
-                budget.settle(reservation, cost)
-        elif budget.is_spent:
-            self._stop(Run.StopReason.BUDGET, budget.message)
 
     async def _do(
         self, job: Job, attempt: Callable[[Job], Awaitable[Cost]], give_up: Callable[[Job], Cost]
@@ -202,7 +175,7 @@ class TrialWork:
     async def _play(self, job: PlayJob) -> Cost:
         client = self._client_for(job)
         with self._in_span(job.key):
-            steps = await self._player.play(job.case, client)
+            steps = await self._runner.play(job.case, job.key.target, client)
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
         if not (is_answered and self._grader.has_slow):
@@ -228,7 +201,7 @@ class TrialWork:
         return is_untried and self._unscored > HEAD_START
 
     def _give_up_playing(self, job: PlayJob) -> Cost:
-        return Cost(self._played(job, [PlayedStep(error=StepError("crash", KILLER))], None))
+        return Cost(self._played(job, [PlayedStep(error=StepError("crash", CRASHED_ALONE))], None))
 
     def _client_for(self, job: PlayJob) -> Any:
         client = self._clients[job.key.target]
@@ -241,17 +214,9 @@ class TrialWork:
 
     def _played(self, job: PlayJob, steps: list[PlayedStep], grades: list[Graded] | None) -> float:
         """Returns what was paid."""
-        trial, target = played_trial(job.key, steps, grades), job.key.target
-        self._keep_played(target, self._breakers[target].admit((job.claim, trial), steps[-1].error))
-        return self._known(trial.totals.cost)
-
-    def _keep_played(self, target: int, results: list[tuple[Claim, PlayedTrial]]) -> None:
-        for claim, trial in results:
-            self._writer.add_played(trial)
-            self._count_down(claim)
-        if error := self._breakers[target].tripped_by:
-            name = self._run.frozen.targets[target].name
-            self._stop(Run.StopReason.TARGET, f"Target '{name}': {error.message}")
+        trial = played_trial(job.key, steps, grades)
+        self._runner.hand_in(job.key.target, (job.claim, trial), steps[-1].error)
+        return self._runner.known(trial.totals.cost)
 
     async def _score(self, job: ScoreJob) -> Cost:
         # What a judge has said already is not paid for again.
@@ -261,7 +226,7 @@ class TrialWork:
         new = await self._grader.grade(job.case, job.steps, rest)
         kept = [grade for grade in job.kept if grade.metric in settled]
         answered = self._admit(_Verdicts(job, kept, new))
-        paid = sum(self._known(grade.outcome.cost) for grade in new)
+        paid = sum(self._runner.known(grade.outcome.cost) for grade in new)
         return Cost(paid, is_typical=answered == self._judges.keys())
 
     def _admit(self, verdicts: _Verdicts) -> set[str]:
@@ -292,7 +257,7 @@ class TrialWork:
             self._stop(Run.StopReason.TARGET, f"Metric '{metric}': {error.message}")
 
     def _give_up_scoring(self, job: ScoreJob) -> Cost:
-        last, outcome = len(job.steps) - 1, Outcome(error=KILLER)
+        last, outcome = len(job.steps) - 1, Outcome(error=CRASHED_ALONE)
         names = (metric.name for metric in self._run.frozen.metrics)
         grades = [Graded(step=last, metric=name, outcome=outcome) for name in names]
         self._scored(_Verdicts(job, [], grades))
@@ -308,8 +273,3 @@ class TrialWork:
         claim.left -= 1
         if not claim.left:
             self._writer.pass_on(claim.slice_id, claim.next_stage)
-
-    def _known(self, cost: float | None) -> float:
-        if cost is None and self._budget:
-            self._stop(Run.StopReason.BUDGET, NO_USAGE)
-        return cost or 0.0

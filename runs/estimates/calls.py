@@ -6,7 +6,6 @@ from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metrics.spec import FrozenMetric
 from evalsite.core.playing import turns_of
-from evalsite.core.protocols import protocol_for
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import column_origins
@@ -24,8 +23,7 @@ def steps_a_trial(snapshot: Snapshot, target: FrozenTarget, cases: list[CaseValu
     sent = []
     chain = compile_chain(snapshot.requests, [field.name for field in snapshot.fields])
     for request in chain:
-        protocol = protocol_for(target.spec, request.spec.path).name
-        sent.append(sum(len(turns_of(case, request, protocol)) for case in cases) / len(cases))
+        sent.append(sum(len(turns_of(case, request, target.spec)) for case in cases) / len(cases))
     return sent
 
 

@@ -1,38 +1,22 @@
 """Rates from a few cases, played and judged now. They are paid for, and not stored."""
 
-import asyncio
-import time
-from dataclasses import dataclass
-
 from datasets.services import read_file
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.grading import Graded, Grader
-from evalsite.core.playing import Player
+from evalsite.core.runner.runner import Tried, try_cases
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.targets.calls import Pacer
-from evalsite.core.targets.client import open_client
-from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.services import open_endpoint
 from runs.engine.database import Database
-from runs.engine.limits import pacers_of_a_few_calls
+from runs.engine.heartbeat import shared_pacers
 from runs.estimates.calls import spread_cases
 from runs.estimates.rates import Rate, Rates, known_mean
 from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.models import Suite
 from suites.services.grading import open_grader
-from suites.services.trying import LONGEST_TRY_S
 
 USUAL_SAMPLE = 3
 LARGEST_SAMPLE = 20
-
-
-@dataclass(frozen=True)
-class _Tried:
-    steps: list[PlayedStep]
-    scores: list[Graded]
-    judging_seconds: float
 
 
 def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
@@ -49,14 +33,9 @@ def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
 def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
     endpoints = [open_endpoint(target) for target in snapshot.targets]
     with Database() as database:
-        pacer_for = pacers_of_a_few_calls(database)
-        grader, player = open_grader(snapshot, pacer_for), Player(snapshot, read_file)
-        pacers = [pacer_for(target) for target in snapshot.targets]
-        work = _try_all(snapshot, player, grader, list(zip(endpoints, pacers, strict=True)), cases)
-        try:
-            by_target = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
-        except TimeoutError:
-            raise InvalidInput(f"The sample was stopped after {LONGEST_TRY_S} s.") from None
+        pacers = shared_pacers(database)
+        grader = open_grader(snapshot, pacers)
+        by_target = try_cases(snapshot, endpoints, read_file, grader, cases, pacers)
     for target, trials in zip(snapshot.targets, by_target, strict=True):
         _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
     if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:
@@ -75,7 +54,7 @@ def _add_target(rates: Rates, name: str, steps: list[PlayedStep]) -> None:
         rates.targets[name] = Rate(basis="sample", cost=cost, seconds=latency / 1000)
 
 
-def _add_metric(rates: Rates, name: str, trials: list[_Tried]) -> None:
+def _add_metric(rates: Rates, name: str, trials: list[Tried]) -> None:
     outcomes = [each.outcome for trial in trials for each in trial.scores if each.metric == name]
     if error := next((each.error for each in outcomes if each.error), None):
         rates.notes.append(f"A sample evaluation by {name} failed. {error}")
@@ -85,26 +64,3 @@ def _add_metric(rates: Rates, name: str, trials: list[_Tried]) -> None:
             cost=known_mean(each.cost for each in scored),
             evaluations_a_step=len(outcomes) / sum(len(trial.steps) for trial in trials),
         )
-
-
-async def _try_all(
-    snapshot: Snapshot,
-    player: Player,
-    grader: Grader,
-    targets: list[tuple[Endpoint, Pacer]],
-    cases: list[CaseValue],
-) -> list[list[_Tried]]:
-    async def try_target(endpoint: Endpoint, pacer: Pacer) -> list[_Tried]:
-        # One trial at a time, so that no target's limit is passed and none is timed in a queue.
-        trials = []
-        timeout = snapshot.run.timeout
-        async with open_client(endpoint, timeout=timeout, retries=0, pacer=pacer) as client:
-            for case in cases:
-                steps = await player.play(case, client)
-                began = time.monotonic()
-                scores = await grader.grade(case, steps)
-                trials.append(_Tried(steps, scores, time.monotonic() - began))
-        return trials
-
-    async with grader:
-        return await asyncio.gather(*(try_target(*each) for each in targets))

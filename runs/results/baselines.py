@@ -8,6 +8,7 @@ from evalsite.accounts.models import Project
 from evalsite.core.summary import FullComparison
 from evalsite.errors import Conflict, NotFound
 from runs.models import Run
+from runs.results.compared import RunSide, Side, run_sides
 from runs.results.comparisons import (
     check_margin,
     compare_sides,
@@ -18,7 +19,6 @@ from runs.results.comparisons import (
 from runs.results.exported_runs import ExportedRun
 from runs.results.models import BaselineFile, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
-from runs.results.sides import RunSide, Side, run_sides
 from runs.results.trends import completed_runs
 from suites.models import Suite
 

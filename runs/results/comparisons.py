@@ -26,8 +26,8 @@ from evalsite.core.wording import comparison_sentence, count
 from evalsite.errors import Conflict, InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
 from runs.results.changes import SCORING, changes_between, kinds_of
+from runs.results.compared import Figures, RunSide, Side
 from runs.results.differences import PairedCases, Test
-from runs.results.sides import Figures, RunSide, Side, on_equal_terms
 from runs.results.tally import left_out, tidy, tidy_interval
 
 # Where a run lacks more of its results than this, and than its suite allows, no news is good news.
@@ -82,6 +82,15 @@ class _Measured(Struct):
     seen: Difference | None = None
     at_worst: Difference | None = None
     refusal: str = ""
+
+
+def on_equal_terms(base: Side, candidate: Side) -> tuple[Side, Side]:
+    """The sides, scored by one edition of the rules."""
+    if base.edition and base.edition == candidate.edition:
+        return base, candidate
+    from runs.results.editions import regraded  # it loads all that scoring needs
+
+    return regraded(base, candidate), regraded(candidate, base)
 
 
 def compare_sides(base: Side, candidate: Side, margin: float | None = None) -> FullComparison:

@@ -10,9 +10,9 @@ from evalsite.core.statistics.paired import Difference, Pairs, verdict_for
 from evalsite.core.statistics.scores import TOLERANCE
 from evalsite.core.statistics.significance import holm
 from evalsite.core.summary import MOVES, CaseScore, Move, MovedCase, OutputComparison, PairCounts
+from runs.results.compared import Side
 from runs.results.pairing import Pairing
 from runs.results.rules import Rules, Values
-from runs.results.sides import Side
 from runs.results.tally import tidy
 from runs.results.trials import CaseResult
 

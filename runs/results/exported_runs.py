@@ -17,8 +17,8 @@ from evalsite.core.summary import TrialCounts
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable
 from runs.models import Run
+from runs.results.compared import Figures, Side, fingerprint
 from runs.results.rules import Rules
-from runs.results.sides import Figures, Side, fingerprint
 from runs.results.tally import known_sum
 from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
 

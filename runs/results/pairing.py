@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from runs.results.sides import Side
+from runs.results.compared import Side
 from runs.results.trials import CaseResult
 
 Pair = tuple[CaseResult, CaseResult]

@@ -11,7 +11,7 @@ from runs.results.tally import tidy, tidy_interval
 from runs.review.agreement import agreement
 from runs.review.answers import Answer
 from runs.review.corrected import corrected
-from runs.review.judges import Judge, answers_in, same_replies
+from runs.review.judges import ReviewedOutput, answers_in, same_replies
 from runs.review.labels import opinions_of, progress
 from runs.review.models import Label, ReviewItem, ReviewQueue
 
@@ -43,11 +43,11 @@ def calibrate(queue: ReviewQueue, *, reveal: bool = False) -> dict[str, Any]:
     }
 
 
-def _versions(queue: ReviewQueue) -> list[Judge]:
+def _versions(queue: ReviewQueue) -> list[ReviewedOutput]:
     """In the order in which they first ran, each by its latest run that ended best."""
-    judges: dict[str, Judge] = {}
+    judges: dict[str, ReviewedOutput] = {}
     for run in same_replies(queue.run):
-        if not run.is_active and (judge := Judge.of(run, queue.output)):
+        if not run.is_active and (judge := ReviewedOutput.of(run, queue.output)):
             known = judges.setdefault(judge.metric.version, judge)
             if run.status == run.Status.COMPLETED or known.run.status != run.Status.COMPLETED:
                 judges[judge.metric.version] = judge
@@ -78,7 +78,7 @@ class _Evidence:
 class _Hearing:
     """One version of the judge against the labels."""
 
-    def __init__(self, evidence: _Evidence, judge: Judge) -> None:
+    def __init__(self, evidence: _Evidence, judge: ReviewedOutput) -> None:
         self._evidence, self._judge = evidence, judge
         self._answers = answers_in(judge.run, evidence.queue, evidence.labelled)
         # Each item that both have a verdict on: (the labels pass it, the judge passes it).

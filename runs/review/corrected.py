@@ -8,7 +8,7 @@ from evalsite.core.summary import CorrectedScore, Measure, TrialCounts
 from runs.models import Run
 from runs.results.tally import own_summary, tidy, tidy_interval
 from runs.review.answers import Answer
-from runs.review.judges import Judge, answers_in
+from runs.review.judges import ReviewedOutput, answers_in
 from runs.review.labels import Opinion, opinions_of
 from runs.review.models import ReviewItem, ReviewQueue
 from runs.review.prediction import corrected_mean
@@ -23,7 +23,9 @@ def corrected_scores(run: Run) -> list[CorrectedScore]:
     """One for each target and output that has a queue."""
     found: dict[tuple[int, str], CorrectedScore] = {}
     for queue in [] if run.is_active else queues_for(run):
-        if (queue.target, queue.output) not in found and (judge := Judge.of(run, queue.output)):
+        if (queue.target, queue.output) not in found and (
+            judge := ReviewedOutput.of(run, queue.output)
+        ):
             opinions = opinions_of(queue)
             items = list(queue.items.all())
             labelled = [item for item in items if opinions[item.subject].labels]
@@ -34,7 +36,7 @@ def corrected_scores(run: Run) -> list[CorrectedScore]:
 
 def corrected(
     queue: ReviewQueue,
-    judge: Judge,
+    judge: ReviewedOutput,
     items: Sequence[ReviewItem],
     opinions: dict[str, Opinion],
     answers: dict[int, Answer],
@@ -99,6 +101,6 @@ def _labelled_start(items: Sequence[ReviewItem], opinions: dict[str, Opinion]) -
     return labelled[:usable]
 
 
-def _shown(judge: Judge, scale: float, value: float, interval: Interval) -> Measure:
+def _shown(judge: ReviewedOutput, scale: float, value: float, interval: Interval) -> Measure:
     low, high = sorted(judge.turned(scale * end) for end in interval)
     return Measure(tidy(judge.turned(scale * value)), tidy_interval((low, high)))

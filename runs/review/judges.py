@@ -17,7 +17,7 @@ _MOST_TRIED = 20_000
 
 
 @dataclass(frozen=True)
-class Judge:
+class ReviewedOutput:
     run: Run
     metric: FrozenMetric
     output: Output
@@ -56,9 +56,9 @@ class Judge:
         return "\n".join(each for each in reasons if isinstance(each, str))
 
 
-def choose_judge(run: Run, name: str = "") -> Judge:
+def choose_judge(run: Run, name: str = "") -> ReviewedOutput:
     """By `metric::output` or a metric's name. The default is the first judged metric."""
-    judges = Judge.all(run)
+    judges = ReviewedOutput.all(run)
     if not judges:
         raise Conflict(f"Run {run.short_id} has no metric with a score to hold labels against.")
     if found := [each for each in judges if name in ("", each.key, each.metric.name)]:
@@ -69,7 +69,7 @@ def choose_judge(run: Run, name: str = "") -> Judge:
     raise InvalidInput(Problem(message, ("output",)))
 
 
-def judge_of(queue: ReviewQueue) -> Judge:
+def judge_of(queue: ReviewQueue) -> ReviewedOutput:
     """As it was when the sample was drawn."""
     return choose_judge(queue.run, queue.output)
 

@@ -20,7 +20,7 @@ from runs.results.cases import case_results
 from runs.results.listing import target_index
 from runs.results.rules import Rules
 from runs.review.answers import Answer, answers_by_number, answers_of, batches, subject_of
-from runs.review.judges import Judge, choose_judge, judge_of, same_replies
+from runs.review.judges import ReviewedOutput, choose_judge, judge_of, same_replies
 from runs.review.models import Label, ReviewItem, ReviewQueue
 
 DEFAULT_SIZE = 100
@@ -200,7 +200,7 @@ def _lot(*parts: object) -> int:
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest())
 
 
-def _draw(queue: ReviewQueue, judge: Judge) -> list[Answer]:
+def _draw(queue: ReviewQueue, judge: ReviewedOutput) -> list[Answer]:
     """The cases with the lowest lots, so that every start of the draw is a random sample too."""
     run = queue.run
     if run.is_active:
@@ -225,7 +225,7 @@ def _draw(queue: ReviewQueue, judge: Judge) -> list[Answer]:
 
 
 def _scored_repeats(
-    queue: ReviewQueue, judge: Judge, positions: list[int]
+    queue: ReviewQueue, judge: ReviewedOutput, positions: list[int]
 ) -> dict[int, list[Trial]]:
     run, scored = queue.run, defaultdict(list)
     numbers = [

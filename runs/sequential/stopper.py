@@ -14,10 +14,10 @@ from datasets.services import load_cases
 from evalsite.core.wording import count
 from evalsite.errors import EvalsiteError
 from runs.models import Run, Slice, Trial
-from runs.results.comparisons import pair_sides, pick
+from runs.results.compared import Side, fingerprint, run_sides
+from runs.results.comparisons import on_equal_terms, pair_sides, pick
 from runs.results.differences import SharedRules
 from runs.results.rules import Rules
-from runs.results.sides import Side, fingerprint, on_equal_terms, run_sides
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
 from runs.sequential.decisions import BaselineTest, ThresholdTest
 

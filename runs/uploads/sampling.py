@@ -11,7 +11,7 @@ from evalsite.core.grading import Graded, Grader
 from evalsite.core.transcript import StepError
 from evalsite.errors import InvalidInput, NotFound
 from runs.engine.database import Database
-from runs.engine.limits import pacers_of_a_few_calls
+from runs.engine.heartbeat import shared_pacers
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
 from runs.records import judge_failure, partly_scored_trial, scored_trial, steps_by_trial
@@ -59,6 +59,6 @@ def _grades(run: Run, trial: Trial) -> list[Graded] | None:
 
     with Database() as database:
         try:
-            return asyncio.run(grade(open_grader(run.frozen, pacers_of_a_few_calls(database))))
+            return asyncio.run(grade(open_grader(run.frozen, shared_pacers(database))))
         except (InvalidInput, TimeoutError):  # the workers may have a key, or time, that we lack
             return None

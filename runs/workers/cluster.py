@@ -20,7 +20,7 @@ from django.db import connections
 from django_q.cluster import Sentinel
 from django_q.conf import Conf
 
-from runs.engine.limits import Host
+from runs.engine.heartbeat import Host
 from runs.workers import shift
 from runs.workers.slots import WorkerSlots
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from runs.engine.limits import Host
+from runs.engine.heartbeat import Host
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from django.db import InterfaceError, OperationalError, connection
 
 from runs.engine.database import clock
+from runs.engine.heartbeat import Host
 from runs.engine.leases import LEASE_S, revoke_leases
 from runs.engine.lifecycle import settle
-from runs.engine.limits import Host
 from runs.models import Lease, Run, Worker
 from runs.services.control import end_abandoned_runs
 from runs.tasks import call_a_worker

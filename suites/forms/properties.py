@@ -7,8 +7,8 @@ from django import forms
 from django.db.models import Q
 
 from evalsite.core.documents.shape import convert_document
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.spec import MAX_NAME_LENGTH, RunSettings
-from evalsite.core.targets.spec import CHAT_PROTOCOLS
 from evalsite.targets.models import Target
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 
 from evalsite.core.documents.shape import convert_document
+from evalsite.core.protocols import WireProtocol
 from evalsite.core.spec import METHODS, RequestSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.web.forms import CodeEditor, Form, JSONField
@@ -69,14 +70,14 @@ class RequestForm(Form):
     )
 
     def __init__(
-        self, request: PageRequest, saved: RequestSpec, protocol: str, **kwargs: Any
+        self, request: PageRequest, saved: RequestSpec, protocol: WireProtocol, **kwargs: Any
     ) -> None:
         self.saved, self.protocol = saved, protocol
-        super().__init__(request, initial=_initial(saved, protocol), **kwargs)
+        super().__init__(request, initial=_initial(saved, protocol.name), **kwargs)
 
     def prepare(self) -> None:
-        kinds = KINDS | ({} if self.protocol == "http" else {"none": "The case's input"})
-        if self.protocol == "http" and self.saved.prompt is None:
+        kinds = KINDS | ({"none": "The case's input"} if self.protocol.takes_prompt else {})
+        if not self.protocol.takes_prompt and self.saved.prompt is None:
             del kinds["prompt"]
         self.fields["kind"].choices = list(kinds.items())  # type: ignore[attr-defined]
 
@@ -96,7 +97,9 @@ class RequestForm(Form):
         prompt, system = (
             self.fields[key].to_python(self[key].data) or "" for key in ("prompt", "system")
         )
-        body = starter_body(self.protocol, prompt or PROMPT, system if system.strip() else None)
+        body = starter_body(
+            self.protocol.name, prompt or PROMPT, system if system.strip() else None
+        )
         return dict.fromkeys(("body", "jsonata"), json.dumps(body, indent=2, ensure_ascii=False))
 
     def draft(self) -> RequestSpec:
@@ -129,9 +132,9 @@ class RequestForm(Form):
             "path": values["path"] or None,
             "query": self._mapping("query"),
             "headers": self._mapping("headers"),
-            "history": values["history"] or self.protocol == "http",
+            "history": values["history"] or not self.protocol.takes_prompt,
         }
-        if kind in ("prompt", "none") and values["system"].strip() and self.protocol != "http":
+        if kind in ("prompt", "none") and values["system"].strip() and self.protocol.takes_prompt:
             parts["system"] = values["system"]
         if kind == "body" and values["body"] is None:
             raise InvalidInput(Problem("The body is empty.", ("body",)))

@@ -143,4 +143,4 @@ class ToolStep(MethodStep):
 def method_step_for(target: Target | None) -> type[MethodStep]:
     if target is None:
         return MethodStep
-    return {"mcp": ToolStep, "http": HttpStep}.get(target.protocol, ChatStep)
+    return {"toolset": ToolStep, "application": HttpStep}.get(target.wire.kind, ChatStep)

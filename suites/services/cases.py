@@ -11,6 +11,7 @@ from evalsite.accounts import audit
 from evalsite.core.cases.values import Field
 from evalsite.core.requests import compile_chain
 from evalsite.core.spec import RequestSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import Conflict, InvalidInput, Problem
 from suites.models import Suite
 from suites.services.catalogue import discard, lock
@@ -33,12 +34,12 @@ def start_cases(suite: Suite, *, actor: str, with_case: bool = False) -> Dataset
 
 def needed_fields(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
     """The fields that the requests read, with the dataset's types or else the placeholders'."""
-    protocol = suite.targets[0].protocol if suite.targets else "chat"
+    target = suite.targets[0].spec if suite.targets else TargetSpec()
     known = {field.name: field for field in suite.fields}
     needed: dict[str, Field] = {}
     for request in compile_chain(requests, known):
         hints: dict[str, Any] = {each.name: each.type for _, each in request.placeholders}
-        for name in (*request.fields_in_placeholders, *sorted(request.fields_read(protocol))):
+        for name in (*request.fields_in_placeholders, *sorted(request.fields_read(target))):
             needed.setdefault(name, known.get(name) or Field(name, hints.get(name) or "string"))
     return list(needed.values())
 

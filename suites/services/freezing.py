@@ -15,7 +15,6 @@ from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.metric_inputs import check_condition, fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
-from evalsite.core.protocols import protocol_for
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
@@ -134,7 +133,7 @@ def snapshot_of(
         name
         for request in compile_chain(spec.requests, names)
         for target in frozen_targets
-        for name in request.fields_read(protocol_for(target.spec, request.spec.path).name)
+        for name in request.fields_read(target.spec)
     }
     by_all = by_requests.union(*(fields_read_by(metric, names) for metric in metrics))
     return Snapshot(

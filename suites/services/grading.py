@@ -5,16 +5,15 @@ from collections.abc import Callable, Mapping
 from datasets.files import read_file
 from evalsite.core.grading import Grader, Scorer
 from evalsite.core.playing import ReadFile
+from evalsite.core.runner.pacing import Pacers
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.targets.calls import Pacer
 from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.spec import FrozenTarget
 from evalsite.targets.services import open_endpoint
 
 
 def open_grader(
     snapshot: Snapshot,
-    pacer_for: Callable[[FrozenTarget], Pacer] | None = None,
+    pacers: Pacers | None = None,
     scorers: Mapping[str, Scorer] | None = None,
     *,
     open_endpoint: Callable[..., Endpoint] = open_endpoint,
@@ -28,4 +27,4 @@ def open_grader(
         from metrics.providers import open_provider
 
         endpoints |= {provider.id: open_provider(provider) for provider in providers}
-    return Grader(snapshot, read_file, endpoints, pacer_for=pacer_for, scorers=scorers)
+    return Grader(snapshot, read_file, endpoints, pacers=pacers, scorers=scorers)

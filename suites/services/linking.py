@@ -20,8 +20,9 @@ from datasets.services import (
 from evalsite.core.documents.shape import convert_document
 from evalsite.core.documents.spelling import filter_as_written
 from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.spec import MODEL_SETTINGS, SuiteSpec, as_document
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest, under
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target

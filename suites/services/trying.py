@@ -1,6 +1,5 @@
 """Try Out: one case through the player and the grader that runs use, with nothing stored."""
 
-import asyncio
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -11,12 +10,12 @@ from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.core.checks.fit import check_fit
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
-from evalsite.core.grading import Graded, Grader
+from evalsite.core.grading import Graded
 from evalsite.core.metric_inputs import fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric
-from evalsite.core.playing import Player, ReadFile
+from evalsite.core.playing import ReadFile
+from evalsite.core.runner.runner import try_cases
 from evalsite.core.spec import Definition, RequestSpec, RunSettings
-from evalsite.core.targets.client import open_client
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
@@ -30,7 +29,6 @@ from suites.services.grading import open_grader
 
 # Someone is waiting, and a thread of the server with them.
 LONGEST_CALL_S = 120
-LONGEST_TRY_S = 300
 
 
 class TryOut(Struct):
@@ -100,17 +98,10 @@ def prepare_try_out(
     warnings += [each.message for each in unbound + lookalikes(spec, names)]
     snapshot = snapshot_of(suite, spec, [target], metrics)
     endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
-    player, grader = (
-        Player(snapshot, read_file),
-        open_grader(snapshot, open_endpoint=open_endpoint, read_file=read_file),
-    )
+    grader = open_grader(snapshot, open_endpoint=open_endpoint, read_file=read_file)
 
     def send() -> TryOut:
-        work = _play(player, grader, endpoint, case, spec.run.timeout)
-        try:
-            steps, scores = asyncio.run(asyncio.wait_for(work, LONGEST_TRY_S))
-        except TimeoutError:
-            raise InvalidInput(f"Try Out was stopped after {LONGEST_TRY_S} s.") from None
+        [[(steps, scores, _)]] = try_cases(snapshot, [endpoint], read_file, grader, [case])
         return TryOut(case.name, snapshot.targets[0].name, steps, scores, warnings)
 
     return send
@@ -133,14 +124,3 @@ def _usable_metrics(
         if index in faults
     ]
     return [frozen_metric(suite, spec, metric) for metric in usable], warnings
-
-
-async def _play(
-    player: Player, grader: Grader, endpoint: Endpoint, case: CaseValue, timeout: float
-) -> tuple[list[PlayedStep], list[Graded]]:
-    async with open_client(endpoint, timeout=timeout, retries=0, connections=1) as client:
-        steps = await player.play(case, client)
-    if steps[-1].error:
-        return steps, []
-    async with grader:
-        return steps, await grader.grade(case, steps)

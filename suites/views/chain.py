@@ -35,7 +35,7 @@ def add_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         raise Conflict("Multi-request chains are not supported for MCP tool suites.")
     requests = suite.spec.requests
     added = http_request("GET", "")
-    if not any(target.protocol == "http" for target in suite.targets):
+    if all(target.wire.takes_prompt for target in suite.targets):
         added = RequestSpec(path=requests[0].path, prompt=PROMPT)
     update_suite(suite, actor=scope.actor, requests=[*requests, added])
     return method_tab(scope, suite, len(requests))

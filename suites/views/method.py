@@ -54,7 +54,7 @@ class Editing:
         self.protocol = (
             protocol_for(targets[0].spec, saved.path) if targets else get_protocol("chat")
         )
-        self.form = RequestForm(request, saved, self.protocol.name)
+        self.form = RequestForm(request, saved, self.protocol)
 
     def take_draft(self) -> None:
         """Puts the posted request in the chain, without the bindings that it no longer uses."""

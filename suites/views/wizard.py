@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from evalsite.accounts.scope import Scope
-from evalsite.core.protocols import protocol_for
+from evalsite.core.protocols import get_protocol, protocol_for
 from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.targets.models import Target
 from evalsite.web.forms import Form
@@ -100,7 +100,7 @@ def retarget(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     first = suite.spec.requests[0]
     old = protocol_for(suite.targets[0].spec, first.path).name if suite.targets else None
     initial = {"protocol": old, "tool": first.tool, "has_requests": True}
-    if old == "http":
+    if old and get_protocol(old).kind == "application":
         initial |= {"method": (first.method or "POST").upper(), "path": first.path}
     step = method_step_for(target.chosen)
     method = wizard.step(partial(step, request, target.chosen, initial=initial))

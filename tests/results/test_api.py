@@ -18,6 +18,9 @@ def names(reply, key="name"):
 
 
 def assert_described(value, shape):
+    if struct := getattr(shape, "struct", None):
+        assert struct.from_json(value).as_json() == value
+        return
     fields = shape().fields
     assert {name for name, each in fields.items() if each.required} <= set(value) <= set(fields)
 
@@ -33,8 +36,6 @@ def test_the_summary_carries_the_exit_code_and_is_as_the_schema_says(api, projec
     assert target["comparison"]["sentence"].startswith("80.0 points lower")
     assert target["worst_cases"][0]["preview"] == "The answer is unknown."
     assert_described(summary, shapes.SummarySerializer)
-    assert_described(target, shapes.TargetSummarySerializer)
-    assert_described(target["comparison"], shapes.ComparisonSerializer)
 
 
 def test_baseline_target_picks_one_of_the_baselines_targets(api, project):
@@ -101,7 +102,7 @@ def test_compare_says_what_moved_and_what_was_edited(api, project):
     assert (reply["exit_code"], comparison["within_margin"]) == (3, None)
     assert [case["name"] for case in comparison["broken"]] == ["c0"]
     assert [edit["kind"] for edit in comparison["edits"]] == ["prompt"]
-    assert_described(comparison, shapes.FullComparisonSerializer)
+    assert_described(reply, shapes.ComparisonsSerializer)
 
 
 def test_compare_reaches_neither_another_project_nor_a_file(api, project, other_project, tmp_path):

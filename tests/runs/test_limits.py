@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evalsite.core.runner.pacing import TargetPacer
+from evalsite.core.targets.spec import Limits
 from runs.engine import leases, shares
-from runs.engine.gates import TargetPacer
 from runs.engine.shares import Ask, fair_parts, negotiate, reserve_calls
 from runs.models import Lease, Pace, Slice
 from runs.services import create_run
@@ -87,7 +88,7 @@ def test_a_rate_limit_spaces_the_calls_of_successive_runs(make_echo_suite, play,
 
 def test_lanes_are_halved_once_for_a_burst_of_429s_and_recover():
     async def scenario():
-        pacer = TargetPacer("target:t", None, None)
+        pacer = TargetPacer(Limits())
         for _ in range(64):
             await pacer.before_attempt()
         for _ in range(10):

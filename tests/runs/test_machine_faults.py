@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 from runs.engine.database import clock
-from runs.engine.limits import Host
+from runs.engine.heartbeat import Host
 from runs.models import Worker
 from runs.workers.slots import WorkerSlots
 from runs.workers.supervisor import END_AFTER_S, REPORTED_FOR_S, STUCK_AFTER_S, Watchdog

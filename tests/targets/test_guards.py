@@ -156,7 +156,7 @@ def test_the_callers_token_is_sent_only_where_the_operator_allows(project):
 
     Target.objects.update(forward_token=True)
     endpoint = open_endpoint(target.freeze(), caller_token="own-token")
-    assert endpoint.credential_headers("chat") == {"authorization": "Bearer own-token"}
+    assert endpoint.credential_headers() == {"authorization": "Bearer own-token"}
     assert credential_of(target) == KEY
     assert credential_of(duplicate_target(target, actor="t"), caller_token="own-token") == KEY
 

@@ -181,7 +181,7 @@ def discover(name: str, chosen: tuple[str, ...], project_name: str, as_json: boo
     found: list[dict[str, Any]]
     if chosen:
         found = list(map(_described, probing.add_discovered(target, chosen, actor=local_actor())))
-    elif target.protocol == "mcp":
+    elif target.wire.calls_tools:
         found = msgspec.to_builtins(probing.list_tools(target))
     else:
         found = [each.target.document() for each in probing.discover_beside(target)]

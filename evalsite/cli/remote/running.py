@@ -14,7 +14,7 @@ from evalsite.cli.common import tell
 from evalsite.cli.playing import progress_bar
 from evalsite.cli.remote.gate import connected, gate
 from evalsite.cli.remote.grants import Grants
-from evalsite.cli.remote.lanes import Lanes
+from evalsite.cli.remote.playing import RemoteRun
 from evalsite.cli.remote.upload import Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
@@ -78,10 +78,12 @@ def _open_each(
         yield Upload(client, client.request("POST", path, options))
 
 
-def _plan_all(opening: Iterator[Upload], options: dict[str, Any], grants: Grants) -> list[Lanes]:
+def _plan_all(
+    opening: Iterator[Upload], options: dict[str, Any], grants: Grants
+) -> list[RemoteRun]:
     """All or none, so that a mistake in the last suite costs no call and leaves no run."""
     uploads: list[Upload] = []
-    plans: list[Lanes] = []
+    plans: list[RemoteRun] = []
     try:
         for upload in opening:
             uploads.append(upload)
@@ -93,7 +95,7 @@ def _plan_all(opening: Iterator[Upload], options: dict[str, Any], grants: Grants
             )
             tell("Warning", [each.message for each in found])
             endpoints = grants.endpoints(snapshot.targets)
-            plans.append(Lanes(upload, snapshot, endpoints, options["budget"]))
+            plans.append(RemoteRun(upload, snapshot, endpoints, options["budget"]))
     except BaseException:
         for upload in uploads:
             with suppress(EvalsiteError):
@@ -102,7 +104,7 @@ def _plan_all(opening: Iterator[Upload], options: dict[str, Any], grants: Grants
     return plans
 
 
-async def _play_all(plans: list[Lanes]) -> None:
+async def _play_all(plans: list[RemoteRun]) -> None:
     loop = asyncio.get_running_loop()
 
     def interrupt(number: int, _: object) -> None:
@@ -113,28 +115,28 @@ async def _play_all(plans: list[Lanes]) -> None:
     before = {each: signal.signal(each, interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     keeping_alive = asyncio.create_task(_keep_alive([each.upload for each in plans]))
     try:
-        for lanes in plans:
-            await _play(lanes)
+        for run in plans:
+            await _play(run)
     finally:
         keeping_alive.cancel()
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
-async def _play(lanes: Lanes) -> None:
-    upload, total = lanes.upload, lanes.upload.trials_total
-    click.echo(f"Run {upload.id[:8]} of {lanes.snapshot.name}: {total:,} trials to go", err=True)
+async def _play(run: RemoteRun) -> None:
+    upload, total = run.upload, run.upload.trials_total
+    click.echo(f"Run {upload.id[:8]} of {run.snapshot.name}: {total:,} trials to go", err=True)
     click.echo(upload.url, err=True)
     try:
         with progress_bar(total) as bar:
-            await lanes.play(bar.update)
+            await run.play(bar.update)
     except ExceptionGroup as errors:
         error = errors.exceptions[0]
         if not isinstance(error, ApiError):
             raise error from None
         if error.status != CLOSED:  # else it was cancelled on the server, as its summary will say
             raise ServerUnavailable(f"The server stopped taking replies: {error}") from None
-    await asyncio.to_thread(upload.finish, *lanes.stopped_by or ())
+    await asyncio.to_thread(upload.finish, *run.stopped_by or ())
 
 
 async def _keep_alive(uploads: list[Upload]) -> None:

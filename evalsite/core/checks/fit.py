@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from evalsite.core.cases.conversations import INPUT
-from evalsite.core.protocols import protocol_for
+from evalsite.core.protocols import CHAT_PROTOCOLS, get_protocol, protocol_for
 from evalsite.core.protocols.conversation import is_variable
 from evalsite.core.requests import CompiledRequest, compile_chain
 from evalsite.core.spec import RequestSpec
 from evalsite.core.targets.credentials import REQUEST_PARTS, references
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.templates import TemplateCompiler
 from evalsite.errors import Path, Problem, under
@@ -22,7 +22,7 @@ def check_fit(
     requests: list[RequestSpec], target: TargetSpec, fields: Collection[str] | None
 ) -> list[Problem]:
     """`fields` is None while the suite has no dataset."""
-    if target.protocol == "mcp" and len(requests) > 1:
+    if get_protocol(target.protocol).calls_tools and len(requests) > 1:
         message = "Multi-request chains are not supported for MCP tool suites."
         return [Problem(message, ("requests", 1), MISFIT)]
     return [
@@ -52,20 +52,20 @@ def _misfits(
 ) -> Iterator[Problem]:
     request, name = compiled.spec, target.display_name
     protocol = protocol_for(target, request.path)
-    if (request.tool is None) == (protocol.name == "mcp"):
+    if (request.tool is None) == protocol.calls_tools:
         toolset = f"'{name}' is an MCP toolset, so the request needs a `tool` and its `arguments`."
         message = toolset if request.tool is None else f"'{name}' is not an MCP toolset."
         yield Problem(message, tuple(request.body_kinds[:1]), MISFIT)
-    elif protocol.name == "http" and (request.prompt or request.system):
+    elif not protocol.takes_prompt and (request.prompt or request.system):
         message = f"'{name}' is a plain HTTP service, so the request needs a `body`, not a prompt."
         yield Problem(message, ("prompt" if request.prompt else "system",), MISFIT)
-    elif compiled.sends_input(protocol.name) and fields is not None and INPUT not in fields:
+    elif compiled.sends_input(protocol) and fields is not None and INPUT not in fields:
         message = "The request needs a `prompt` or a `body`, or the cases an `input` field to send."
         yield Problem(message, (), "REQUIRED")
     elif request.body is not None and not is_variable(request.body):
         messages = protocol.check_body(request.body, target)
         yield from (Problem(message, ("body",), MISFIT) for message in messages)
-    if protocol.name in CHAT_PROTOCOLS and target.model:
+    if protocol.is_chat and target.model:
         model = _model_asked(compiled, fields or ())
         if model not in (None, _VARIES, target.model):
             message = f"The model must be '{target.model}', as in '{name}'. Or leave `model` out."

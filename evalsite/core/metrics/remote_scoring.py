@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
 
@@ -11,7 +11,6 @@ import msgspec
 from evalsite.core.metrics.catalog import find_metric, runs_in_service
 from evalsite.core.metrics.interface import JudgedMetric, NotScorable, Scores
 from evalsite.core.metrics.judging.judge import Judge, JudgeUsage
-from evalsite.core.metrics.judging.pacing import LocalPacer
 from evalsite.core.metrics.outcomes import failure, outcome_of
 from evalsite.core.metrics.scoring import LocalScorer
 from evalsite.core.metrics.spec import FrozenMetric, Outcome
@@ -23,6 +22,7 @@ from evalsite.core.metrics.wire import (
     ServiceDown,
     read_outputs,
 )
+from evalsite.core.runner.pacing import Pacers
 from evalsite.core.spec import RunSettings
 from evalsite.core.targets.calls import Call, CallError, Pacer
 from evalsite.core.targets.client import TargetClient, open_client
@@ -67,23 +67,21 @@ class RemoteScorer:
         metrics: list[FrozenMetric],
         endpoints: Mapping[str, Endpoint],
         settings: RunSettings,
-        pacer_for: Callable[[FrozenTarget], Pacer] | None,
+        pacers: Pacers,
     ) -> None:
         self._options: dict[str, Any] = {"timeout": settings.timeout, "retries": settings.retries}
         self._concurrency = settings.concurrency
-        self._pacer_for = pacer_for or (lambda target: LocalPacer(target.spec.limits))
         self._models = {t.id: t for m in metrics for t in (m.embeddings, m.judge) if t}
         self._endpoints = endpoints
         self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
         self._called_here = {each.id for m in metrics for each in (m.judge, m.provider) if each}
         self._needs_service = any(not m.provider and not _is_local(m) for m in metrics)
         self._cooldowns = {metric.name: _Cooldown() for metric in metrics}
-        self._pacers: dict[str, Pacer] = {}
+        self._pacers = {id: pacers.of(target) for id, target in self._models.items()}
         self._clients: dict[str, TargetClient] = {}
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self._pacers = {id: self._pacer_for(target) for id, target in self._models.items()}
         self._booking = asyncio.Lock()
         for id in self._called_here:
             endpoint = self._endpoints[id]

@@ -6,11 +6,20 @@ from evalsite.core.protocols.http import Http
 from evalsite.core.protocols.mcp import Mcp
 from evalsite.core.protocols.messages import Messages
 from evalsite.core.protocols.responses import Responses
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 
 PROTOCOLS: dict[str, WireProtocol] = {
     protocol.name: protocol for protocol in (Chat(), Responses(), Messages(), Mcp(), Http())
 }
+CHAT_PROTOCOLS = tuple(name for name, protocol in PROTOCOLS.items() if protocol.is_chat)
+
+
+def protocol_choices() -> list[tuple[str, str]]:
+    return [(name, protocol.label) for name, protocol in PROTOCOLS.items()]
+
+
+def kind_of(spec: TargetSpec) -> str:
+    return spec.kind or PROTOCOLS[spec.protocol].kind
 
 
 def get_protocol(name: str) -> WireProtocol:

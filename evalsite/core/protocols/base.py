@@ -57,6 +57,16 @@ class Assembler:
 class WireProtocol:
     name: str
     label: str
+    kind = "application"  # of a target that names none
+    # A model's API: it takes a prompt, has a `model` and a list price, and can be a judge.
+    is_chat = False
+    takes_prompt = False
+    # A request names a `tool` and its arguments.
+    calls_tools = False
+    client = "evalsite.core.targets.http_client:HttpClient"
+    key_header = "authorization"
+    messages_key = "messages"
+    token_limit_key = "max_tokens"
     default_method = "POST"
     default_path = ""
     default_headers: dict[str, str] = {}
@@ -77,6 +87,10 @@ class WireProtocol:
             return messages
         call = {key: sent[key] for key in ("tool", "arguments", "method", "url") if sent.get(key)}
         return [Message("user", as_text(call if body is None else body), is_request=True)]
+
+    def part_for(self, part: Json) -> Json:
+        """A part of a user's message, from the shape that Chat Completions gives it."""
+        return part
 
     def body_saying(self, text: str) -> Any:
         """What a response column's expression reads of an answer that came without a body."""

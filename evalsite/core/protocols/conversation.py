@@ -16,7 +16,8 @@ NO_RESULT = "The tool was not run, so there is no result."
 class ChatProtocol(WireProtocol):
     """An *item* is an entry of a body's list of messages, in the provider's own shape."""
 
-    messages_key = "messages"
+    kind = "model"
+    is_chat = takes_prompt = True
     system_key = ""  # where the system prompt goes, if not among the items
 
     def items_for(self, message: Json) -> list[Json]:

@@ -11,6 +11,9 @@ from evalsite.jsontext import storable, to_json
 class Mcp(WireProtocol):
     name = "mcp"
     label = "MCP"
+    kind = "toolset"
+    calls_tools = True
+    client = "evalsite.core.targets.mcp.client:McpClient"
 
     def body_saying(self, text: str) -> Any:
         return {"content": [{"type": "text", "text": text}]}

@@ -33,11 +33,15 @@ class Messages(conversation.ChatProtocol):
     label = "Messages"
     default_path = "/messages"
     default_headers = {"anthropic-version": "2023-06-01"}
+    key_header = "x-api-key"
     output_settings = "output_config"
     system_key = "system"
 
     def items_for(self, message: Json) -> list[Json]:
         return [_message_for(message)]
+
+    def part_for(self, part: Json) -> Json:
+        return _block_for(part)
 
     def read_item(self, item: Json) -> list[Message]:
         role, blocks = str(item["role"]), item["content"]

@@ -30,6 +30,7 @@ class Responses(conversation.ChatProtocol):
     label = "Responses"
     default_path = "/responses"
     output_settings = "text"
+    token_limit_key = "max_output_tokens"
     messages_key = "input"
     system_key = "instructions"
 
@@ -53,6 +54,9 @@ class Responses(conversation.ChatProtocol):
             content = [_part_for(part, role) for part in content]
         said = {"type": "message", "role": role, "content": content}
         return [said, *calls] if content or not calls else calls
+
+    def part_for(self, part: Json) -> Json:
+        return _part_for(part, "user")
 
     def read_item(self, item: Json) -> list[Message]:
         if "role" in item:

@@ -36,7 +36,7 @@ class Lanes(Generic[Job]):
         self._queue: deque[Job] = deque()
         self._group = asyncio.TaskGroup()
         self._busy: set[asyncio.Task[None]] = set()
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._dry = False
         self._stopping = False
         self._last_call = False
@@ -64,13 +64,13 @@ class Lanes(Generic[Job]):
     def expect_no_more(self) -> None:
         """Nothing in this process will add work, so `run` may end when none is left."""
         self._last_call = True
-        self._news.set()
+        self._wake.set()
 
     def stop(self, *, abandon: bool) -> None:
         """Start no more jobs. Those under way finish, unless they are abandoned."""
         self._stopping = True
         self._queue.clear()
-        self._news.set()
+        self._wake.set()
         for lane in self._busy if abandon else ():
             lane.cancel()
 
@@ -93,8 +93,8 @@ class Lanes(Generic[Job]):
                     return
             with suppress(TimeoutError):
                 async with asyncio.timeout(LOOK_AGAIN_S):
-                    await self._news.wait()
-            self._news.clear()
+                    await self._wake.wait()
+            self._wake.clear()
 
     @property
     def _reserve(self) -> int:
@@ -125,9 +125,9 @@ class Lanes(Generic[Job]):
                 job = self._queue.popleft()
                 self._started += 1
                 if not self._dry and len(self._queue) < self._reserve:
-                    self._news.set()
+                    self._wake.set()
                 await self._do(job)
         finally:
             self._busy.discard(asyncio.current_task())
             if not self._busy:
-                self._news.set()
+                self._wake.set()

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from evalsite.core.protocols import CHAT_PROTOCOLS, get_protocol
 from evalsite.core.targets.addresses import address_problem
 from evalsite.core.targets.credentials import REFERENCE, SECRET_NAME
 from evalsite.core.targets.headers import header_problem
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, TargetSpec
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import Problem
 from evalsite.jsontext import is_one_line
 
@@ -38,7 +39,7 @@ def _location(spec: TargetSpec) -> Iterator[Problem]:
             yield Problem(problem, ("url",))
         if spec.env:
             yield Problem("`env` lists the variables of a `command`, and there is none.", ("env",))
-    elif spec.protocol != "mcp":
+    elif not get_protocol(spec.protocol).calls_tools:
         yield Problem("Only a target with `protocol: mcp` can have a command.", ("command",))
     elif spec.url:
         yield Problem("Give either `url` or `command`, not both.", ("command",))
@@ -77,5 +78,5 @@ def _credentials(spec: TargetSpec) -> Iterator[Problem]:
 def _protocols(spec: TargetSpec) -> Iterator[Problem]:
     if spec.other_protocols and spec.protocol not in CHAT_PROTOCOLS:
         yield Problem(f"An {spec.protocol} target has no other protocols.", ("other_protocols",))
-    if spec.kind and (spec.kind == "toolset") != (spec.protocol == "mcp"):
+    if spec.kind and (spec.kind == "toolset") != get_protocol(spec.protocol).calls_tools:
         yield Problem("The kind `toolset` and the protocol `mcp` go together.", ("kind",))

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pkgutil import resolve_name
 
+from evalsite.core.protocols import get_protocol
 from evalsite.core.targets.base_client import TargetClient
 from evalsite.core.targets.calls import Pacer
 from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.http_client import HttpClient
 
 __all__ = ["TargetClient", "open_client"]
 
@@ -21,11 +22,7 @@ async def open_client(
     pacer: Pacer | None = None,
 ) -> AsyncIterator[TargetClient]:
     """`timeout` is for each attempt, in seconds. Nothing is connected until the first call."""
-    kind: type[TargetClient] = HttpClient
-    if endpoint.spec.protocol == "mcp":
-        from evalsite.core.targets.mcp.client import McpClient
-
-        kind = McpClient
+    kind: type[TargetClient] = resolve_name(get_protocol(endpoint.spec.protocol).client)
     client = kind(endpoint, timeout=timeout, retries=retries, connections=connections, pacer=pacer)
     try:
         yield client

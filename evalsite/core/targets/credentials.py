@@ -48,7 +48,7 @@ _LONG = 16
 _SHORTEST_FUNCTION_KEY = 30  # Azure Functions take their key as `code`
 
 
-class Place(NamedTuple):
+class ValueLocation(NamedTuple):
     """Where a text stands: its path in the document, and the name that it is sent under."""
 
     path: Path
@@ -62,7 +62,7 @@ class Place(NamedTuple):
         return self.path[0] in ("url", "path", "query") and is_credential_name(self.name)
 
 
-Visit = Callable[[Place, str], str]
+Visit = Callable[[ValueLocation, str], str]
 
 
 def reference(name: str) -> str:
@@ -111,11 +111,11 @@ def rewritten(document: dict[str, Any], visit: Visit) -> dict[str, Any]:
             changed[key] = _in_address(document[key], key, visit)
     for key in ("headers", "query", "params"):
         if isinstance(document.get(key), dict):
-            changed[key] = _in_value(document[key], Place((key,), ""), visit)
+            changed[key] = _in_value(document[key], ValueLocation((key,), ""), visit)
     for key in _BODIES:
         if isinstance(document.get(key), dict):
             changed[key] = {
-                name: visit(Place((key, name), name), value)
+                name: visit(ValueLocation((key, name), name), value)
                 if isinstance(value, str) and _KEY_IN_A_BODY.search(str(name))
                 else value
                 for name, value in document[key].items()
@@ -128,34 +128,36 @@ def _in_address(address: str, key: str, visit: Visit) -> str:
     segments = base.split("/")
     first = 3 if key == "url" else 0  # after the scheme and the host
     for index, segment in enumerate(segments[first:], first):
-        if (new := visit(Place((key,), ""), text := unquote(segment))) != text:
+        if (new := visit(ValueLocation((key,), ""), text := unquote(segment))) != text:
             segments[index] = new
     pairs = query.split("&")
     for index, pair in enumerate(pairs):
         name, equals, value = pair.partition("=")
-        if (new := visit(Place((key,), unquote_plus(name)), text := unquote(value))) != text:
+        if (
+            new := visit(ValueLocation((key,), unquote_plus(name)), text := unquote(value))
+        ) != text:
             pairs[index] = name + equals + new.translate(_ENDS_A_VALUE)
     return "/".join(segments) + mark + "&".join(pairs)
 
 
-def _in_value(value: Any, place: Place, visit: Visit) -> Any:
+def _in_value(value: Any, place: ValueLocation, visit: Visit) -> Any:
     if isinstance(value, dict):
         return {
-            key: _in_value(item, Place((*place.path, key), str(key)), visit)
+            key: _in_value(item, ValueLocation((*place.path, key), str(key)), visit)
             for key, item in value.items()
         }
     if isinstance(value, list):
         return [
-            _in_value(item, Place((*place.path, index), place.name), visit)
+            _in_value(item, ValueLocation((*place.path, index), place.name), visit)
             for index, item in enumerate(value)
         ]
     return visit(place, value) if isinstance(value, str) else value
 
 
-def _texts(document: dict[str, Any]) -> list[tuple[Place, str]]:
+def _texts(document: dict[str, Any]) -> list[tuple[ValueLocation, str]]:
     found = []
 
-    def note(place: Place, text: str) -> str:
+    def note(place: ValueLocation, text: str) -> str:
         found.append((place, text))
         return text
 
@@ -163,12 +165,12 @@ def _texts(document: dict[str, Any]) -> list[tuple[Place, str]]:
     return found
 
 
-def references(document: dict[str, Any]) -> list[tuple[Place, str]]:
+def references(document: dict[str, Any]) -> list[tuple[ValueLocation, str]]:
     """Each place that refers to a secret, with the secret's name."""
     return [(place, name) for place, text in _texts(document) for name in REFERENCE.findall(text)]
 
 
-def suggested_name(place: Place) -> str:
+def suggested_name(place: ValueLocation) -> str:
     return "_".join(_WORD.findall(place.name)).lower().removeprefix("x_")[:50] or "key"
 
 

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct, structs
 
+from evalsite.core.protocols import get_protocol, kind_of
 from evalsite.core.targets.calls import Call, CallError
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.endpoint import Endpoint
@@ -23,6 +24,10 @@ class Deployment(Struct):
     id: str
     target: TargetSpec
 
+    @property
+    def kind(self) -> str:
+        return kind_of(self.target)
+
 
 def core_address(url: str) -> str | None:
     """The root of the DIAL Core that serves this deployment, if the address is one's."""
@@ -33,7 +38,7 @@ def core_address(url: str) -> str | None:
 
 def list_deployments(endpoint: Endpoint, timeout: float) -> list[Deployment]:
     spec = endpoint.spec
-    if spec.protocol in ("mcp", "http"):
+    if not get_protocol(spec.protocol).is_chat:
         raise CallError("invalid_request", "Only a server of models has a list of them.")
     core = core_address(spec.url)
 

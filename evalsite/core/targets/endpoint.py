@@ -54,11 +54,11 @@ class Endpoint:
         """The same target, called with a user's bearer token in place of its own key."""
         return replace(self, credential=token, is_callers_token=True)
 
-    def credential_headers(self, protocol: str) -> dict[str, str]:
+    def credential_headers(self, usual_header: str = "authorization") -> dict[str, str]:
         if not self.credential:
             return {}
-        name = self.spec.api_key_header or ("x-api-key" if protocol == "messages" else "")
-        if name and name.lower() != "authorization" and not self.is_callers_token:
+        name = self.spec.api_key_header or usual_header
+        if name.lower() != "authorization" and not self.is_callers_token:
             return {name.lower(): self.credential}
         has_scheme = " " in self.credential
         return {"authorization": self.credential if has_scheme else f"Bearer {self.credential}"}

@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.targets.addresses import as_ip
 from evalsite.core.targets.calls import Usage
-from evalsite.core.targets.spec import CHAT_PROTOCOLS, Price, TargetSpec
+from evalsite.core.targets.spec import Price, TargetSpec
 
 Pricer = Callable[[Usage], float | None]
 

@@ -32,9 +32,8 @@ class RequestBuilder:
         self._origin = str(URL(f"{parts.scheme}://{parts.netloc}"))  # in ASCII
         self._query = _quoted(parts.query, _KEPT_IN_A_PATH + "?[]")
         self._base_path = _quoted(parts.path, _KEPT_IN_A_PATH)
-        if spec.protocol != "http":
+        if own_path := PROTOCOLS[spec.protocol].default_path:
             # People paste the whole endpoint where the base address is meant.
-            own_path = PROTOCOLS[spec.protocol].default_path
             self._base_path = self._base_path.rstrip("/").removesuffix(own_path)
         self._headers = {name.lower(): value for name, value in spec.headers.items()}
         self._default_urls: dict[str, tuple[URL, str]] = {}
@@ -49,7 +48,7 @@ class RequestBuilder:
         shown = {**protocol.default_headers, **self._headers, **checked_headers(call.headers)}
         if content_type and (call.files is not None or "content-type" not in shown):
             shown["content-type"] = content_type
-        secret = self._endpoint.credential_headers(protocol.name)
+        secret = self._endpoint.credential_headers(protocol.key_header)
         filled = {name: self._endpoint.filled(value) for name, value in shown.items()}
         headers = {**COMMON_HEADERS, **filled, **secret}
         if url.scheme == "http" and isinstance(recorded_body, dict) and recorded_body.get("stream"):

@@ -1,14 +1,12 @@
 """A target as it is written in a suite file, sent to the API and frozen into a run."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
 
 ChatProtocolName = Literal["chat", "responses", "messages"]
 ProtocolName = Literal[ChatProtocolName, "mcp", "http"]
 Kind = Literal["model", "application", "agent", "toolset"]
-
-CHAT_PROTOCOLS: tuple[str, ...] = get_args(ChatProtocolName)
 
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 
@@ -58,10 +56,6 @@ class TargetSpec(_Document, kw_only=True):
         """The name, else the model, else the host or the command."""
         host = self.url.partition("://")[2].partition("/")[0].partition("?")[0]
         return (self.name or self.model or host or " ".join(self.command))[:200]
-
-    @property
-    def effective_kind(self) -> str:
-        return self.kind or {"mcp": "toolset", "http": "application"}.get(self.protocol, "model")
 
     @property
     def protocols(self) -> list[str]:

@@ -21,25 +21,13 @@ class Attachment:
     def data_url(self) -> str:
         return f"data:{self.content_type};base64,{self.base64}"
 
-    def as_part(self, protocol: str) -> dict[str, Any]:
-        """This file as one part of a message's content."""
+    def as_part(self) -> dict[str, Any]:
+        """This file as one part of a message's content, as Chat Completions has it."""
         if self.content_type.startswith("text/") or self.content_type == "application/json":
-            return text_part(self.content.decode("utf-8-sig", "replace"), protocol)
-        is_image = self.content_type.startswith("image/")
-        if protocol == "messages":
-            source = {"type": "base64", "media_type": self.content_type, "data": self.base64}
-            return {"type": "image" if is_image else "document", "source": source}
-        file = {"filename": self.filename, "file_data": self.data_url}
-        if protocol == "responses":
-            image = {"type": "input_image", "image_url": self.data_url}
-            return image if is_image else {"type": "input_file", **file}
-        if is_image:
+            return {"type": "text", "text": self.content.decode("utf-8-sig", "replace")}
+        if self.content_type.startswith("image/"):
             return {"type": "image_url", "image_url": {"url": self.data_url}}
-        return {"type": "file", "file": file}
-
-
-def text_part(text: str, protocol: str) -> dict[str, Any]:
-    return {"type": "input_text" if protocol == "responses" else "text", "text": text}
+        return {"type": "file", "file": {"filename": self.filename, "file_data": self.data_url}}
 
 
 def as_json(value: Any, *, texts: bool = False) -> Any:

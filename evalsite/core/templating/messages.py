@@ -3,13 +3,14 @@
 from typing import Any
 
 from evalsite.core.cases.conversations import INPUT, message_text
-from evalsite.core.templating.attachments import Attachment, as_json, text_part
+from evalsite.core.protocols.base import WireProtocol
+from evalsite.core.templating.attachments import Attachment, as_json
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.values import Spelled
 from evalsite.jsontext import as_text
 
 
-def message_content(value: Any, protocol: str) -> Any:
+def message_content(value: Any, protocol: WireProtocol) -> Any:
     """Text or content parts. Any other value becomes its JSON text."""
     if isinstance(value, str) or value is None:
         return value
@@ -18,7 +19,7 @@ def message_content(value: Any, protocol: str) -> Any:
         is_item = isinstance(value.value, dict) and message_text(value.value)
         return message_content(value.value, protocol) if has_parts or is_item else value.text
     if isinstance(value, Attachment):
-        return [value.as_part(protocol)]
+        return [protocol.part_for(value.as_part())]
     if isinstance(value, list) and any(_is_part(item) for item in value):
         return [_as_part(item, protocol) for item in value]
     # A conversation item's `input` stands for its last message.
@@ -33,31 +34,32 @@ def _is_part(item: Any) -> bool:
     return isinstance(item, Attachment) or (isinstance(item, dict) and "type" in item)
 
 
-def _as_part(item: Any, protocol: str) -> Any:
+def _as_part(item: Any, protocol: WireProtocol) -> Any:
     if isinstance(item, Attachment):
-        return item.as_part(protocol)
+        return protocol.part_for(item.as_part())
     if not _is_part(item):
-        return text_part(_text(item), protocol)
+        return protocol.part_for({"type": "text", "text": _text(item)})
     return {**item, "text": _text(item["text"])} if item.get("text") is not None else item
 
 
-def with_text_content(body: dict[str, Any], protocol: str) -> dict[str, Any]:
+def with_text_content(body: dict[str, Any], protocol: WireProtocol) -> dict[str, Any]:
     body = dict(body)
     for key in ("system", "instructions"):
         if key in body:
             body[key] = message_content(body[key], protocol)
-    key = "input" if protocol == "responses" else "messages"
+    key = protocol.messages_key
     messages = body.get(key)
     if isinstance(messages, Spelled) and isinstance(messages.value, list):
         messages = messages.value
     if isinstance(messages, list):
         body[key] = [_with_content(message, protocol) for message in messages]
-    elif isinstance(as_json(messages), int | float) and protocol == "responses":
+    # Some protocols take a text in place of the messages.
+    elif isinstance(as_json(messages), int | float) and protocol.messages_in({key: ""}):
         body[key] = _text(messages)
     return body
 
 
-def _with_content(message: Any, protocol: str) -> Any:
+def _with_content(message: Any, protocol: WireProtocol) -> Any:
     if isinstance(message, dict) and "role" in message and "content" in message:
         return {**message, "content": message_content(message["content"], protocol)}
     return message

@@ -13,7 +13,7 @@ from typing import Any
 from django.db import OperationalError, migrations
 
 from evalsite.core.targets.credentials import (
-    Place,
+    ValueLocation,
     credential_in,
     reference,
     rewritten,
@@ -30,7 +30,7 @@ Secrets = dict[str, str]
 def moved(document: Any, owners: list[Secrets], found: set[str]) -> Any:
     """The mapping with references. Each value goes to all owners, under a name free in all."""
 
-    def move(place: Place, text: str) -> str:
+    def move(place: ValueLocation, text: str) -> str:
         while value := credential_in(place.name, text):
             base = suggested_name(place)
             names = (base if number == 1 else f"{base}_{number}" for number in count(1))
@@ -155,7 +155,7 @@ def _in_runs(apps: Any, secrets: dict[str, Secrets], found: set[str]) -> None:
 def _in_results(apps: Any, run: Any, values: set[str]) -> None:
     masker = Masker(values)
 
-    def hide(place: Place, text: str) -> str:
+    def hide(place: ValueLocation, text: str) -> str:
         value = credential_in(place.name, text)
         return text.replace(value, MASK) if value in values and value else text
 

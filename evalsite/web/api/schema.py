@@ -7,7 +7,6 @@ from typing import Any
 from drf_spectacular import openapi
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.generators import SchemaGenerator
-from drf_spectacular.plumbing import get_lib_doc_excludes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
@@ -28,14 +27,6 @@ def query_parameters(callback: Any, method: str) -> dict[str, bool]:
         for each in listed
         if each["in"] == "query"
     }
-
-
-def undocumented_bases() -> list[Any]:
-    """Classes whose docstrings are for developers, and not for the schema's readers."""
-    from evalsite.web.api.serializers import OwnedSerializer, Serializer
-    from evalsite.web.api.views import Route, ScopedViewSet
-
-    return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, Route, ScopedViewSet]
 
 
 class ProblemSerializer(serializers.Serializer):

@@ -9,6 +9,7 @@ from typing import Any, cast
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
+from drf_spectacular.plumbing import get_lib_doc_excludes
 from rest_framework import viewsets
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -21,7 +22,7 @@ from evalsite.accounts.scope import Caller, Scope
 from evalsite.errors import Forbidden, InvalidInput, Problem, suggest
 from evalsite.web.api.errors import Stale
 from evalsite.web.api.schema import query_parameters
-from evalsite.web.api.serializers import Serializer
+from evalsite.web.api.serializers import OwnedSerializer, Serializer
 
 
 class Route(APIView):
@@ -196,3 +197,9 @@ class ScopedViewSet(Route, viewsets.GenericViewSet):
         tags = [tag.strip().removeprefix("W/").strip('"') for tag in wanted.split(",")]
         if self.get_etag(self.get_object()).strip('"') not in tags:
             raise Stale("Someone changed this since you read it. Read it again, then retry.")
+
+
+def undocumented_bases() -> list[Any]:
+    """Classes whose docstrings are for developers, and not for the schema's readers."""
+
+    return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, Route, ScopedViewSet]

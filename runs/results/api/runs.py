@@ -10,7 +10,7 @@ from rest_framework import mixins
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from evalsite.core.summary import comparison_exit_code
+from evalsite.core.summary import Comparisons, comparison_exit_code
 from evalsite.errors import NotFound
 from evalsite.web.api.views import ScopedViewSet
 from runs.models import Run, Trial
@@ -64,7 +64,7 @@ class RunResults(_OfRun):
         comparisons = compare_with(baseline, run, target=query["target"], margin=query["margin"])
         left_out = targets_left_out(run, comparisons, query["target"])
         code = comparison_exit_code(comparisons, is_open=bool(left_out))
-        return Response({"exit_code": code, "comparisons": comparisons})
+        return Response(Comparisons(code, comparisons).as_json())
 
     @extend_schema(parameters=[queries.ExportQuery], responses={(200, "*/*"): OpenApiTypes.BINARY})
     def export(self, request: Request, run_id: str) -> StreamingHttpResponse:

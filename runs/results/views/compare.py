@@ -17,10 +17,10 @@ from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Step, Trial
 from runs.results.baselines import partner, pinned_run, usual_sides
+from runs.results.compared import RunSide
 from runs.results.comparisons import compare_sides
 from runs.results.listing import target_index
 from runs.results.references import resolve_run, split_reference
-from runs.results.sides import RunSide
 from runs.results.trends import completed_runs, stored_targets
 from runs.results.turns import answer_of, most_moved, turns_of
 from runs.results.views.case import repeats_of

@@ -6,7 +6,7 @@ from datasets.reading import EXTENSIONS
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest
 from runs.models import Run
-from runs.review.judges import Judge
+from runs.review.judges import ReviewedOutput
 from runs.review.queues import DEFAULT_SIZE
 
 
@@ -38,7 +38,7 @@ class NewQueueForm(QueueSettingsForm):
 
     def prepare(self) -> None:
         fields: Any = self.fields
-        fields["output"].choices = [(each.key, each.key) for each in Judge.all(self.run)]
+        fields["output"].choices = [(each.key, each.key) for each in ReviewedOutput.all(self.run)]
         fields["target"].choices = [(each.name, each.name) for each in self.run.frozen.targets]
         del fields["pass_mark"]
         if len(self.run.frozen.targets) == 1:

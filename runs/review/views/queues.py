@@ -12,7 +12,7 @@ from runs.models import Run
 from runs.results.views.run import run_context
 from runs.review.calibration import calibrate
 from runs.review.corrected import corrected_scores
-from runs.review.judges import Judge, choose_judge
+from runs.review.judges import ReviewedOutput, choose_judge
 from runs.review.labels import progress, waiting_for
 from runs.review.models import ReviewQueue
 from runs.review.queues import create_queue, delete_queue, queues_for, update_queue
@@ -43,7 +43,7 @@ def run_review(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
         {"queue": queue, "progress": progress(queue), "score": scores.get(str(queue.id))}
         for queue in queues_for(context["run"])
     ]
-    context["can_draw"] = not context["run"].is_active and bool(Judge.all(context["run"]))
+    context["can_draw"] = not context["run"].is_active and bool(ReviewedOutput.all(context["run"]))
     return render(request, "review/run.html", context)
 
 

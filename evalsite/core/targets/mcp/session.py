@@ -78,7 +78,7 @@ class Session:
         transport = Transport(spec.url, connections=0, public_only=self._endpoint.public_only)
         bridge = Bridge(transport, self._max_bytes)
         own = {name: self._endpoint.filled(value) for name, value in spec.headers.items()}
-        given = {**COMMON_HEADERS, **own, **self._endpoint.credential_headers("mcp")}
+        given = {**COMMON_HEADERS, **own, **self._endpoint.credential_headers()}
         headers = {name.lower().encode(): value.encode() for name, value in given.items()}
         http = httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False, timeout=None)
         return streamable_http_client(

@@ -4,9 +4,13 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
 
-from runs.engine.database import Database
-from runs.engine.shares import reserve_calls
+from evalsite.core.targets.spec import FrozenTarget, Limits
+
+# Books so many calls to a target's key, so many seconds apart. Gives the wait for the first.
+Book = Callable[[str, int, float], Awaitable[float]]
 
 # Calls are booked this far ahead, so that a high rate does not cost a query a call.
 BOOKING_S = 0.2
@@ -54,13 +58,15 @@ class Gate:
         self.resize(self.size)
 
 
-class Metronome:
-    """Spaces calls evenly, by bookings in the database that every process respects."""
+class RateLimiter:
+    """Spaces calls evenly. With `book`, it shares the rate with other processes."""
 
-    def __init__(self, key: str, per_minute: float, database: Database) -> None:
-        self._key = key
+    def __init__(
+        self, per_minute: float, book: Callable[[int, float], Awaitable[float]] | None
+    ) -> None:
         self._interval = 60 / per_minute
-        self._database = database
+        self._reserve = book or self._book_here
+        self._next_call = 0.0
         self._booked: deque[float] = deque()
         self._one_at_a_time = asyncio.Lock()
 
@@ -75,22 +81,28 @@ class Metronome:
 
     async def _book(self) -> None:
         count = math.ceil(BOOKING_S / self._interval)
-        delay = await self._database.call(reserve_calls, self._key, count, self._interval)
+        delay = await self._reserve(count, self._interval)
         first = time.monotonic() + delay
         self._booked.extend(first + index * self._interval for index in range(count))
+
+    async def _book_here(self, count: int, interval: float) -> float:
+        delay = max(0.0, self._next_call - time.monotonic())
+        self._next_call = time.monotonic() + delay + count * interval
+        return delay
 
 
 class TargetPacer:
     """Holds one target's limits, and narrows the lanes to it while it answers 429."""
 
-    def __init__(self, key: str, concurrency: int | None, metronome: Metronome | None) -> None:
+    def __init__(self, limits: Limits, key: str = "", book: Book | None = None) -> None:
         self.key = key
-        self.limit = concurrency
-        self.gate = Gate(0 if concurrency else math.inf)
+        self.limit = limits.concurrency
+        self.gate = Gate(limits.concurrency or math.inf)
         self._granted = self.gate.size
         self._tolerated = math.inf
         self._backed_off_at = -math.inf
-        self._metronome = metronome
+        rate = limits.requests_per_minute
+        self._rate = RateLimiter(rate, book and partial(book, key)) if rate else None
 
     @property
     def in_use(self) -> int:
@@ -102,9 +114,9 @@ class TargetPacer:
 
     async def before_attempt(self) -> None:
         await self.gate.enter()
-        if self._metronome:
+        if self._rate:
             try:
-                await self._metronome.wait()
+                await self._rate.wait()
             except BaseException:
                 self.gate.leave()
                 raise
@@ -126,3 +138,23 @@ class TargetPacer:
 
     def _apply(self) -> None:
         self.gate.resize(min(self._granted, self._tolerated))
+
+
+class Pacers:
+    """One pacer for each target, whether it is played or judges.
+
+    With `waits_for_grants`, a target that has a limit gets no lane until one is granted.
+    """
+
+    def __init__(self, book: Book | None = None, *, waits_for_grants: bool = False) -> None:
+        self.by_target: dict[str, TargetPacer] = {}
+        self._book = book
+        self._waits_for_grants = waits_for_grants
+
+    def of(self, target: FrozenTarget) -> TargetPacer:
+        if target.id not in self.by_target:
+            pacer = TargetPacer(target.spec.limits, f"target:{target.id}", self._book)
+            if pacer.limit and self._waits_for_grants:
+                pacer.grant(0)
+            self.by_target[target.id] = pacer
+        return self.by_target[target.id]

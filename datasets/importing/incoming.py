@@ -25,7 +25,7 @@ def is_embedded_file(value: Any) -> TypeGuard[dict[str, str]]:
 
 
 @dataclass
-class Intake:
+class IncomingCases:
     """Drafts that can be gone through twice: once to find the schema, and once to store them."""
 
     drafts: Iterable[Draft]
@@ -72,20 +72,22 @@ class Intake:
         return value
 
 
-def from_source(source: RowSource, declared: list[Field]) -> Intake:
+def from_source(source: RowSource, declared: list[Field]) -> IncomingCases:
     both = (
         [declared, source.fields or []] if source.has_manifest else [source.fields or [], declared]
     )
     layout = Layout(source, list({each.name: each for fields in both for each in fields}.values()))
-    return Intake(
+    return IncomingCases(
         list(layout) if source.is_small else layout, source, layout.columns, source.fields
     )
 
 
-def from_list(cases: Sequence[Any], *, nested: bool, fields: list[Field] | None = None) -> Intake:
+def from_list(
+    cases: Sequence[Any], *, nested: bool, fields: list[Field] | None = None
+) -> IncomingCases:
     """Mappings of fields with `name` and `turns`; with `nested`, the export form as well."""
     drafts = [listed_draft(index, case, nested=nested) for index, case in enumerate(cases)]
-    return Intake(drafts, fields=fields)
+    return IncomingCases(drafts, fields=fields)
 
 
 def listed_draft(index: int, case: Any, *, nested: bool) -> Draft:

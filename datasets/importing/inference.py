@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from datasets.importing.drafts import Draft
-from datasets.importing.intake import Intake
+from datasets.importing.incoming import IncomingCases
 from evalsite.core.cases import config
 from evalsite.core.cases.cells import is_ambiguous_number, type_of_text
 from evalsite.core.cases.validation import IN_WORDS, TYPE_OF, check_fields
@@ -48,28 +48,28 @@ class Column:
     per_turn: bool = False
 
 
-class Survey:
+class SchemaInference:
     """Make it before any transaction, so that other writers do not wait for this pass."""
 
-    def __init__(self, intake: Intake) -> None:
-        self.intake = intake
-        self._is_text, self._has_decimal_commas = intake.is_text, intake.has_decimal_commas
-        self.columns = {name: Column() for name in intake.columns}
+    def __init__(self, incoming: IncomingCases) -> None:
+        self.incoming = incoming
+        self._is_text, self._has_decimal_commas = incoming.is_text, incoming.has_decimal_commas
+        self.columns = {name: Column() for name in incoming.columns}
         self.case_count = 0
         self._flat_turn_columns: set[str] = set()
-        self._check_names(intake.columns, None)
+        self._check_names(incoming.columns, None)
         limit = config.max_cases()
-        for draft in intake.drafts:
+        for draft in incoming.drafts:
             if draft.fault:
                 continue
             self.case_count += 1
             if self.case_count > limit:
                 message = f"There are more than {limit:,} cases, which is the limit."
-                raise TooLarge(intake.problem(message, draft.place))
+                raise TooLarge(incoming.problem(message, draft.place))
             try:
                 self._see(draft)
             except TooLarge as error:
-                raise TooLarge(intake.problem(str(error), draft.place)) from None
+                raise TooLarge(incoming.problem(str(error), draft.place)) from None
         if not any(column.per_turn for column in self.columns.values()):
             for name in self._flat_turn_columns:
                 self.columns[name].per_turn = True
@@ -105,19 +105,19 @@ class Survey:
                 column.is_plainly_text = lead > _PLAINLY_TEXT
 
     def _refuse_assertion(self, name: str, text: str, place: int) -> None:
-        if self.intake.is_single or not _PROMPTFOO_ASSERTION.match(text):
+        if self.incoming.is_single or not _PROMPTFOO_ASSERTION.match(text):
             return
         message = (
             f"In '{name}', '{storable(text[:60])}' is one of promptfoo's assertions, and would be "
             "compared with its prefix. Put the value alone in a column `expected`, and name the "
             "check under the suite's `metrics`, such as `contains`."
         )
-        raise InvalidInput(self.intake.problem(message, place))
+        raise InvalidInput(self.incoming.problem(message, place))
 
     def _new_column(self, name: Any, place: int) -> Column:
         if not isinstance(name, str):
             message = f"A field's name must be text: put {name} in quotes."
-            raise InvalidInput(self.intake.problem(message, place))
+            raise InvalidInput(self.incoming.problem(message, place))
         self._check_names([name], place)
         if len(self.columns) >= config.MAX_FIELDS:
             raise TooLarge(f"There are more than {config.MAX_FIELDS} fields, which is the limit.")
@@ -126,15 +126,15 @@ class Survey:
     def _check_names(self, names: list[str], place: int | None) -> None:
         for problem in check_fields([Field(name) for name in names]):
             at = 1 if place is None else place
-            raise InvalidInput(self.intake.problem(problem.message, at))
+            raise InvalidInput(self.incoming.problem(problem.message, at))
 
     def _type_of(self, name: str, value: Any, draft: Draft) -> FieldType:
-        if self.intake.brings_file(value):
+        if self.incoming.brings_file(value):
             return "file"
         if not self._is_text:
             if type(value) not in TYPE_OF:
                 message = f"'{value}' is not a JSON value. Put it in quotes."
-                raise InvalidInput(self.intake.problem(message, draft.place))
+                raise InvalidInput(self.incoming.problem(message, draft.place))
             return TYPE_OF[type(value)]
         if self._has_decimal_commas and is_ambiguous_number(value):
             return "string"
@@ -146,7 +146,7 @@ class Survey:
 
     def found_fields(self) -> list[Field]:
         """The schema that came with the cases, and then the columns that it does not have."""
-        given = self.intake.fields or []
+        given = self.incoming.fields or []
         known = {each.name for each in given}
         return given + [
             Field(name, self._common_type(set(column.types)), per_turn=column.per_turn)
@@ -189,7 +189,7 @@ class Survey:
         found = self.found_fields()
         if not declared:
             return found
-        if self.intake.source:
+        if self.incoming.source:
             declared = [self._widened(each, rescope) for each in declared]
         known = {each.name for each in declared}
         return declared + [
@@ -198,7 +198,7 @@ class Survey:
 
     def in_place_of(self, declared: list[Field], rescope: Rescope) -> list[Field]:
         """The schema when all cases are replaced: the file's fields, each as the dataset has it."""
-        found, source = self.found_fields(), self.intake.source
+        found, source = self.found_fields(), self.incoming.source
         if source and source.has_manifest:
             return found
         before = {each.name: self._widened(each, rescope, replacing=True) for each in declared}

@@ -99,14 +99,5 @@ def refingerprinted(results: Iterator[CaseResult], fields: list[str]) -> Iterato
         yield result
 
 
-def on_equal_terms(base: Side, candidate: Side) -> tuple[Side, Side]:
-    """The sides, scored by one edition of the rules."""
-    if base.edition and base.edition == candidate.edition:
-        return base, candidate
-    from runs.results.editions import regraded  # it loads all that scoring needs
-
-    return regraded(base, candidate), regraded(candidate, base)
-
-
 def run_sides(run: Run) -> list[Side]:
     return [RunSide(run, index) for index in range(len(run.frozen.targets))]

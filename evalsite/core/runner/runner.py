@@ -1,0 +1,170 @@
+"""Plays trials for runs, pipelines, estimates and Try Out."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Hashable
+from contextlib import AsyncExitStack
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+
+from msgspec.structs import replace
+
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded, Grader
+from evalsite.core.playing import Client, Player, ReadFile
+from evalsite.core.runner.breaker import Breaker
+from evalsite.core.runner.budget import NO_USAGE, Budget, Cost
+from evalsite.core.runner.pacing import Pacers
+from evalsite.core.snapshot import Snapshot
+from evalsite.core.targets.client import open_client
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.transcript import PlayedStep, StepError
+from evalsite.errors import InvalidInput
+
+Result = TypeVar("Result", contravariant=True)
+
+# Someone is waiting, and a thread of the server with them.
+LONGEST_TRY_S = 300
+
+
+class Sink(Protocol[Result]):
+    """Where a runner's trials go."""
+
+    def keep(self, result: Result, /) -> None: ...
+
+    def stop(self, reason: Literal["budget", "target"], message: str, /) -> None: ...
+
+
+class Runner(Generic[Result]):
+    """Holds the targets' clients, their breakers and the budget. Use it in `async with`.
+
+    `endpoints` are the snapshot's targets, or none if nothing is left to play. `answered` are the
+    indexes of those that have answered in this run before.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        endpoints: list[Endpoint],
+        read_file: ReadFile,
+        sink: Sink[Result],
+        *,
+        pacers: Pacers,
+        budget: Budget | None = None,
+        answered: Collection[int] = (),
+    ) -> None:
+        self.budget = budget
+        self.clients: list[Any] = []
+        self._snapshot = snapshot
+        self._endpoints = endpoints
+        self._sink = sink
+        self._player = Player(snapshot, read_file)
+        self._pacers = [pacers.of(target) for target in snapshot.targets[: len(endpoints)]]
+        self._breakers = [
+            Breaker[Result](has_answered=index in answered) for index in range(len(endpoints))
+        ]
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        run = self._snapshot.run
+        for endpoint, pacer in zip(self._endpoints, self._pacers, strict=True):
+            client = open_client(
+                endpoint,
+                timeout=run.timeout,
+                retries=run.retries,
+                connections=run.concurrency,
+                pacer=pacer,
+            )
+            self.clients.append(await self._stack.enter_async_context(client))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def play(
+        self, case: CaseValue, target: int, client: Client | None = None
+    ) -> list[PlayedStep]:
+        """`client` stands in for the target's own, as a cache does."""
+        return await self._player.play(case, client or self.clients[target])
+
+    def hand_in(self, target: int, result: Result, error: StepError | None) -> None:
+        """Gives the trial to the sink, once it is clear that the target is not just shut."""
+        self._keep(target, self._breakers[target].admit(result, error))
+
+    def finish(self) -> None:
+        for target, breaker in enumerate(self._breakers):
+            self._keep(target, breaker.close())
+
+    def _keep(self, target: int, results: list[Result]) -> None:
+        for result in results:
+            self._sink.keep(result)
+        if error := self._breakers[target].tripped_by:
+            name = self._snapshot.targets[target].name
+            self._sink.stop("target", f"Target '{name}': {error.message}")
+
+    async def within_budget(
+        self, kind: Hashable, turns: int, work: Callable[[], Awaitable[Cost]]
+    ) -> None:
+        """Does the work once the budget has room for it, or stops the run."""
+        if (budget := self.budget) is None:
+            await work()
+        elif reservation := await budget.reserve(kind, turns):
+            cost = Cost()
+            try:
+                cost = await work()
+            finally:
+                budget.settle(reservation, cost)
+        elif budget.is_spent:
+            self._sink.stop("budget", budget.message)
+
+    def known(self, cost: float | None) -> float:
+        if cost is None and self.budget:
+            self._sink.stop("budget", NO_USAGE)
+        return cost or 0.0
+
+    def start_no_more(self) -> None:
+        if self.budget:
+            self.budget.close()
+
+
+class Tried(NamedTuple):
+    steps: list[PlayedStep]
+    scores: list[Graded]
+    judging_seconds: float
+
+
+class _Nowhere:
+    def keep(self, result: object) -> None: ...
+
+    def stop(self, reason: str, message: str) -> None: ...
+
+
+def try_cases(
+    snapshot: Snapshot,
+    endpoints: list[Endpoint],
+    read_file: ReadFile,
+    grader: Grader,
+    cases: list[CaseValue],
+    pacers: Pacers | None = None,
+) -> list[list[Tried]]:
+    """Plays and grades a few cases on each target, with no retry. Nothing is kept."""
+    once = replace(snapshot, run=replace(snapshot.run, retries=0))
+    runner = Runner(once, endpoints, read_file, _Nowhere(), pacers=pacers or Pacers())
+
+    async def try_target(target: int) -> list[Tried]:
+        # One trial at a time, so that none is timed in a queue.
+        trials = []
+        for case in cases:
+            steps = await runner.play(case, target)
+            began = time.monotonic()
+            scores = await grader.grade(case, steps)
+            trials.append(Tried(steps, scores, time.monotonic() - began))
+        return trials
+
+    async def try_all() -> list[list[Tried]]:
+        async with asyncio.timeout(LONGEST_TRY_S), runner, grader:
+            return await asyncio.gather(*map(try_target, range(len(endpoints))))
+
+    try:
+        return asyncio.run(try_all())
+    except TimeoutError:
+        raise InvalidInput(f"The calls were stopped after {LONGEST_TRY_S} s.") from None
