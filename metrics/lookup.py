@@ -7,12 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from evalsite.accounts.models import Project
+from evalsite.core.functions.signature import Signature
 from evalsite.core.metrics.catalog import all_metrics, find_metric
-from evalsite.core.metrics.declarations import Declaration, declare
+from evalsite.core.metrics.declarations import Declaration, declare, output_schema
 from evalsite.core.metrics.interface import Metric
 from evalsite.core.metrics.judging.embeddings import DEFAULT_EMBEDDINGS_MODEL, on_same_server
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
-from evalsite.core.metrics.spec import FrozenProvider, MetricSpec
+from evalsite.core.metrics.spec import NO_OUTPUT_YET, FrozenProvider, MetricSpec
 from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import EvalsiteError, InvalidInput, Path, Problem, suggest
@@ -21,7 +22,7 @@ from metrics.models import Evaluator, Provider
 
 
 class ResolvedMetric(Struct):
-    """A metric of this installation, which has a class, or else a provider's."""
+    """A metric of this installation, which has a class, or else a provider's or a function."""
 
     declaration: Declaration
     metric: type[Metric] | None = None
@@ -37,6 +38,8 @@ def refuse(message: str, *path: str | int, code: str = "UNRESOLVED_REFERENCE") -
 
 
 def resolve_metric(project: Project, spec: MetricSpec) -> ResolvedMetric:
+    if spec.python:
+        return _function(spec)
     if not spec.type:
         refuse("A metric needs a `type` or an `evaluator`.", code="REQUIRED")
     if spec.evaluator is not None and (spec.type != "llm_judge" or spec.provider):
@@ -59,6 +62,20 @@ def resolve_metric(project: Project, spec: MetricSpec) -> ResolvedMetric:
     return msgspec.structs.replace(
         definition, description=description, config=source.config, evaluator=evaluator
     )
+
+
+def _function(spec: MetricSpec) -> ResolvedMetric:
+    for key in ("evaluator", "type", "provider", "version"):
+        if getattr(spec, key):
+            refuse(f"A function has no `{key}`.", key, code="TYPE")
+    signature = spec.signature or Signature()
+    inputs = {
+        "properties": {each.name: each.schema for each in signature.parameters},
+        "required": [each.name for each in signature.parameters if not each.has_default],
+    }
+    outputs = signature.output_schema or output_schema([NO_OUTPUT_YET])
+    about = signature.description
+    return ResolvedMetric(Declaration(spec.name, "Python function", about, {}, inputs, outputs))
 
 
 def _stored_evaluator(project: Project, name: str) -> Evaluator | None:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET
 
 from evalsite.accounts.models import Project
+from evalsite.core.functions.signature import Parameter, Signature
 from evalsite.core.metrics.catalog import (
     INSTALL_HINT,
     is_available,
@@ -15,11 +16,12 @@ from evalsite.core.metrics.catalog import (
     runs_in_service,
 )
 from evalsite.core.metrics.configuration import build, check_provider_config, configure
-from evalsite.core.metrics.inputs import STEP_COLUMNS, input_value, obvious_source
+from evalsite.core.metrics.inputs import STEP_COLUMNS, input_value, obvious_source, parameter_source
 from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable
 from evalsite.core.metrics.schemas import kind_of, properties_of, required_of
 from evalsite.core.metrics.spec import (
     MAX_NAME_LENGTH,
+    NO_OUTPUT_YET,
     SEPARATOR,
     FrozenMetric,
     Input,
@@ -49,7 +51,7 @@ def check_metric(
     has_judge: bool,
 ) -> list[Problem]:
     """All that is wrong but the condition, which the suite's check reads."""
-    problems = list(name_problems(spec.name)) if spec.type else []
+    problems = list(name_problems(spec.name)) if spec.type or spec.python else []
     try:
         definition = resolve_metric(project, spec)
     except InvalidInput as error:
@@ -62,6 +64,8 @@ def check_metric(
             problems.append(Problem(message, ("threshold",)))
         if isinstance(configured, JudgedMetric) and not has_judge:
             _judge(project, definition, configured, None)
+        if spec.signature and spec.signature.judged and not has_judge:
+            find_judge(project, spec.config.get("model"), None)
         if definition.metric and not is_available(definition.metric):
             refuse(f"{spec.type} is not installed. {INSTALL_HINT}", "type")
     except InvalidInput as error:
@@ -87,7 +91,9 @@ def freeze_metric(
     configured = _configure(definition, spec)
     frozen = FrozenMetric(
         name=spec.name,
-        type=spec.type,
+        type=spec.type or "python",
+        python=spec.python,
+        signature=spec.signature,
         outputs=_outputs(definition, configured, spec),
         judged=definition.metric is None or runs_in_service(definition.metric),
         condition=(spec.condition or "").strip() or None,
@@ -97,6 +103,11 @@ def freeze_metric(
         provider=definition.provider,
         evaluator=definition.evaluator.name if definition.evaluator else spec.evaluator,
     )
+    if spec.signature:
+        frozen.judged = spec.signature.judged
+        if frozen.judged:
+            frozen.judge = find_judge(project, spec.config.get("model"), judge)
+            frozen.judge_calls = 1
     if isinstance(configured, JudgedMetric):
         frozen.judged = True
         frozen.judge = _judge(project, definition, configured, judge)
@@ -110,6 +121,8 @@ def freeze_metric(
 
 def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
     """The outputs of a metric, valid or not, as far as they are known."""
+    if spec.python and not (spec.signature and spec.signature.output_schema):
+        return []
     try:
         definition = resolve_metric(project, spec)
     except InvalidInput:
@@ -127,6 +140,8 @@ def bind_inputs(
     columns: Collection[str],
 ) -> dict[str, Input]:
     """The inputs as the suite binds them, and the obvious sources for those that it leaves out."""
+    if spec.signature:
+        return _bind_parameters(spec, spec.signature, fields, columns)
     declared = properties_of(definition.declaration.input_schema)
     required = needed_inputs(definition, spec)
     problems = [
@@ -146,6 +161,39 @@ def bind_inputs(
             problems += _constant_problems(definition, name, inputs[name])
         elif name in required:
             problems.append(unbound_input(name))
+    if problems:
+        raise InvalidInput(*problems)
+    return inputs
+
+
+def _bind_parameters(
+    spec: MetricSpec, signature: Signature, fields: Collection[str], columns: Collection[str]
+) -> dict[str, Input]:
+    parameters = {each.name: each for each in signature.parameters}
+    for name in ("actual", *fields, *spec.inputs) if signature.takes_all else ():
+        parameters.setdefault(name, Parameter(name, has_default=True))
+    inputs, problems = {}, []
+    for name in spec.inputs.keys() - parameters.keys():
+        message = f"The function has no parameter '{name}'.{suggest(name, parameters)}"
+        problems.append(Problem(message, ("inputs", name), "ADDITIONAL"))
+    for name, each in parameters.items():
+        if source := spec.inputs.get(name) or parameter_source(name, fields, columns):
+            # A field that a case leaves empty is None. A column that no reply has is a mistake.
+            is_optional = each.has_default or (each.takes_none and source.response is UNSET)
+            inputs[name] = Input(source, kind_of(each.schema), not is_optional)
+            problems += _source_problems(name, inputs[name], fields, columns)
+        elif not each.has_default:
+            known = ["actual", "transcript", *fields, *columns]
+            hint = suggest(name, known) or f" The cases have: {', '.join(fields) or 'none'}."
+            message = f"'{spec.name}' has the parameter '{name}', which is no field or column."
+            problems.append(Problem(message + hint, ("inputs", name), "REQUIRED"))
+    is_read = any(each.source.response is not UNSET for each in inputs.values())
+    if "answer" in inputs and "answer" not in spec.inputs and not is_read:
+        message = (
+            f"In '{spec.name}', 'answer' would be the cases' field. Call the parameter `actual` "
+            "for the target's answer."
+        )
+        problems.append(Problem(message, ("inputs", "answer")))
     if problems:
         raise InvalidInput(*problems)
     return inputs
@@ -202,6 +250,8 @@ def _constant_problems(definition: ResolvedMetric, name: str, bound: Input) -> I
 
 
 def _configure(definition: ResolvedMetric, spec: MetricSpec) -> Metric | None:
+    if spec.python:
+        return None
     if definition.metric is None:
         check_provider_config(definition.declaration, spec.config)
         return None
@@ -223,6 +273,8 @@ def _outputs(
         configured.configured_outputs() if configured else definition.declaration.outputs
     )
     outputs = {output.name: output for output in declared}
+    if spec.signature and not spec.signature.output_schema:  # It may have any.
+        outputs = {name: Output(name) for name in spec.outputs} or {"score": NO_OUTPUT_YET}
     for name, written in spec.outputs.items():
         if name not in outputs:
             refuse(f"There is no output '{name}'.{suggest(name, outputs)}", "outputs", name)
@@ -240,5 +292,6 @@ def _version(frozen: FrozenMetric, configured: Metric | None) -> str:
     provider = frozen.provider and (frozen.provider.name, frozen.provider.version)
     sources = {name: each.source for name, each in frozen.inputs.items()}
     release = library_version(type(configured)) if configured else None
+    release = frozen.signature.digest if frozen.signature else release
     decisive = [frozen.type, config, sources, frozen.condition, outputs, models, provider, release]
     return hashlib.sha256(to_json(decisive).encode()).hexdigest()[:12]

@@ -136,16 +136,19 @@ def trial_keys(run: Run, position: int, case: CaseValue) -> list[TrialKey]:
 
 
 def played_trial(
-    key: TrialKey, steps: list[PlayedStep], grades: list[Graded] | None
+    key: TrialKey,
+    steps: list[PlayedStep],
+    grades: list[Graded] | None,
+    given: Sequence[Graded] = (),
 ) -> PlayedTrial:
-    """`grades` is None for a trial that will be scored later."""
+    """`grades` is None for a trial that will be scored later, but for those that are `given`."""
     if error := steps[-1].error:
         scoring = TrialScores(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
     else:
         scoring = TrialScores(Trial.Status.PLAYED) if grades is None else trial_scores(grades)
     rows = [_step_row(steps, index) for index in range(len(steps))]
     size = sum(len(cell) for row in rows for cell in row if isinstance(cell, str))
-    scores = [_score_row(grade) for grade in grades or ()]
+    scores = [_score_row(grade) for grade in grades or given]
     return PlayedTrial(key, scoring, _totals(steps), rows, scores, size)
 
 

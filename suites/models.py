@@ -7,6 +7,7 @@ from django.db import models
 from datasets.models import Dataset
 from evalsite.accounts.models import ProjectOwned
 from evalsite.core.cases.values import Field
+from evalsite.core.metric_inputs import reply_columns
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import (
     MAX_NAME_LENGTH,
@@ -94,8 +95,14 @@ class Suite(ProjectOwned):
 
     @property
     def columns(self) -> list[str]:
-        """The built-in response columns, and those of every request."""
-        return list(column_origins(self.spec.requests))
+        return self.columns_under(self.spec)
+
+    def columns_under(self, spec: Definition) -> list[str]:
+        """The built-in response columns, those of every request, and those that functions give."""
+        columns = list(column_origins(spec.requests))
+        if any(each.definition.get("signature", {}).get("gives_columns") for each in self.targets):
+            columns += reply_columns(spec.metrics, [field.name for field in self.fields])
+        return list(dict.fromkeys(columns))
 
     @property
     def type(self) -> str:

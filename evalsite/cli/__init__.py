@@ -41,14 +41,14 @@ class LazyCommands(click.Group):
             click.echo("\nInterrupted.", err=True)
             ctx.exit(COULD_NOT_TELL)
         except Exception as error:
-            message, code = _explained(error)
+            message, code = explained(error)
             with suppress(OSError):  # the log may be on the disk that is full
                 click.echo(message, err=True)
             _drop_unwritten_output()
             ctx.exit(code)
 
 
-def _explained(error: Exception) -> tuple[str, int]:
+def explained(error: Exception) -> tuple[str, int]:
     """What to print, and the exit code. Only a fault of our own has a traceback."""
     if said := lack_of_room(error):
         problems = getattr(error, "problems", None)

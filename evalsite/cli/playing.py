@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -19,12 +20,15 @@ from evalsite.cli.common import (
     tell,
     write_output,
 )
+from evalsite.errors import InvalidInput
 
 if TYPE_CHECKING:
     from evalsite.accounts.models import Project
     from evalsite.core.summary import CorrectedScore, Summary
     from runs.engine.store import Progress
     from runs.models import Run
+    from runs.results.baselines import Baseline
+    from runs.services import RunOptions
     from suites.models import Suite
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -122,6 +126,41 @@ def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
     return suite
 
 
+def create_runs(suites: list["Suite"], options: "RunOptions", reference: str | None) -> list["Run"]:
+    """Call it in the transaction that stored the suites."""
+    if options.margin is not None or options.until_decided:
+        reference = reference or "pinned"
+    if len({suite.pk for suite in suites}) < len(suites):
+        raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
+    return [
+        _create(suite, options, _baseline(suite, reference, options) if reference else None)
+        for suite in suites
+    ]
+
+
+def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baseline":
+    from runs.results.baselines import resolve_baseline
+
+    baseline = resolve_baseline(suite.project, reference, suite=suite, allow_files=True)
+    baseline.check([target.name for target in suite.targets], options.margin)
+    if baseline.file and options.until_decided:
+        raise InvalidInput("--until-decided needs a stored run as its baseline, not a file.")
+    return baseline
+
+
+def _create(suite: "Suite", options: "RunOptions", baseline: "Baseline | None") -> "Run":
+    from runs.services import create_run
+
+    if baseline and baseline.run:
+        options = replace(options, baseline=baseline.run, baseline_target=baseline.target or "")
+    run = create_run(suite, options, actor=local_actor())
+    if baseline and baseline.file:
+        from runs.results.baselines import keep_baseline_file
+
+        keep_baseline_file(run, baseline.file, baseline.target)
+    return run
+
+
 def play(run: "Run") -> "Run":
     """Play the run in this process, with a progress bar if someone is watching."""
     from runs.engine.database import DatabaseAway
@@ -160,6 +199,16 @@ def report(
     runs: list["Run"], *, as_json: bool, junit: Path | None, markdown: Path | None
 ) -> NoReturn:
     """Print the summaries, write the files that were asked for, and exit by the verdicts."""
+    summaries = write_reports(runs, junit=junit, markdown=markdown)
+    if not as_json:
+        for run, summary in zip(runs, summaries, strict=True):
+            print_readable(run, summary)
+    conclude(summaries, as_json=as_json)
+
+
+def write_reports(
+    runs: list["Run"], *, junit: Path | None, markdown: Path | None
+) -> list["Summary"]:
     from runs.engine.database import patiently
     from runs.results.summaries import summary_of
 
@@ -172,10 +221,7 @@ def report(
         from runs.results.exports.markdown import markdown_summary
 
         write_output(markdown, ["\n".join(map(markdown_summary, summaries))])
-    if not as_json:
-        for run, summary in zip(runs, summaries, strict=True):
-            print_readable(run, summary)
-    conclude(summaries, as_json=as_json)
+    return summaries
 
 
 def conclude(summaries: list["Summary"], *, as_json: bool) -> NoReturn:
@@ -193,10 +239,10 @@ def print_readable(run: "Run", summary: "Summary") -> None:
     from evalsite.core.terminal import summary_text
     from runs.engine.database import patiently
 
-    click.echo(summary_text(summary, patiently(lambda: _corrected_scores(run))) + "\n")
+    click.echo(summary_text(summary, patiently(lambda: corrected_scores_of(run))) + "\n")
 
 
-def _corrected_scores(run: "Run") -> list["CorrectedScore"]:
+def corrected_scores_of(run: "Run") -> list["CorrectedScore"]:
     from runs.review.models import ReviewQueue
 
     if not ReviewQueue.objects.filter(project=run.project_id).exists():

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metric_inputs import StepView
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.outcomes import failure
 from evalsite.core.metrics.scoring import LocalScorer
-from evalsite.core.metrics.spec import FrozenMetric, Outcome
+from evalsite.core.metrics.spec import MAX_OUTPUTS, NO_OUTPUT_YET, FrozenMetric, Outcome, Output
 from evalsite.core.playing import ReadFile
 from evalsite.core.runner.pacing import Pacers
 from evalsite.core.sandbox import MAX_CHILDREN
@@ -27,7 +29,7 @@ from evalsite.errors import EvalsiteError
 from evalsite.jsontext import as_text
 
 # Scores one step's inputs. It gives a failure as an outcome with an error, and does not raise.
-Scorer = Callable[[FrozenMetric, dict[str, Any]], Awaitable[Outcome]]
+Scorer = Callable[[FrozenMetric, dict[str, Any]], Awaitable[Outcome | None]]
 
 
 class Graded(Struct):
@@ -51,8 +53,7 @@ class _Plan:
 class Grader:
     """Use it in `async with`. A skipped metric gives nothing, nor does a trial with a target error.
 
-    `endpoints` are those of the metrics' models and providers, by id. `scorers` are the caller's
-    own, by the name of the metric that each scores.
+    `endpoints` are those of the metrics' models and providers, by id.
     """
 
     def __init__(
@@ -62,7 +63,6 @@ class Grader:
         endpoints: Mapping[str, Endpoint],
         *,
         pacers: Pacers | None = None,
-        scorers: Mapping[str, Scorer] | None = None,
     ) -> None:
         self._requests = snapshot.requests
         self._dataset_id = snapshot.dataset_id
@@ -72,8 +72,14 @@ class Grader:
         self._sandbox_turns = asyncio.Semaphore(MAX_CHILDREN // 2)
         self._stack = AsyncExitStack()
         self._remote = None
-        scorers = dict(scorers or {})
-        if judged := [m for m in snapshot.metrics if m.judged and m.name not in scorers]:
+        metrics = [metric for metric in snapshot.metrics if not metric.is_uploaded]
+        scorers: dict[str, Scorer] = {}
+        if any(metric.python for metric in metrics):
+            from evalsite.core.functions.scoring import score_with_function
+
+            score = partial(score_with_function, timeout=snapshot.run.timeout)
+            scorers = {metric.name: score for metric in metrics if metric.python}
+        if judged := [metric for metric in metrics if metric.judged]:
             from evalsite.core.metrics.remote_scoring import RemoteScorer
 
             self._remote = RemoteScorer(judged, endpoints, snapshot.run, pacers or Pacers())
@@ -81,7 +87,7 @@ class Grader:
         origins = column_origins(snapshot.requests)
         plans = [
             _Plan(metric, origins, scorers.get(metric.name) or self._rule_scorer(metric))
-            for metric in snapshot.metrics
+            for metric in metrics
         ]
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
@@ -167,6 +173,27 @@ class Grader:
                     raise NotScorable(f"The file in '{field}' can't be read: {error}") from error
                 files[name] = Attachment(*file)
         return files
+
+
+def learn_outputs(snapshot: Snapshot, grades: list[Graded]) -> bool:
+    """Adds to the snapshot's functions the outputs that they gave. True if that has changed it.
+
+    An output is pass or fail for as long as every value has been a bool.
+    """
+    has_changed = False
+    for metric in (each for each in snapshot.metrics if each.learns_outputs):
+        outputs = {each.name: each for each in metric.outputs}
+        for outcome in (grade.outcome for grade in grades if grade.metric == metric.name):
+            if outcome.values and NO_OUTPUT_YET in outputs.values():
+                outputs.clear()
+            for name in outcome.values:
+                if name not in outputs:
+                    outputs[name] = Output(name, binary=name in outcome.binary)
+                elif outputs[name].binary and name not in outcome.binary:
+                    outputs[name] = replace(outputs[name], binary=False)
+        if (learned := list(outputs.values())[:MAX_OUTPUTS]) != metric.outputs:
+            metric.outputs, has_changed = learned, True
+    return has_changed
 
 
 def judges_of(snapshot: Snapshot) -> list[FrozenTarget]:

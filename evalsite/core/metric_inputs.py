@@ -1,6 +1,7 @@
 """What a metric and its condition can read of one step."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET
@@ -11,17 +12,22 @@ from evalsite.core.metrics.inputs import (
     STEP_COLUMNS,
     as_written,
     input_value,
+    is_from_the_case,
     messages_in,
+    obvious_source,
     origin_of,
+    parameter_source,
 )
 from evalsite.core.metrics.interface import NotScorable
-from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, Source
+from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, MetricSpec, Source
+from evalsite.core.protocols import get_protocol
 from evalsite.core.spec import RequestSpec
 from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.expressions import Expression, compile_expression
 from evalsite.core.transcript import Message, PlayedStep
 from evalsite.errors import InvalidInput, Problem, suggest
 
+CONTEXT = "context"
 TURN_FIELDS = ("index", "total", "last")
 REQUEST_FIELDS = ("index", "total", "last", "name")
 
@@ -52,12 +58,20 @@ class StepView:
                         f"The input '{name}' has no value: {origin_of(bound.source)} is empty."
                     )
                 continue
+            if metric.python and bound.kind == "any" and self._is_json_answer(bound.source):
+                value = self.step.body
             if self._case.spellings or bound.source.written is not UNSET:
                 value = as_written(metric, bound, value, self._spelling(bound.source, value))
-            if metric.judged:
+            if metric.judged and not metric.python:
                 value = self._for_judge(metric, name, value, (files or {}).get(name))
             inputs[name] = input_value(metric.type, name, bound, value)
         return inputs
+
+    def _is_json_answer(self, source: Source) -> bool:
+        """One function gets what another returned, and not its text."""
+        step = self.step
+        is_answer = source.response == "answer" and step.columns["answer"] == step.answer.content
+        return is_answer and step.body is not None and not get_protocol(step.protocol).has_bodies
 
     def _spelling(self, source: Source, value: Any) -> Any:
         if source.data is not UNSET:
@@ -124,10 +138,14 @@ class StepView:
             return ""
         if name == "conversation":
             return [message.as_chat() for message in self.step.messages]
+        if name == "transcript":
+            return [message.as_chat() for message in self.step.transcript]
         if name == "prompt":
             # An uploaded step need not say what was asked.
             return next((m.text for m in self._asked()), None) if self.step.messages else ""
-        return None
+        # A function's reply may have its context under any of the usual names.
+        alike = obvious_source(name, (), self.step.reply_columns) if name == CONTEXT else None
+        return self.step.reply_columns[alike.response] if alike and alike.response else UNSET
 
 
 def _has_upload(sent: dict[str, Any]) -> bool:
@@ -170,6 +188,22 @@ def _unknown_name(
     if not rest or rest[0] in known[root] or f"$exists({root}.{rest[0]})" in expression.text:
         return None
     return f"There is no {root}.{rest[0]}.{suggest(rest[0], known[root])}"
+
+
+def reply_columns(metrics: list[MetricSpec], fields: Collection[str]) -> list[str]:
+    """The names that the metrics read and that nothing else has, which a `Reply` may bring."""
+    names = [] if obvious_source(CONTEXT, fields, ()) else [CONTEXT]
+    for metric in metrics:
+        names += [each.response for each in metric.inputs.values() if each.response is not UNSET]
+        with suppress(InvalidInput):
+            reads = compile_expression(metric.condition).reads if metric.condition else ()
+            names += [path[1] for path in sorted(reads) if path[0] == "response" and path[1:]]
+        names += [
+            name
+            for name in (metric.signature.names if metric.signature else ())
+            if not parameter_source(name, fields, ()) and not is_from_the_case(name, fields)
+        ]
+    return [name for name in dict.fromkeys(names) if name not in STEP_COLUMNS]
 
 
 def fields_read_by(metric: FrozenMetric, fields: Collection[str]) -> set[str]:

@@ -51,7 +51,11 @@ class Player:
         self._built_in = [name for name in BUILT_IN_COLUMNS if name not in defined]
         self._compares_models = len({each.spec.model for each in snapshot.targets} - {""}) > 1
         file_fields = {each.name for each in snapshot.fields if each.type == "file"}
-        self._files = [file_fields & set(each.fields_in_placeholders) for each in self._requests]
+        functions = [each.spec for each in snapshot.targets if each.spec.python]
+        self._files = [
+            file_fields & {*each.fields_in_placeholders}.union(*map(each.fields_read, functions))
+            for each in self._requests
+        ]
 
     async def play(self, case: CaseValue, client: Client) -> list[PlayedStep]:
         """The steps in order. After a failure nothing more is sent: the last step has the error."""
@@ -66,6 +70,8 @@ class Player:
                 steps.append(step)
                 try:
                     written = with_spellings(data, case) if case.spellings else data
+                    if spec.signature and "name" in spec.signature.names:
+                        written = {"name": case.name} | written
                     call = await self._build(index, written, columns, spec)
                     if self._compares_models:
                         _check_model(call, spec.model)
@@ -84,7 +90,8 @@ class Player:
             columns = {"reasoning": ""} | columns
         if self._files[index]:
             readable = data | await asyncio.to_thread(self._attachments, self._files[index], data)
-        return await request.build(request.values(readable, columns), data, columns, target)
+        values = request.values(readable, columns)
+        return await request.build(values, readable if target.python else data, columns, target)
 
     def _attachments(self, names: set[str], data: Values) -> Values:
         attachments = {}

@@ -84,6 +84,7 @@ class CompiledRequest:
         protocol, read = protocol_for(target, self.spec.path), set(self.fields_in_placeholders)
         if self.sends_input(protocol):
             read.add(INPUT)
+        read.update(protocol.fields_read(target, self._fields, self.spec.prompt is not None))
         for first, *rest in self.jsonata.expression.reads if self.jsonata else ():
             if first == "$data":
                 read.update(rest or self._fields)
@@ -111,6 +112,8 @@ class CompiledRequest:
             for name, render in self._parts.items()
             if (part := render(values)) is not LEFT_OUT
         }
+        if not protocol.has_bodies:
+            return protocol.call_for(target, data, _said(parts, protocol))
         call = Call(method=self.spec.method and self.spec.method.upper(), path=parts.get("path"))
         if "query" in parts:
             call.query = as_json(parts["query"], texts=True)
@@ -128,9 +131,6 @@ class CompiledRequest:
             call.json = self._json(parts, data, protocol)
             if self._has_spelled_default or not _NOT_JSON.isdisjoint(map(type, values.values())):
                 call.json = as_json(call.json)
-        if not protocol.has_bodies:
-            call.data = as_json(data)
-            call.messages = _said(parts, call, protocol)
         return call
 
     async def _evaluate(
@@ -168,12 +168,12 @@ class CompiledRequest:
         return protocol.body_for(messages)
 
 
-def _said(parts: Values, call: Call, protocol: WireProtocol) -> list[Message]:
-    """This turn's messages to a target without bodies: the prompt, or else the body's values."""
-    system = [Message("system", parts["system"])] if parts.get("system") else []
-    if "prompt" in parts:
-        return [*system, Message("user", as_json(message_content(parts["prompt"], protocol)))]
-    return [*system, *protocol.asked({"body": call.json})]
+def _said(parts: Values, protocol: WireProtocol) -> list[Message]:
+    return [
+        Message(role, as_json(message_content(parts[key], protocol)))
+        for role, key in (("system", "system"), ("user", "prompt"))
+        if parts.get(key) is not None
+    ]
 
 
 def _compile_parts(spec: RequestSpec, compiler: TemplateCompiler) -> dict[str, Render]:

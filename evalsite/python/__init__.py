@@ -1,1 +1,1 @@
-"""`evalsite.evaluate()`, and Python functions as targets and metrics."""
+"""What runs in the user's own process: `evaluate`, and the host of their functions."""

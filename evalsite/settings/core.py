@@ -69,6 +69,7 @@ if _bucket := os.environ.get("EVALSITE_S3_BUCKET"):
         "OPTIONS": {"bucket_name": _bucket},
     }
 PUBLIC_URL = os.environ.get("EVALSITE_PUBLIC_URL", "").rstrip("/")
+RUNS_FUNCTIONS = True  # users' Python functions, which a server never does
 TRACING = os.environ.get("EVALSITE_TRACING", "").lower() in ("1", "true", "yes", "on")
 USE_I18N = False
 USE_TZ = True

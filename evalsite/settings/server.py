@@ -51,6 +51,7 @@ MIDDLEWARE = [
     "evalsite.web.middleware.RefuseUnguardedViews",
 ]
 
+RUNS_FUNCTIONS = False
 ROOT_URLCONF = "evalsite.urls"
 CSRF_FAILURE_VIEW = "evalsite.web.failures.stale_form"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20

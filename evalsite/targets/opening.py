@@ -5,7 +5,11 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from django.conf import settings
+
 from evalsite.accounts.models import Project
+from evalsite.core.functions.signature import Signature
+from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
 from evalsite.core.targets.addresses import (
     consent_refusal,
     host_of,
@@ -158,6 +162,9 @@ def open_endpoint(
     """
     spec = frozen.spec
     endpoint = Endpoint.from_spec(spec)
+    if spec.python:
+        check_in_reach(f"Target '{frozen.name}'", spec.signature)
+        return endpoint
     target = Target.objects.filter(pk=frozen.id).first()
     if spec.command:
         kept_in = target.folder if target and spec.has_command_of(target.spec) else ""
@@ -170,6 +177,33 @@ def open_endpoint(
     for _, name in _newly_exposed(spec, target) if stored else ():
         stored.pop(name, None)  # It was entered for the target as it is now.
     return _opened(frozen, target, None, stored, caller_token, _variable if granted else _granted)
+
+
+def check_in_reach(who: str, signature: Signature | None, *, local: bool = True) -> None:
+    """Work that is not `local` is for the workers."""
+    if not (local and settings.RUNS_FUNCTIONS):
+        raise InvalidInput(
+            f"{who}: it is a Python function, and a server never runs one. Use `evalsite run` or "
+            "`evalsite.evaluate` where its code is."
+        )
+    from evalsite.core.functions.hosts import out_of_reach
+
+    if reason := out_of_reach(signature):
+        raise InvalidInput(f"{who}: {reason}")
+
+
+def described_here(
+    who: str, role: str, spec: TargetSpec | MetricSpec | FrozenMetric, *, local: bool
+) -> Signature:
+    """The signature that a target's or a metric's function has now."""
+    check_in_reach(who, spec.signature, local=local)
+    from evalsite.core.functions.hosts import describe
+
+    folder = spec.signature.folder if spec.signature else ""
+    try:
+        return describe(role, spec.python, getattr(spec, "config", {}), folder)
+    except InvalidInput as error:
+        raise InvalidInput(f"{who}: {error}") from None
 
 
 def _opened(

@@ -65,6 +65,7 @@ class TargetSerializer(OwnedSerializer):
         help_text="Only a suite file that is run from the local CLI can set it.",
     )
     env = serializers.ListField(child=serializers.CharField(), required=False)
+    python = serializers.CharField(read_only=True, help_text="A suite's function, as a label.")
     preset = serializers.ChoiceField(
         list(PRESETS), write_only=True, required=False, help_text="Fills in what is left out."
     )
@@ -76,7 +77,7 @@ class TargetSerializer(OwnedSerializer):
             *("name", "description", "kind", "version", "protocol", "other_protocols"),
             *("url", "model", "api_key", "has_api_key", "api_key_env", "api_key_header"),
             *("secrets", "secret_names", "secrets_env"),
-            *("headers", "params", "price", "limits", "command", "env"),
+            *("headers", "params", "price", "limits", "command", "env", "python"),
             *("preset", "private", "forward_token"),
         ]
         read_only_fields = ["private", "forward_token"]
@@ -84,6 +85,7 @@ class TargetSerializer(OwnedSerializer):
 
     def to_representation(self, instance: Target) -> dict[str, Any]:
         written = msgspec.structs.asdict(instance.spec)
+        del written["signature"]
         for key in ("price", "limits"):
             written[key] = written[key] and msgspec.structs.asdict(written[key])
         stored = super().to_representation(instance)

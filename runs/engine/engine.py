@@ -108,6 +108,9 @@ class Engine:
     def _prepare(self) -> None:
         lifecycle.mark_running(self.run.id, self._lease_id)
         self._trials.prepare()
+        self._start_stopper()
+
+    def _start_stopper(self) -> None:
         if self.run.until_decided and not self.run.standing_stop:
             from runs.sequential.stopper import EarlyStopper
 
@@ -154,8 +157,14 @@ class Engine:
     def _slices_for(self, trials: int) -> int:
         return math.ceil(trials / (self.run.cases_per_slice * self.run.trials_per_case))
 
+    def _store(self, batch: Batch) -> Progress | None:
+        progress = store_batch(self.run.id, batch, self._lease_id)
+        if batch.snapshot:  # The cases read so far must be read again, with the new outputs.
+            self._start_stopper()
+        return progress
+
     async def _commit(self, batch: Batch) -> None:
-        progress = await self._database.call(store_batch, self.run.id, batch, self._lease_id)
+        progress = await self._database.call(self._store, batch)
         if progress is None:
             self._lose_lease()
             return

@@ -40,9 +40,10 @@ class Batch:
     replies: list[CachedReply] = field(default_factory=list)
     slices: dict[Slice.Stage, list[int]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
+    snapshot: dict[str, Any] | None = None  # once a function has given an output that is new
 
     def __bool__(self) -> bool:
-        return bool(self.played or self.scored or self.replies or self.slices)
+        return bool(self.played or self.scored or self.replies or self.slices or self.snapshot)
 
 
 class Progress(NamedTuple):
@@ -63,6 +64,8 @@ def store_batch(
     run_key = Run._meta.pk.get_db_prep_value(run_id, connection)
     played = _insert_played(run_key, batch.played)
     scored = _update_scored(batch.scored)
+    if batch.snapshot:
+        Run.objects.filter(id=run_id).update(snapshot=batch.snapshot)
     if batch.replies:
         CachedReply.objects.bulk_create(batch.replies, ignore_conflicts=True)
     if lease_id:

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
+from msgspec import to_builtins
 
 from datasets.services import read_file
-from evalsite.core.grading import Graded
+from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded, learn_outputs
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.runner.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
 from evalsite.core.runner.budget import Budget, Cost
@@ -179,7 +181,7 @@ class TrialWork:
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
         if not (is_answered and self._grader.has_slow):
-            grades = await self._grader.grade(job.case, steps) if is_answered else None
+            grades = await self._grade(job.case, steps) if is_answered else None
             return Cost(self._played(job, steps, grades), saved, is_answered)
         self._unscored += 1
         if not (self._budget or self._judge_is_in_doubt):
@@ -192,6 +194,15 @@ class TrialWork:
             return Cost(paid)
         scoring = await self._score(waiting)
         return Cost(paid + scoring.paid, saved, scoring.is_typical)
+
+    async def _grade(
+        self, case: CaseValue, steps: list[PlayedStep], only: set[str] | None = None
+    ) -> list[Graded]:
+        grades = await self._grader.grade(case, steps, only)
+        if learn_outputs(self._run.frozen, grades):
+            self._run.snapshot = to_builtins(self._run.frozen)
+            self._writer.set_snapshot(self._run.snapshot)
+        return grades
 
     @property
     def _judge_is_in_doubt(self) -> bool:
@@ -222,8 +233,9 @@ class TrialWork:
         # What a judge has said already is not paid for again.
         settled = {grade.metric for grade in job.kept} & self._judges.keys()
         settled -= {grade.metric for grade in job.kept if grade.outcome.error}
+        settled |= {metric.name for metric in self._run.frozen.metrics if metric.is_uploaded}
         rest = {metric.name for metric in self._run.frozen.metrics} - settled
-        new = await self._grader.grade(job.case, job.steps, rest)
+        new = await self._grade(job.case, job.steps, rest)
         kept = [grade for grade in job.kept if grade.metric in settled]
         answered = self._admit(_Verdicts(job, kept, new))
         paid = sum(self._runner.known(grade.outcome.cost) for grade in new)

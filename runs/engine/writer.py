@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from runs.engine.store import Batch
 from runs.models import CachedReply, Slice
@@ -35,6 +36,9 @@ class Writer:
 
     def add_reply(self, reply: CachedReply) -> None:
         self._batch.replies.append(reply)
+
+    def set_snapshot(self, snapshot: dict[str, Any]) -> None:
+        self._batch.snapshot = snapshot
 
     def pass_on(self, slice_id: int, stage: Slice.Stage) -> None:
         self._batch.slices[stage].append(slice_id)

@@ -29,9 +29,14 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
             kind = "metric" if key == "columns" else "prompt"  # metrics read the columns
             yield (kind, f"Request {number}: {key}"), value
     spec = snapshot["targets"][target]["spec"]
-    for key, value in _without(spec, "name", "price", "limits", "description").items():
+    for key, value in _without(spec, "name", "price", "limits", "description", "signature").items():
         yield ("model" if key in ("model", "params") else "target", f"Target: {key}"), value
+    yield ("target", "Target: its function's code"), spec.get("signature", {}).get("digest")
     for metric in snapshot.get("metrics", []):
+        if "signature" in metric:  # Its outputs are results, and its version has all the rest.
+            metric = _without(metric, "signature", "python", "outputs") | {
+                "code": metric["version"]
+            }
         yield ("metric", f"Metric: {metric['name']}"), _without(metric, *_NOT_SHOWN)
         yield ("score settings", f"{metric['name']}: threshold"), metric.get("threshold")
         for role in ("judge", "embeddings"):

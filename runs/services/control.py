@@ -14,6 +14,7 @@ from runs.engine.leases import revoke_expired_leases, revoke_leases
 from runs.engine.lifecycle import settle
 from runs.models import Run, Score, Slice, Step, Trial
 from runs.services.creating import check_budget, wake_workers
+from suites.services.functions import check_functions
 
 ONLY_RETRIED = "Its errors were retried. Resume the run for the trials that it never got to."
 
@@ -141,8 +142,9 @@ def _forget(trials: QuerySet[Trial]) -> None:
 def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool) -> None:
     if budget is not None:
         run.budget = budget
+    plays = run.slices.filter(stage=Slice.Stage.PLAY).exists()
+    check_functions(run.frozen, local=local, plays=plays)
     if run.budget is not None:
-        plays = run.slices.filter(stage=Slice.Stage.PLAY).exists()
         check_budget(run.frozen, run.budget, plays=plays)
         _check_money_left(run, run.budget, plays=plays)
     if run.early_stop:  # a retry asks the question again; a resume wants all the cases

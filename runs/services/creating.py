@@ -29,6 +29,7 @@ from runs.models import Run, RunConfig, Slice
 from suites.models import Suite
 from suites.services import freeze
 from suites.services.freezing import pinned
+from suites.services.functions import check_functions, with_current_functions
 
 MOST_TRIALS = 100_000_000
 
@@ -79,7 +80,9 @@ def create_run(
 ) -> Run:
     """Create a run. A `local` one is left to its creator, who plays it with `play_here`."""
     suite, options = pinned(suite), options or RunOptions()
+    suite = with_current_functions(suite, local=local, plays=options.targets is None)
     snapshot = freeze_for(suite, options)
+    check_functions(snapshot, local=local, plays=True)
     if local:  # a key that is missing here is a mistake to report, not a run that failed
         for target in (*snapshot.targets, *judges_of(snapshot)):
             open_endpoint(target, local=True)

@@ -26,6 +26,7 @@ from runs.services.creating import (
 )
 from suites.models import Suite
 from suites.services.freezing import pinned
+from suites.services.functions import with_current_functions
 
 CASES_AT_ONCE = 2000
 TRIALS_AT_ONCE = 100
@@ -46,7 +47,7 @@ def rescore_run(
     """
     if source.is_active:
         raise Conflict(f"Run {source.short_id} is {source.status}: let it end first.")
-    suite = pinned(suite or source.suite)
+    suite = with_current_functions(pinned(suite or source.suite), local=local, plays=False)
     options = replace(options or RunOptions(), source=source, repeats=source.repeats)
     snapshot = _answered_as_before(freeze_for(suite, options, plays=False), source.frozen)
     selection = select_for(suite, snapshot)

@@ -53,7 +53,7 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
         """
         given = self.validated(shapes.NewFileUploadSerializer)
         file = given.pop("file")
-        keys = ("cases", "prompts", "overwrite", "baseline", "target", "target_url")
+        keys = ("cases", "prompts", "functions", "overwrite", "baseline", "target", "target_url")
         choices = {key: given.pop(key) for key in keys if key in given}
         project, actor = self.scope.project, self.scope.actor
         return self.created(
@@ -68,7 +68,7 @@ class Uploads(mixins.RetrieveModelMixin, ScopedViewSet):
     def answers(self, request: Request) -> Response:
         """Scores a file of answers with a suite file, of which the run keeps its own copy."""
         given = self.validated(shapes.AnswerAndSuiteFileSerializer)
-        sent = {key: given.pop(key, None) for key in ("cases", "prompts", "overwrite")}
+        sent = {key: given.pop(key, None) for key in ("cases", "prompts", "functions", "overwrite")}
         project, actor = self.scope.project, self.scope.actor
         suite = services.sent_suite(project, given.pop("suite"), **sent, actor=actor)
         return _import_file(self, suite, given)

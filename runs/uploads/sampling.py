@@ -14,7 +14,13 @@ from runs.engine.database import Database
 from runs.engine.heartbeat import shared_pacers
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Trial
-from runs.records import judge_failure, partly_scored_trial, scored_trial, steps_by_trial
+from runs.records import (
+    judge_failure,
+    partly_scored_trial,
+    scored_trial,
+    steps_by_trial,
+    stored_grade,
+)
 from runs.uploads.services import cases_at, hold_open
 from suites.services.grading import open_grader
 
@@ -39,8 +45,10 @@ def score_a_sample(run: Run, *, position: int, target: int, repeat: int) -> Samp
         return Sample(trial.judge_cost)
     if (grades := _grades(run, trial)) is None:
         return Sample()
+    uploaded = [metric.name for metric in run.frozen.metrics if metric.is_uploaded]
+    given = [stored_grade(each) for each in trial.scores.filter(metric__in=uploaded)]
     failed = judge_failure(grades)
-    scored = (partly_scored_trial if failed else scored_trial)(trial.id, [], grades)
+    scored = (partly_scored_trial if failed else scored_trial)(trial.id, given, grades)
     store_batch(run.id, Batch(scored=[scored]))
     if failed:
         return Sample(scored.new_cost, metric=failed.metric, error=failed.error)

@@ -5,6 +5,7 @@ from rest_framework import serializers as s
 
 from datasets.api.serializers import COLUMNS_HELP
 from evalsite import __version__
+from evalsite.core.functions.signature import Signature
 from evalsite.web.api.serializers import Serializer
 from runs.models import Run
 from runs.services.creating import MOST_TRIALS
@@ -14,6 +15,18 @@ from suites.api.serializers import PromptsField
 
 _ADDRESS = r"\Ahttps?://[^\s/@]+(/\S*)?\Z"
 _NOT_AN_ADDRESS = "It starts with http:// or https://, and holds no user name, password or space."
+
+
+class FunctionsField(s.CharField):
+    def __init__(self) -> None:
+        about = "What the command knows of the file's `python` functions, which it runs itself."
+        super().__init__(required=False, help_text=about)
+
+    def to_internal_value(self, data: Any) -> Any:
+        try:
+            return msgspec.json.decode(super().to_internal_value(data), type=dict[str, Signature])
+        except msgspec.DecodeError:
+            raise s.ValidationError("Give a JSON object of signatures.") from None
 
 
 class GateSerializer(Serializer):
@@ -46,6 +59,7 @@ class NewFileUploadSerializer(NewUploadSerializer):
     file = s.FileField(help_text="A suite file: YAML or JSON.")
     cases = s.FileField(required=False, help_text="The file that `dataset` names.")
     prompts = PromptsField()
+    functions = FunctionsField()
     overwrite = s.BooleanField(default=False, help_text="Also make the stored suite follow it.")
 
 
@@ -63,7 +77,9 @@ class UploadSerializer(Serializer):
 
 class OpenedUploadSerializer(UploadSerializer):
     version = s.SerializerMethodField(help_text="The server's version of evalsite.")
-    suite = s.SerializerMethodField(help_text="What to play. It holds no key and no metric.")
+    suite = s.SerializerMethodField(
+        help_text="What to play. It holds no key, and of the metrics only functions."
+    )
     judged = s.SerializerMethodField(help_text="Whether scoring calls a judge or a service.")
 
     def get_judged(self, run: Run) -> bool:
@@ -74,7 +90,10 @@ class OpenedUploadSerializer(UploadSerializer):
 
     def get_suite(self, run: Run) -> dict[str, Any]:
         targets = [msgspec.structs.replace(each, folder="") for each in run.frozen.targets]
-        return msgspec.to_builtins(msgspec.structs.replace(run.frozen, metrics=[], targets=targets))
+        metrics = [metric for metric in run.frozen.metrics if metric.is_uploaded]
+        return msgspec.to_builtins(
+            msgspec.structs.replace(run.frozen, metrics=metrics, targets=targets)
+        )
 
 
 class UploadCaseSerializer(Serializer):
@@ -118,6 +137,9 @@ class UploadedTrialSerializer(Serializer):
     target = s.IntegerField(default=0, help_text="An index into the suite's `targets`.")
     repeat = s.IntegerField(default=0)
     steps = UploadedStepSerializer(many=True)
+    scores = s.ListField(
+        child=s.DictField(), required=False, help_text="Of the suite's `python` metrics alone."
+    )
 
 
 class UploadedTrialsSerializer(Serializer):
@@ -174,6 +196,7 @@ class AnswerAndSuiteFileSerializer(AnswerFileSerializer):
     suite = s.FileField(help_text="A suite file: YAML or JSON.")
     cases = s.FileField(allow_null=True, default=None, help_text="The file that `dataset` names.")
     prompts = PromptsField()
+    functions = FunctionsField()
     overwrite = s.BooleanField(default=False, help_text="Also make the stored suite follow it.")
 
 

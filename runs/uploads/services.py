@@ -13,6 +13,9 @@ from django.utils import timezone
 from datasets.services import load_cases
 from evalsite.accounts.models import Project
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.functions.signature import Signature
+from evalsite.core.grading import learn_outputs
+from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.credentials import check_for_credentials
 from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
@@ -26,7 +29,7 @@ from runs.records import played_trial, trial_keys
 from runs.services import RunOptions, delete_run
 from runs.services.creating import finish_receiving, freeze_for, new_run, save_planned, select_for
 from runs.services.options import with_baseline
-from runs.uploads.trials import check_steps, parse_trials
+from runs.uploads.trials import check_scores, check_steps, parse_trials
 from suites.models import Suite
 from suites.services.freezing import pin, pinned
 from suites.services.transfer import upload_suite
@@ -49,6 +52,12 @@ def open_upload(
     if target:
         options = replace(options, targets=[_named(suite, target)])
     snapshot = freeze_for(suite, options)
+    for metric in snapshot.metrics:
+        if metric.python and (metric.judged or not metric.is_uploaded):
+            message = (
+                "A pipeline scores only with the functions of its own file, and with no judge."
+            )
+            raise InvalidInput(f"Metric '{metric.name}': {message}")
     if target_url:
         snapshot.targets = [_moved(snapshot.targets, target_url)]
     options = with_baseline(suite, options, baseline)
@@ -67,13 +76,20 @@ def open_file_upload(
     *,
     cases: IO[bytes] | None = None,
     prompts: dict[str, str] | None = None,
+    functions: dict[str, Signature] | None = None,
     overwrite: bool = False,
     actor: str,
     **choices: str | None,
 ) -> Run:
     """An upload of a suite file, in the history of the stored suite of its name."""
     suite = sent_suite(
-        project, file, cases=cases, prompts=prompts, overwrite=overwrite, actor=actor
+        project,
+        file,
+        cases=cases,
+        prompts=prompts,
+        functions=functions,
+        overwrite=overwrite,
+        actor=actor,
     )
     return open_upload(suite, options, **choices, actor=actor)
 
@@ -85,6 +101,7 @@ def sent_suite(
     *,
     cases: IO[bytes] | None,
     prompts: dict[str, str] | None,
+    functions: dict[str, Signature] | None,
     overwrite: bool,
     actor: str,
 ) -> Suite:
@@ -95,6 +112,7 @@ def sent_suite(
         file,
         cases=cases,
         prompts=prompts,
+        functions=functions,
         overwrite=True,
         follow=True,
         as_copy=not overwrite,
@@ -158,11 +176,15 @@ def add_trials(run: Run, document: Any) -> Run:
     batch = Batch()
     for index, trial in enumerate(trials):
         check_steps(index, trial, cases[trial.position], run)
+        check_scores(index, trial, run)
         keys = trial_keys(run, trial.position, cases[trial.position])
         key = keys[trial.target * run.repeats + trial.repeat]
-        batch.played.append(played_trial(key, trial.steps, None))
+        batch.played.append(played_trial(key, trial.steps, None, trial.scores))
     with transaction.atomic():
         hold_open(run)
+        snapshot = msgspec.convert(run.snapshot, Snapshot)
+        if learn_outputs(snapshot, [grade for trial in trials for grade in trial.scores]):
+            batch.snapshot = msgspec.to_builtins(snapshot)
         store_batch(run.id, batch)
     run.refresh_from_db()
     return run

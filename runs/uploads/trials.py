@@ -7,6 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Graded
+from evalsite.core.metrics.outcomes import outcome_of
+from evalsite.core.metrics.spec import Output, is_output_name
 from evalsite.core.protocols import PROTOCOLS
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, Problem
@@ -37,6 +40,7 @@ class UploadedTrial(Struct, forbid_unknown_fields=True, kw_only=True):
     target: Index = 0
     repeat: Index = 0
     steps: Annotated[list[PlayedStep], Meta(min_length=1)]
+    scores: list[Graded] = []  # of the suite's Python functions
 
 
 class UploadedTrials(Struct, forbid_unknown_fields=True):
@@ -65,6 +69,27 @@ def check_steps(index: int, trial: UploadedTrial, case: CaseValue, run: Run) -> 
     """Refuses steps that playing this case could not have given."""
     for at, key, message in _mistakes(trial.steps, len(run.frozen.requests), len(case.turn_data())):
         raise InvalidInput(Problem(message, ("trials", index, "steps", at, key)))
+
+
+def check_scores(index: int, trial: UploadedTrial, run: Run) -> None:
+    """Only a function's scores are taken on trust, and only within their range."""
+    metrics = {each.name: each for each in run.frozen.metrics if each.is_uploaded}
+    seen = set()
+    for at, grade in enumerate(trial.scores):
+        path, metric = ("trials", index, "scores", at), metrics.get(grade.metric)
+        if metric is None or not 0 <= grade.step < len(trial.steps) or trial.steps[-1].error:
+            message = "A score is of one of the suite's functions, for a step that was answered."
+            raise InvalidInput(Problem(message, path))
+        if (grade.metric, grade.step) in seen:
+            raise InvalidInput(Problem("This metric has scored that step already.", path))
+        seen.add((grade.metric, grade.step))
+        given, known = grade.outcome, {each.name: each for each in metric.outputs}
+        outputs = [known.get(name) or Output(name) for name in given.values]
+        if error := outcome_of(given.values, outputs).error:
+            raise InvalidInput(Problem(error, path))
+        if not all(is_output_name(name) for name in given.values):
+            raise InvalidInput(Problem("An output's name is one short line, without ::.", path))
+        given.cost, given.input_tokens, given.output_tokens = 0.0, None, None
 
 
 def _mistakes(steps: list[PlayedStep], requests: int, turns: int) -> Iterator[tuple[int, str, str]]:

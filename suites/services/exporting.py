@@ -14,6 +14,7 @@ from datasets.services import inline_cases
 from evalsite.core.documents.source import MAX_FILE_BYTES
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, SuiteSpec, as_document
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, NotFound
 from evalsite.jsontext import to_json
 from evalsite.targets.models import Target
@@ -59,7 +60,7 @@ def written_metrics(suite: Suite, *, standalone: bool) -> list[MetricSpec]:
             key: own[name] for key in MODEL_SETTINGS if (name := str(metric.config.get(key))) in own
         }
         written = {key: written_target(target) for key, target in models.items()}
-        metrics.append(replace(metric, config=metric.config | written))
+        metrics.append(replace(metric, config=metric.config | written, signature=None))
     return metrics
 
 
@@ -84,7 +85,11 @@ def shared_models(suite: Suite, metric: MetricSpec) -> dict[str, Target]:
 def _target(target: Target, standalone: bool) -> str | dict[str, Any]:
     if not target.private and not standalone:
         return str(target.pk) if "://" in target.name else target.name
-    return written_target(target) if standalone else as_document(target.spec)
+    return written_target(target) if standalone else as_document(_as_written(target))
+
+
+def _as_written(target: Target) -> TargetSpec:
+    return replace(target.spec, signature=None)
 
 
 def written_target(target: Target) -> dict[str, Any]:
@@ -95,7 +100,7 @@ def written_target(target: Target) -> dict[str, Any]:
     def variable(name: str) -> str:
         return re.sub(r"[^A-Z0-9]+", "_", f"{stem}_{name}".upper()).lstrip("0123456789_")[-200:]
 
-    spec = target.spec
+    spec = _as_written(target)
     if target.has_credential:
         spec = replace(spec, api_key_env=variable("API_KEY"))
     stored = {name: variable(f"SECRET_{name}") for name in target.secret_names}

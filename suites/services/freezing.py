@@ -14,7 +14,7 @@ from evalsite.core.checks.metrics import check_steps_named, check_weights, repea
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.metric_inputs import check_condition, fields_read_by
-from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
+from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, MetricSpec, OutputSpec
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
@@ -114,11 +114,16 @@ def frozen_metric(suite: Suite, spec: Definition, metric: MetricSpec) -> FrozenM
     fields = [field.name for field in suite.fields]
     own = {key: target for key in MODEL_SETTINGS if (target := suite.model_for(metric, key))}
     names = {key: own[key].name for key in own if metric.config.get(key) == str(own[key].pk)}
+    if metric.signature and not metric.signature.output_schema:
+        # An output that has a weight must be there, or a slip in its name would go unnoticed.
+        keys = (key.partition(SEPARATOR) for key in spec.score.weights or ())
+        weighed = {output: OutputSpec() for name, _, output in keys if name == metric.name}
+        metric = replace(metric, outputs=weighed | metric.outputs)
     return freeze_metric(
         suite.project,
         replace(as_applied(suite.project, metric, spec, fields), config=metric.config | names),
         fields=fields,
-        columns=list(column_origins(spec.requests)),
+        columns=suite.columns_under(spec),
         judge=own["model"].freeze() if "model" in own else None,
         embeddings=own["embeddings_model"].freeze() if "embeddings_model" in own else None,
     )
@@ -154,7 +159,7 @@ def snapshot_of(
 
 def check_metrics(suite: Suite, spec: Definition, fields: Collection[str] | None) -> list[Problem]:
     """`fields` is None while the suite has no dataset, which is then the one thing to mend."""
-    columns, names = list(column_origins(spec.requests)), fields or ()
+    columns, names = suite.columns_under(spec), fields or ()
     project, problems = suite.project, list(repeated_names(spec.metrics))
     for index, metric in enumerate(spec.metrics):
         has_judge = suite.model_for(metric, "model") is not None

@@ -25,6 +25,7 @@ from evalsite.core.documents.source import (
     reader_beside,
     reader_of,
 )
+from evalsite.core.functions.documents import among, describe_functions, found_in
 from evalsite.core.spec import SuiteSpec
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
@@ -45,6 +46,7 @@ from suites.services.catalogue import (
 )
 from suites.services.exporting import suite_document, written_metrics
 from suites.services.freezing import check_suite, freeze, notices
+from suites.services.functions import stored_signatures
 from suites.services.linking import Linker
 
 # A suite with only these is stored, and marked invalid: what it lacks may yet be supplied.
@@ -216,10 +218,11 @@ def follow_source(
             return draft.store_cases_apart(), draft.warnings
         after = state_of(draft.store())
     if before not in (None, after, suite.file_state) and not overwrite:
+        way = "--overwrite" if source.file else "overwrite=True"
         raise Conflict(
             f"The suite '{suite}' was {'edited' if suite.file_state else 'created'} in the "
-            f"pages or through the API, and differs from {path}. Pass --overwrite to replace "
-            f"it with the file, or see it with `evalsite suite export`."
+            f"pages or through the API, and differs from {source.file or 'this call'}. "
+            f"Pass {way} to replace it, or see it with `evalsite suite export`."
         )
     suite.source_file, suite.file_state = storable(path.name), after
     Suite.objects.filter(pk=suite.pk).update(source_file=suite.source_file, file_state=after)
@@ -247,6 +250,7 @@ def save_suite_document(
         lock(existing)
         if partial:
             source.document = merged(suite_document(existing), document)
+    describe_functions(source, among(stored_signatures(existing) if existing else {}))
     parsed = _parse(source)
     if existing and not parsed.problems:
         _keep_references(existing, parsed.spec, weigh=partial and "score" not in document)
@@ -276,8 +280,13 @@ def save_source(
 
 
 def _read(path: Path) -> SuiteFile:
-    source = read_source(path)
-    include_prompts(source, reader_beside(path.parent))
+    return read_beside(read_source(path), path.parent)
+
+
+def read_beside(source: SuiteFile, folder: Path) -> SuiteFile:
+    """Takes in the prompts and the functions that a local document names."""
+    include_prompts(source, reader_beside(folder))
+    describe_functions(source, found_in(folder))
     return source
 
 

@@ -17,6 +17,8 @@ from evalsite.accounts.models import Project
 from evalsite.core.documents.source import MAX_FILE_BYTES, include_prompts, parse_source, reader_of
 from evalsite.core.documents.spelling import respelled
 from evalsite.core.documents.yaml_text import write_yaml
+from evalsite.core.functions.documents import among, as_uploaded, describe_functions
+from evalsite.core.functions.signature import Signature
 from evalsite.errors import InvalidInput, Problem
 from suites.models import Suite
 from suites.services.exporting import cases_that_fit, suite_document
@@ -66,12 +68,15 @@ def upload_suite(
     follow: bool = False,
     as_copy: bool = False,
     prompts: Mapping[str, str] | None = None,
+    functions: Mapping[str, Signature] | None = None,
     actor: str,
 ) -> tuple[Suite, list[str]]:
     """`cases` is an uploaded dataset file, which stands for the one that the suite names.
-    `prompts` has the text of each prompt file that it names."""
+    `prompts` has the text of each prompt file that it names. `functions` are those of a
+    pipeline, which runs them itself."""
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
     include_prompts(source, reader_of(prompts or {}))
+    describe_functions(source, among(as_uploaded(functions or {})))
     document = source.document if isinstance(source.document, dict) else {}
     store = partial(follow_source, as_copy=as_copy) if follow or as_copy else save_source
     save = partial(store, project, source, actor=actor, overwrite=overwrite)

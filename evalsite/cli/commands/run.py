@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -6,13 +5,9 @@ import click
 
 from evalsite.cli import playing, server_options
 from evalsite.cli.common import local_actor, open_project
-from evalsite.errors import InvalidInput
 
 if TYPE_CHECKING:
     from runs.models import Run
-    from runs.results.baselines import Baseline
-    from runs.services import RunOptions
-    from suites.models import Suite
 
 
 @click.command("run")
@@ -53,8 +48,6 @@ def command(
         run_on_server(
             server, files, names, options, as_json=as_json, junit=junit, markdown=markdown
         )
-    if options["margin"] is not None or options["until_decided"]:
-        baseline = baseline or "pinned"
     with playing.quick_start():
         project = open_project(project_name, create=bool(files))
         from django.db import transaction
@@ -69,40 +62,8 @@ def command(
     # take a suite's cases away before its run has pinned them.
     with transaction.atomic():
         suites = [playing.load_suite(project, file, overwrite=overwrite) for file in files]
-        planned = _create_all(suites + stored, RunOptions(**options), baseline)
+        planned = playing.create_runs(suites + stored, RunOptions(**options), baseline)
     playing.report(_play_all(planned), as_json=as_json, junit=junit, markdown=markdown)
-
-
-def _create_all(suites: list["Suite"], options: "RunOptions", reference: str | None) -> list["Run"]:
-    if len({suite.pk for suite in suites}) < len(suites):
-        raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
-    return [
-        _create(suite, options, _baseline(suite, reference, options) if reference else None)
-        for suite in suites
-    ]
-
-
-def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baseline":
-    from runs.results.baselines import resolve_baseline
-
-    baseline = resolve_baseline(suite.project, reference, suite=suite, allow_files=True)
-    baseline.check([target.name for target in suite.targets], options.margin)
-    if baseline.file and options.until_decided:
-        raise InvalidInput("--until-decided needs a stored run as its baseline, not a file.")
-    return baseline
-
-
-def _create(suite: "Suite", options: "RunOptions", baseline: "Baseline | None") -> "Run":
-    from runs.services import create_run
-
-    if baseline and baseline.run:
-        options = replace(options, baseline=baseline.run, baseline_target=baseline.target or "")
-    run = create_run(suite, options, actor=local_actor())
-    if baseline and baseline.file:
-        from runs.results.baselines import keep_baseline_file
-
-        keep_baseline_file(run, baseline.file, baseline.target)
-    return run
 
 
 def _play_all(planned: list["Run"]) -> list["Run"]:

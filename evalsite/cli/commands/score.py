@@ -75,13 +75,15 @@ def _score_on_server(
     reports: dict[str, Any],
 ) -> NoReturn:
     from evalsite.cli.remote.gate import connected, gate
-    from evalsite.cli.remote.running import sent_with
+    from evalsite.cli.remote.upload import SentSuite
 
     with connected(server) as client:
         if playing.names_a_file(suite):
-            fields, files = sent_with(Path(suite))
-            fields |= options | {"overwrite": overwrite}
-            run = client.send_file("uploads/answers", answers, fields, suite=Path(suite), **files)
+            sent = SentSuite.of_file(Path(suite))
+            fields = sent.fields | options | {"overwrite": overwrite}
+            run = client.send_file(
+                "uploads/answers", answers, fields, suite=sent.file, **sent.files
+            )
         else:
             run = client.import_answers(suite, answers, **options)
         click.echo("\n".join([*run["notes"], run["url"]]), err=True)

@@ -42,19 +42,25 @@ def gate(
     junit: Path | None,
     markdown: Path | None,
 ) -> NoReturn:
-    summaries = [_scored(client, run_id, wait) for run_id in run_ids]
+    summaries = [scored(client, run_id, wait) for run_id in run_ids]
+    write_reports(client, run_ids, junit=junit, markdown=markdown)
+    for summary in () if as_json else summaries:
+        click.echo(summary_text(summary) + "\n")
+    conclude(summaries, as_json=as_json)
+
+
+def write_reports(
+    client: Client, run_ids: list[str], *, junit: Path | None, markdown: Path | None
+) -> None:
     if junit:
         documents = [b"".join(client.export(each, "junit")) for each in run_ids]
         write_output(junit, [_one_junit(documents)])
     if markdown:
         documents = [b"".join(client.export(each, "markdown")) for each in run_ids]
         write_output(markdown, [b"\n".join(documents)])
-    for summary in () if as_json else summaries:
-        click.echo(summary_text(summary) + "\n")
-    conclude(summaries, as_json=as_json)
 
 
-def _scored(client: Client, run_id: str, wait: float) -> Summary:
+def scored(client: Client, run_id: str, wait: float) -> Summary:
     with progress_bar(client.run(run_id)["progress"]["total"], label="Scoring") as bar:
 
         def advance(run: Run) -> None:

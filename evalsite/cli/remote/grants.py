@@ -49,6 +49,8 @@ class Grants:
         endpoint = Endpoint.from_spec(spec)
         if self._address and (spec.url != self._address or spec.command):
             raise _refusal(target, "the server did not keep the address of --target-url.")
+        if spec.python:
+            return endpoint
         if spec.command:
             if spec.command not in self._commands:
                 flag = f"--allow-command {shlex.quote(shlex.join(spec.command))}"

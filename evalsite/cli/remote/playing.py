@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evalsite.cli.remote.upload import Trial, Upload
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import Grader
 from evalsite.core.recording import without_copies
 from evalsite.core.runner.breaker import (
     FAILURES_AFTER_A_SUCCESS,
@@ -54,6 +55,7 @@ class RemoteRun:
             pacers=Pacers(),
             budget=None if budget is None else Budget(budget),
         )
+        self._grader = Grader(snapshot, upload.read_file, {})  # It has only the functions.
         self._judges = _Judges(upload, self.stop, has_budget=budget is not None)
         self._jobs = (
             _Job(position, case, target, repeat)
@@ -104,12 +106,14 @@ class RemoteRun:
         error = steps[-1].error
         if error and error.cause == "auth" and not self._endpoints[job.target].credential:
             error.message += NO_KEY
-        trial = {
+        trial: Trial = {
             "position": job.position,
             "target": job.target,
             "repeat": job.repeat,
             "steps": list(map(without_copies, steps)),
         }
+        if scores := await self._grader.grade(job.case, steps):
+            trial["scores"] = scores
         self._runner.hand_in(job.target, trial, error)
         paid = sum(self._runner.known(step.cost) for step in steps if not step.error)
         if error:

@@ -2,27 +2,24 @@
 
 import asyncio
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from datasets.reading import is_file_name
 from evalsite.cli.common import tell
 from evalsite.cli.playing import progress_bar
 from evalsite.cli.remote.gate import connected, gate
 from evalsite.cli.remote.grants import Grants
 from evalsite.cli.remote.playing import RemoteRun
-from evalsite.cli.remote.upload import Upload
+from evalsite.cli.remote.upload import SentSuite, Upload
 from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
 from evalsite.core.checks.references import lookalikes
-from evalsite.core.documents.source import include_prompts, read_source, reader_beside
 from evalsite.core.spec import Definition
 from evalsite.errors import EvalsiteError, InvalidInput
-from evalsite.jsontext import to_json
 
 # The server ends an upload that it has not heard of for ten minutes.
 KEEP_ALIVE_S = 60
@@ -41,46 +38,41 @@ def run_on_server(
         raise click.UsageError("--until-decided and --cache can't be used with --server.")
     if Path(options["baseline"] or "").suffix.lower() == ".jsonl":
         raise click.UsageError("With --server, a baseline is one of the server's runs, not a file.")
-    grants = Grants(server)
-    options |= {"target": server.target, "target_url": server.target_url}
-    overwrite = options.pop("overwrite")
     with connected(server) as client:
-        plans = _plan_all(_open_each(client, files, names, options, overwrite), options, grants)
-        asyncio.run(_play_all(plans))
-        gate(client, [each.upload.id for each in plans], server.wait, **reports)
+        uploads = play_on_server(client, server, map(SentSuite.of_file, files), names, options)
+        gate(client, [each.id for each in uploads], server.wait, **reports)
 
 
-def sent_with(file: Path) -> tuple[dict[str, Any], dict[str, Path]]:
-    """The form fields and files that go along with a suite file: its prompts and its cases."""
-    source = read_source(file)
-    document, prompts = source.document, include_prompts(source, reader_beside(file.parent))
-    if source.problems:
-        raise source.refusal(source.problems)
-    dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
-    files = {"cases": file.parent / dataset} if is_file_name(dataset) else {}
-    return {"prompts": to_json(prompts) if prompts else None}, files
+def play_on_server(
+    client: Client,
+    server: ServerOptions,
+    files: Iterable[SentSuite],
+    names: Iterable[str],
+    options: dict[str, Any],
+) -> list[Upload]:
+    """Returns once the server has every reply, and scores them."""
+    grants = Grants(server)
+    options = options | {"target": server.target, "target_url": server.target_url}
+    runs = _plan_all(_open_each(client, files, names, options), options["budget"], grants)
+    asyncio.run(_play_all(runs))
+    return [each.upload for each in runs]
 
 
 def _open_each(
-    client: Client,
-    files: tuple[Path, ...],
-    names: tuple[str, ...],
-    options: dict[str, Any],
-    overwrite: bool,
+    client: Client, files: Iterable[SentSuite], names: Iterable[str], options: dict[str, Any]
 ) -> Iterator[Upload]:
     """A file is sent and frozen in one request, so no other pipeline's can come in between."""
-    for file in files:
-        fields, sent = sent_with(file)
-        fields |= options | {"overwrite": overwrite}
-        yield Upload(client, client.send_file("uploads/file", file, fields, **sent))
+    overwrite = options.pop("overwrite")
+    for sent in files:
+        fields = sent.fields | options | {"overwrite": overwrite}
+        opened = client.send_file("uploads/file", sent.file, fields, **sent.files)
+        yield Upload(client, opened, sent.functions)
     for name in names:
         path = f"suites/{client.suite(name)['id']}/uploads"
-        yield Upload(client, client.request("POST", path, options))
+        yield Upload(client, client.request("POST", path, options), {})
 
 
-def _plan_all(
-    opening: Iterator[Upload], options: dict[str, Any], grants: Grants
-) -> list[RemoteRun]:
+def _plan_all(opening: Iterator[Upload], budget: float | None, grants: Grants) -> list[RemoteRun]:
     """All or none, so that a mistake in the last suite costs no call and leaves no run."""
     uploads: list[Upload] = []
     plans: list[RemoteRun] = []
@@ -94,8 +86,7 @@ def _plan_all(
                 Definition(requests=snapshot.requests), [each.name for each in snapshot.fields]
             )
             tell("Warning", [each.message for each in found])
-            endpoints = grants.endpoints(snapshot.targets)
-            plans.append(RemoteRun(upload, snapshot, endpoints, options["budget"]))
+            plans.append(RemoteRun(upload, snapshot, grants.endpoints(snapshot.targets), budget))
     except BaseException:
         for upload in uploads:
             with suppress(EvalsiteError):

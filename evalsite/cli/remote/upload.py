@@ -1,18 +1,34 @@
 """One open upload on the server: its suite, its cases, and the way back for its trials."""
 
+import copy
 import mimetypes
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any, Self
 
 import msgspec
 
+from datasets.reading import is_file_name
 from evalsite import __version__
 from evalsite.client import ApiError, Client
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.documents.source import SuiteFile, include_prompts, read_source, reader_beside
+from evalsite.core.documents.yaml_text import write_yaml
+from evalsite.core.functions.documents import (
+    as_uploaded,
+    describe_functions,
+    found_in,
+    function_key,
+)
+from evalsite.core.functions.signature import Signature
 from evalsite.core.snapshot import Snapshot
+from evalsite.core.templating.values import Spelled
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.errors import InvalidInput
+from evalsite.jsontext import to_json
 
 Trial = dict[str, Any]
 
@@ -28,8 +44,49 @@ class Sample(msgspec.Struct):
     error: StepError | None
 
 
+@dataclass
+class SentSuite:
+    """A suite's file, and what goes along with it: its prompts, its functions and its cases."""
+
+    file: Path
+    fields: dict[str, str | None]
+    files: dict[str, Path]
+    functions: dict[str, Signature]
+
+    @classmethod
+    def of_file(cls, file: Path) -> Self:
+        return cls._of(read_source(file), file, file.parent)
+
+    @classmethod
+    def of_document(cls, source: SuiteFile, folder: Path, scratch: Path) -> Self:
+        """`scratch` is a folder to write its file in."""
+        document = copy.deepcopy(source.document)
+        for (*parents, key), text in source.spellings.items():
+            holder = reduce(getitem, parents, document)
+            holder[key] = Spelled(holder[key], text)
+        file = scratch / ("evaluate.yaml" if source.spellings else "evaluate.json")
+        file.write_text((write_yaml if source.spellings else to_json)(document), "utf-8")
+        return cls._of(source, file, folder)
+
+    @classmethod
+    def _of(cls, source: SuiteFile, file: Path, folder: Path) -> Self:
+        prompts = include_prompts(source, reader_beside(folder))
+        functions = describe_functions(source, found_in(folder))
+        if source.problems:
+            raise source.refusal(source.problems)
+        document = source.document
+        dataset = str(document.get("dataset")) if isinstance(document, dict) else ""
+        sent: dict[str, Any] = {"prompts": prompts, "functions": as_uploaded(functions)}
+        fields = {key: to_json(each) if each else None for key, each in sent.items()}
+        files = {"cases": folder / dataset} if is_file_name(dataset) else {}
+        return cls(file, fields, files, functions)
+
+
 class Upload:
-    def __init__(self, client: Client, opened: dict[str, Any]) -> None:
+    def __init__(
+        self, client: Client, opened: dict[str, Any], functions: dict[str, Signature]
+    ) -> None:
+        self._functions = functions
         self._client = client
         self._opened = opened
         self.id: str = self._opened["id"]
@@ -41,13 +98,26 @@ class Upload:
 
     def snapshot(self) -> Snapshot:
         try:
-            return msgspec.convert(self._opened["suite"], Snapshot)
+            snapshot = msgspec.convert(self._opened["suite"], Snapshot)
         except msgspec.ValidationError as error:
             version = self._opened["version"]
             raise InvalidInput(
                 f"evalsite {__version__} can't play this suite ({error}). "
                 f"Install the server's version, {version}."
             ) from None
+        for spec in (target.spec for target in snapshot.targets if target.spec.python):
+            spec.signature = self._own_function("target", spec.python, {})
+        for metric in snapshot.metrics:
+            metric.signature = self._own_function("metric", metric.python, metric.config)
+        return snapshot
+
+    def _own_function(self, role: str, reference: str, config: dict[str, Any]) -> Signature:
+        """Any editor can change the server's suite, so it chooses no code to run here."""
+        if (key := function_key(role, reference, config)) not in self._functions:
+            raise InvalidInput(
+                f"The suite has the Python function {reference}. Run the file that names it."
+            )
+        return self._functions[key]
 
     def cases(self) -> Iterator[tuple[int, CaseValue]]:
         for case in self._client.each(f"uploads/{self.id}/cases"):
@@ -73,7 +143,7 @@ class Upload:
             failure = StepError("upload", f"The server refused this trial's replies: {error}")
             cost = sum(step.cost or 0 for step in trials[0]["steps"])
             steps = [PlayedStep(error=failure, cost=cost)]
-            self._post("trials", {"trials": [trials[0] | {"steps": steps}]})
+            self._post("trials", {"trials": [trials[0] | {"steps": steps, "scores": []}]})
 
     def sample(self, trial: Trial) -> Sample:
         """Has the server score this trial now."""

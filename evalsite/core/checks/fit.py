@@ -56,6 +56,10 @@ def _misfits(
         toolset = f"'{name}' is an MCP toolset, so the request needs a `tool` and its `arguments`."
         message = toolset if request.tool is None else f"'{name}' is not an MCP toolset."
         yield Problem(message, tuple(request.body_kinds[:1]), MISFIT)
+    elif not protocol.has_bodies:
+        has_prompt = request.prompt is not None
+        for message in () if fields is None else protocol.check_fields(target, fields, has_prompt):
+            yield Problem(message, (), "UNRESOLVED_REFERENCE")
     elif not protocol.takes_prompt and (request.prompt or request.system):
         message = f"'{name}' is a plain HTTP service, so the request needs a `body`, not a prompt."
         yield Problem(message, ("prompt" if request.prompt else "system",), MISFIT)

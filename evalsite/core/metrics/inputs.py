@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec import UNSET
@@ -20,6 +21,7 @@ STEP_COLUMNS = {
     "reasoning": "The model's reasoning, which is no part of its answer",
     "prompt": "The last user message that was sent",
     "conversation": "All the messages that were sent",
+    "transcript": "The conversation so far, with the reply and its tool calls",
     "latency_ms": "Milliseconds until the reply was complete",
     "first_token_ms": "Milliseconds until a streamed reply's first token",
 }
@@ -58,7 +60,22 @@ def obvious_source(name: str, fields: Collection[str], columns: Collection[str])
             return Source(response=own_columns[wanted])
         if wanted in by_folded:
             return Source(data=by_folded[wanted])
-    return Source(response=name) if name == "reasoning" else None
+    return Source(response=name) if name in ("reasoning", "transcript") else None
+
+
+def parameter_source(name: str, fields: Collection[str], columns: Collection[str]) -> Source | None:
+    """For a function's parameter, a field of that very name comes before what the name implies."""
+    if name in fields and name != "actual":
+        return Source(data=name)
+    if name in columns or name in STEP_COLUMNS:
+        return Source(response=name)
+    return obvious_source(name, fields, columns)
+
+
+def is_from_the_case(name: str, fields: Collection[str]) -> bool:
+    """Whether the name is a reference's, or a slip for a field's or for `actual`."""
+    is_slip = get_close_matches(name, [*fields, "actual"], n=1, cutoff=0.8)
+    return _OBVIOUS.get(name) == _EXPECTED or bool(is_slip)
 
 
 def _folded(name: str) -> str:

@@ -75,7 +75,7 @@ class RemoteScorer:
         self._endpoints = endpoints
         self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
         self._called_here = {each.id for m in metrics for each in (m.judge, m.provider) if each}
-        self._needs_service = any(not m.provider and not _is_local(m) for m in metrics)
+        self._needs_service = any(not (m.provider or m.python or _is_local(m)) for m in metrics)
         self._cooldowns = {metric.name: _Cooldown() for metric in metrics}
         self._pacers = {id: pacers.of(target) for id, target in self._models.items()}
         self._clients: dict[str, TargetClient] = {}
@@ -101,17 +101,12 @@ class RemoteScorer:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def score(self, metric: FrozenMetric, inputs: dict[str, Any]) -> Outcome:
+    async def score(self, metric: FrozenMetric, inputs: dict[str, Any]) -> Outcome | None:
         cooldown, usage = self._cooldowns[metric.name], JudgeUsage()
         if known := cooldown.known_failure():
             return known
-        ask = self._ask_provider if metric.provider else self._ask_service
-        if metric.name in self._local:
-            ask = self._ask_judge
-        try:
-            outcome = outcome_of(await ask(metric, inputs, usage), metric.outputs)
-        except Exception as error:
-            outcome = failure(error)
+        if (outcome := await self._outcome(metric, inputs, usage)) is None:
+            return Outcome(cost=usage.cost) if usage.calls else None
         if metric.judge:
             outcome.input_tokens, outcome.output_tokens = usage.input_tokens, usage.output_tokens
             outcome.cost, outcome.fatal = usage.cost, usage.failure == "quota"
@@ -119,13 +114,33 @@ class RemoteScorer:
         cooldown.note(outcome, usage.failure)
         return outcome
 
+    async def _outcome(
+        self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
+    ) -> Outcome | None:
+        if metric.python:
+            from evalsite.core.functions.scoring import score_with_function
+
+            timeout = self._options["timeout"] + SERVICE_ALLOWANCE_S
+            return await score_with_function(metric, inputs, timeout, self._judge(metric, usage))
+        ask = self._ask_provider if metric.provider else self._ask_service
+        if metric.name in self._local:
+            ask = self._ask_judge
+        try:
+            return outcome_of(await ask(metric, inputs, usage), metric.outputs)
+        except Exception as error:
+            return failure(error)
+
+    def _judge(self, metric: FrozenMetric, usage: JudgeUsage) -> Judge:
+        assert metric.judge
+        judge = Judge(self._clients[metric.judge.id])
+        judge.usage = usage
+        return judge
+
     async def _ask_judge(
         self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
     ) -> Scores:
-        assert metric.judge
-        judge, scorer = Judge(self._clients[metric.judge.id]), self._local[metric.name]
-        judge.usage = usage
-        return await scorer.metric.score(judge, **scorer.typed(inputs))
+        scorer = self._local[metric.name]
+        return await scorer.metric.score(self._judge(metric, usage), **scorer.typed(inputs))
 
     async def _ask_provider(
         self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
@@ -203,7 +218,7 @@ async def _book(pacer: Pacer, calls: int) -> None:
 
 
 def _is_local(metric: FrozenMetric) -> bool:
-    kind = None if metric.provider else find_metric(metric.type)
+    kind = None if metric.provider or metric.python else find_metric(metric.type)
     return kind is not None and not runs_in_service(kind)
 
 

@@ -4,10 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from evalsite.core.functions.signature import Signature
 from evalsite.core.targets.spec import FrozenTarget
+from evalsite.jsontext import is_one_line
 
 MAX_NAME_LENGTH = 255
 MAX_CONDITION_LENGTH = 2000
+MAX_OUTPUTS = 50  # of a function
 # Joins a metric's name to an output's, as in `correct::exact_match`.
 SEPARATOR = "::"
 
@@ -43,6 +46,8 @@ class MetricSpec(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
     evaluator: str | None = None
     provider: str | None = None
     version: int | None = None
+    python: str = ""
+    signature: Signature | None = None
     condition: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     config: dict[str, Any] = {}
@@ -51,7 +56,7 @@ class MetricSpec(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
 
     def __post_init__(self) -> None:
         self.type = self.type or ("llm_judge" if self.evaluator else "")
-        self.name = self.name or self.evaluator or self.type
+        self.name = self.name or self.evaluator or self.type or self.python.rpartition(":")[2]
 
 
 class Output(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +73,19 @@ class Output(Struct, frozen=True, omit_defaults=True):
         """Its range and direction, in words."""
         span = "0 or 1" if self.binary else "0 to 1" if self.bounded else "number, not in scores"
         return f"{span}, lower is better" if self.lower_is_better else span
+
+
+def is_output_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and 0 < len(name) <= 100
+        and is_one_line(name)
+        and SEPARATOR not in name
+    )
+
+
+# What a function has in place of its outputs, until it has returned some.
+NO_OUTPUT_YET = Output("score", "What the function returns.")
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -104,6 +122,17 @@ class FrozenMetric(Struct, kw_only=True, omit_defaults=True):
     evaluator: str | None = None
     # About how many calls to its judge one evaluation makes.
     judge_calls: int = 0
+    python: str = ""
+    signature: Signature | None = None
+
+    @property
+    def learns_outputs(self) -> bool:
+        return self.signature is not None and self.signature.output_schema is None
+
+    @property
+    def is_uploaded(self) -> bool:
+        """Its scores came with the replies, from the machine that has its function."""
+        return self.signature is not None and self.signature.uploaded
 
     def key(self, output: str) -> str:
         return f"{self.name}{SEPARATOR}{output}"
@@ -134,3 +163,5 @@ class Outcome(Struct, omit_defaults=True):
     fatal: bool = False
     # Why a call to the judge, the service or the provider failed, such as `auth`.
     cause: str | None = None
+    # Of a function's outputs, those that it gave as a bool.
+    binary: list[str] = []

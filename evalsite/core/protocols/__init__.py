@@ -5,11 +5,13 @@ from evalsite.core.protocols.chat import Chat
 from evalsite.core.protocols.http import Http
 from evalsite.core.protocols.mcp import Mcp
 from evalsite.core.protocols.messages import Messages
+from evalsite.core.protocols.python import Python
 from evalsite.core.protocols.responses import Responses
 from evalsite.core.targets.spec import TargetSpec
 
 PROTOCOLS: dict[str, WireProtocol] = {
-    protocol.name: protocol for protocol in (Chat(), Responses(), Messages(), Mcp(), Http())
+    protocol.name: protocol
+    for protocol in (Chat(), Responses(), Messages(), Mcp(), Http(), Python())
 }
 CHAT_PROTOCOLS = tuple(name for name, protocol in PROTOCOLS.items() if protocol.is_chat)
 

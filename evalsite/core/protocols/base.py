@@ -1,11 +1,11 @@
 """What every protocol provides, and the parts that they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal
 
 from evalsite.core.cases.cells import guess
 from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
-from evalsite.core.targets.calls import CallError, Reply
+from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.decoding import parse_json
 from evalsite.core.targets.failures import excerpt
 from evalsite.core.targets.spec import TargetSpec
@@ -75,6 +75,20 @@ class WireProtocol:
     # False for a target in our own hands, such as a function. It is given `Call.messages` and
     # `Call.data`, and its steps' messages are stored, as no body holds them.
     has_bodies = True
+
+    def fields_read(self, spec: TargetSpec, fields: Collection[str], has_prompt: bool) -> list[str]:
+        """The case's fields that the target is given, whatever the request says."""
+        return []
+
+    def check_fields(
+        self, spec: TargetSpec, fields: Collection[str], has_prompt: bool
+    ) -> Iterable[str]:
+        """Why the target can't be asked about cases with these fields."""
+        return ()
+
+    def call_for(self, spec: TargetSpec, data: Json, said: list[Message]) -> Call:
+        """Without bodies: the call for a turn's values, and for the request's prompt, if any."""
+        raise NotImplementedError
 
     def messages_in(self, body: Any) -> list[Message] | None:
         """What a request's body says, or None if it is no conversation."""

@@ -32,7 +32,9 @@ def _text(spec: TargetSpec) -> Iterator[Problem]:
 
 
 def _location(spec: TargetSpec) -> Iterator[Problem]:
-    if not spec.command:
+    if spec.python or not get_protocol(spec.protocol).has_bodies:
+        yield from _function(spec)
+    elif not spec.command:
         if not spec.url:
             yield Problem("A target needs a base address.", ("url",))
         elif problem := address_problem(spec.url):
@@ -46,6 +48,16 @@ def _location(spec: TargetSpec) -> Iterator[Problem]:
     elif spec.variables:
         key = "api_key_env" if spec.api_key_env else "secrets_env"
         yield Problem("List the variables that a command needs under `env`.", (key,))
+
+
+def _function(spec: TargetSpec) -> Iterator[Problem]:
+    if not spec.python:
+        yield Problem("A suite file names a function under `python`.", ("protocol",))
+    elif get_protocol(spec.protocol).has_bodies:
+        yield Problem("A function has no `protocol`.", ("protocol",))
+    for key in ("url", "command", "env", "api_key_env", "secrets_env", "headers", "params"):
+        if spec.python and getattr(spec, key):
+            yield Problem(f"A function has no `{key}`: it makes its own calls.", (key,))
 
 
 def _is_variable(name: str) -> bool:

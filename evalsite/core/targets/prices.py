@@ -20,7 +20,8 @@ _PROPRIETARY = re.compile(r"gpt-(?!oss)|chatgpt-|o\d(-|$)|text-embedding-|claude
 
 
 def has_price(spec: TargetSpec) -> bool:
-    return spec.price is not None or _listed(spec, spec.model) is not None
+    """A function says what each of its calls has cost."""
+    return spec.price is not None or bool(spec.python) or _listed(spec, spec.model) is not None
 
 
 def cost_of(spec: TargetSpec, usage: Usage) -> float | None:

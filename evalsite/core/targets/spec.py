@@ -4,8 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
 
+from evalsite.core.functions.signature import Signature
+
 ChatProtocolName = Literal["chat", "responses", "messages"]
-ProtocolName = Literal[ChatProtocolName, "mcp", "http"]
+ProtocolName = Literal[ChatProtocolName, "mcp", "http", "python"]
 Kind = Literal["model", "application", "agent", "toolset"]
 
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
@@ -50,12 +52,19 @@ class TargetSpec(_Document, kw_only=True):
     limits: Limits = field(default_factory=Limits)
     command: list[str] = []
     env: list[str] = []
+    python: Annotated[str, Meta(max_length=1000)] = ""
+    signature: Signature | None = None
+
+    def __post_init__(self) -> None:
+        if self.python and self.protocol == "chat":
+            self.protocol = "python"
 
     @property
     def display_name(self) -> str:
-        """The name, else the model, else the host or the command."""
+        """The name, else the model, else the host, the function or the command."""
         host = self.url.partition("://")[2].partition("/")[0].partition("?")[0]
-        return (self.name or self.model or host or " ".join(self.command))[:200]
+        function = self.python.rpartition(":")[2]
+        return (self.name or self.model or host or function or " ".join(self.command))[:200]
 
     @property
     def protocols(self) -> list[str]:

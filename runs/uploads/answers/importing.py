@@ -44,6 +44,7 @@ from runs.uploads.answers.replaying import replay
 from runs.uploads.answers.rows import RowReader
 from runs.uploads.answers.sheet import AnswerSheet
 from suites.models import Suite
+from suites.services.functions import with_current_functions
 
 DEFAULT_TARGET = "imported"
 TRIALS_AT_ONCE = 200
@@ -75,7 +76,7 @@ def import_answers(
     suite: Suite, source: RowSource, options: AnswerOptions, *, actor: str, local: bool = False
 ) -> tuple[Run, list[str]]:
     """The run, and notes on how the rows were read. A `local` caller scores it with `play_here`."""
-    snapshot = freeze_for_answers(suite)
+    snapshot = freeze_for_answers(with_current_functions(suite, local=local, plays=False))
     if options.budget is not None:  # only judges are paid
         check_budget(msgspec.structs.replace(snapshot, targets=[]), options.budget)
     for judge in judges_of(snapshot) if local else ():
@@ -139,7 +140,7 @@ def _stand_in(name: str, snapshot: Snapshot) -> FrozenTarget:
     """No address and no model: the suite's own target gave none of these answers."""
     like = snapshot.targets[0]
     protocol: Any = protocol_for(like.spec, snapshot.requests[0].path).name
-    spec = TargetSpec(name=name, protocol=protocol)
+    spec = TargetSpec(name=name, protocol=protocol, signature=like.spec.signature)
     return FrozenTarget(str(uuid.uuid4()), name, spec, like.project_id)
 
 
