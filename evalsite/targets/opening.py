@@ -8,6 +8,7 @@ from dataclasses import replace
 from django.conf import settings
 
 from evalsite.accounts.models import Project
+from evalsite.core.functions.documents import LOCAL_ONLY
 from evalsite.core.functions.signature import Signature
 from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
 from evalsite.core.targets.addresses import (
@@ -55,6 +56,9 @@ def check_target(
     if spec.command and not (existing and spec.has_command_of(existing.spec)):
         message = "A command can be set only by a suite file that is run from the local CLI."
         return [Problem(message, ("command",))]
+    is_new_code = spec.signature and spec.signature != (existing and existing.spec.signature)
+    if is_new_code and spec.signature and not spec.signature.uploaded:
+        return [Problem(LOCAL_ONLY, ("python",))]
     return [
         Problem(
             grants.refusal(project, variable, spec.url),

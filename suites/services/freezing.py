@@ -9,7 +9,12 @@ from msgspec.structs import replace
 
 from evalsite.accounts.models import Project
 from evalsite.core.cases.filters import check_filter
-from evalsite.core.checks.fit import check_fit, check_models_differ, check_secrets
+from evalsite.core.checks.fit import (
+    check_fields_given,
+    check_fit,
+    check_models_differ,
+    check_secrets,
+)
 from evalsite.core.checks.metrics import check_steps_named, check_weights, repeated_names
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
@@ -59,6 +64,7 @@ def check_suite(
         problems.append(NO_DATASET)
     else:
         problems += check_references(spec.requests, fields)
+        problems += check_fields_given(spec.requests, [each.spec for each in targets], names)
         problems += under(("filter",), check_filter(spec.filter, fields))
     for target in targets:
         problems += check_fit(spec.requests, target.spec, names)

@@ -86,6 +86,8 @@ def _endpoint(suite: Suite) -> tuple[str | None, str | None]:
         return "tools/call", request.tool
     if not suite.targets:
         return request.method, request.path
+    if suite.targets[0].spec.python:
+        return "Python", None
     protocol = protocol_for(suite.targets[0].spec, request.path)
     return (
         request.method or protocol.default_method

@@ -32,6 +32,17 @@ def check_fit(
     ]
 
 
+def check_fields_given(
+    requests: list[RequestSpec], targets: list[TargetSpec], fields: Collection[str]
+) -> Iterator[Problem]:
+    """Whether the cases have what each target takes of them by itself, as a function does."""
+    has_prompt = all(request.prompt is not None for request in requests)
+    for index, target in enumerate(targets):
+        path: Path = ("targets", index) if len(targets) > 1 else ("target",)
+        for message in get_protocol(target.protocol).check_fields(target, fields, has_prompt):
+            yield Problem(message, path, "UNKNOWN_FIELD")
+
+
 def check_secrets(
     requests: list[RequestSpec], target: TargetSpec, stored: Collection[str]
 ) -> Iterator[Problem]:
@@ -56,10 +67,6 @@ def _misfits(
         toolset = f"'{name}' is an MCP toolset, so the request needs a `tool` and its `arguments`."
         message = toolset if request.tool is None else f"'{name}' is not an MCP toolset."
         yield Problem(message, tuple(request.body_kinds[:1]), MISFIT)
-    elif not protocol.has_bodies:
-        has_prompt = request.prompt is not None
-        for message in () if fields is None else protocol.check_fields(target, fields, has_prompt):
-            yield Problem(message, (), "UNRESOLVED_REFERENCE")
     elif not protocol.takes_prompt and (request.prompt or request.system):
         message = f"'{name}' is a plain HTTP service, so the request needs a `body`, not a prompt."
         yield Problem(message, ("prompt" if request.prompt else "system",), MISFIT)

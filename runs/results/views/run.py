@@ -87,7 +87,12 @@ def run_ended(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
 
 @page
 def run_setup(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
-    return render(request, "results/setup.html", run_context(request, scope, pk))
+    context = run_context(request, scope, pk)
+    snapshot = context["run"].snapshot
+    for part in (*(each["spec"] for each in snapshot["targets"]), *snapshot.get("metrics", ())):
+        if signature := part.pop("signature", None):  # The rest of it is for the engine.
+            part["code"] = signature.get("digest")
+    return render(request, "results/setup.html", context)
 
 
 @page

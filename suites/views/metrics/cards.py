@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from evalsite.core.metrics.catalog import needs_judge
-from evalsite.core.metrics.inputs import obvious_source
+from evalsite.core.metrics.inputs import obvious_source, parameter_source
 from evalsite.core.metrics.schemas import properties_of
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Output, Source
 from evalsite.core.spec import MODEL_SETTINGS
@@ -48,6 +48,8 @@ class Card:
 def card_for(suite: Suite, spec: MetricSpec) -> Card:
     problems = metric_problems(suite, spec, replacing=spec.name)
     card = Card(spec, problems, outputs_of(suite.project, spec))
+    if spec.python and not card.outputs:
+        card.outputs = _learned_outputs(suite, spec)
     weights = suite.spec.score.weights
     card.lacks_weight = bool(weights) and not any(key in (weights or ()) for key in card.weighable)
     try:
@@ -61,8 +63,9 @@ def card_for(suite: Suite, spec: MetricSpec) -> Card:
     card.config = [
         (name, _shown(value)) for name, value in _config(suite, spec, definition).items()
     ]
+    source_of = parameter_source if spec.python else obvious_source
     card.inputs = [
-        (name, _origin(spec.inputs.get(name) or obvious_source(name, fields, suite.columns)))
+        (name, _origin(spec.inputs.get(name) or source_of(name, fields, suite.columns)))
         for name in properties_of(declaration.input_schema)
     ]
     if provider := definition.provider:
@@ -72,6 +75,13 @@ def card_for(suite: Suite, spec: MetricSpec) -> Card:
             ProviderMetric.objects.filter(**newer).first(), "version", None
         )
     return card
+
+
+def _learned_outputs(suite: Suite, spec: MetricSpec) -> list[Output]:
+    """A function's outputs are those that it gave in the last run."""
+    last = suite.runs.first()
+    metrics = last.frozen.metrics if last else []
+    return next((each.outputs for each in metrics if each.name == spec.name), [])
 
 
 def _config(suite: Suite, spec: MetricSpec, definition: ResolvedMetric) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from metrics.lookup import ResolvedMetric
 from suites.models import Suite
 
 # What the Add step chose, and the JSON view can't change.
-FIXED_KEYS = ("type", "evaluator", "provider")
+FIXED_KEYS = ("type", "evaluator", "provider", "python", "signature")
 
 
 class MetricForm(Form):

@@ -94,6 +94,8 @@ def add_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 def edit_metric(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
     spec = find_suite_metric(suite, request.GET.get("name", ""))
+    if spec.python:
+        raise Conflict(f"'{spec.name}' is a Python function. Change it where its code is.")
     if "latest" in request.GET:
         spec.version = None
     definition = _definition(scope, spec)
