@@ -163,13 +163,14 @@ def _create(suite: "Suite", options: "RunOptions", baseline: "Baseline | None") 
 
 def play(run: "Run") -> "Run":
     """Play the run in this process, with a progress bar if someone is watching."""
+    from evalsite.core.wording import count
     from runs.engine.database import DatabaseAway
     from runs.engine.local import play_here
 
     if not run.is_active:
         return run
     left = run.trials_to_go
-    click.echo(f"Run {run.short_id} of {run.frozen.name}: {left:,} trials to go", err=True)
+    click.echo(f"Run {run.short_id} of {run.frozen.name}: {count(left, 'trial')} to go", err=True)
     with progress_bar(left, item_show_func=_errors_so_far) as bar:
 
         def advance(progress: "Progress") -> None:

@@ -1,12 +1,14 @@
 """Turns the arguments of `evaluate` into a suite's document and a run's options."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
+from evalsite.core.cases.values import NAME_COLUMN
 from evalsite.core.metrics.interface import JudgedMetric, Metric
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.python.functions import name_of
@@ -170,7 +172,18 @@ def _cases(cases: Any, key: str) -> list[Any]:
         raise _invalid(key, f"Give a list of cases, not one mapping.{hint[:300]}")
     elif not isinstance(cases, Iterable):
         raise _invalid(key, "Give a file's path, a stored name, an iterable or a DataFrame.")
-    return [_json(case, key, index) for index, case in enumerate(cases)]
+    listed = [_json(case, key, index) for index, case in enumerate(cases)]
+    if not listed:
+        raise _invalid(key, "There is no case. A generator can be gone through only once.")
+    named = (each for each in listed if isinstance(each, dict) and NAME_COLUMN not in each)
+    names = Counter(str(each["name"]) for each in named if each.get("name") is not None)
+    if repeated := next((name for name, times in names.items() if times > 1), None):
+        raise _invalid(
+            key,
+            f"Several cases have the `name` '{repeated}', which tells cases apart. If it is a "
+            f"field, rename it, or give each case a `{NAME_COLUMN}`.",
+        )
+    return listed
 
 
 def _targets(job: Job, targets: Any) -> list[Any]:

@@ -316,6 +316,10 @@ def test_mistakes_name_their_argument_before_any_call(home):
         ({"target": 3}, "target: Give a function, a mapping or a stored target's name, not a int"),
         ({"metrics": ["contains", 0.5]}, r"metrics\[1\]: Give a type's id"),
         ({"cases": {"train": [], "test": []}}, "cases: .* choose one of: train, test"),
+        (
+            {"cases": [{"name": "Ann"}, {"name": "Ann"}]},
+            "cases: Several cases have the `name` 'Ann'",
+        ),
         ({"cases": [{}, {"q": object()}]}, r"cases\[1\]: It can't be stored"),
     ],
 )

@@ -3,7 +3,8 @@
 import pytest
 
 from evalsite.core.targets.addresses import as_ip, host_of, is_private
-from evalsite.core.targets.transport import Unreachable, callable_addresses
+from evalsite.core.targets.calls import Unreachable
+from evalsite.core.targets.transport import callable_addresses
 from evalsite.errors import InvalidInput
 from evalsite.targets import grants
 from evalsite.targets.models import AllowedHost, Target

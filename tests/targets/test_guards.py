@@ -3,8 +3,9 @@
 import pytest
 
 from evalsite.core.targets.addresses import address_problem
+from evalsite.core.targets.calls import Unreachable
 from evalsite.core.targets.checks import check_spec
-from evalsite.core.targets.transport import Unreachable, callable_addresses
+from evalsite.core.targets.transport import callable_addresses
 from evalsite.errors import InvalidInput
 from evalsite.targets.models import Target, VariableGrant
 from evalsite.targets.services import (

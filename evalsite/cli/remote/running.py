@@ -19,6 +19,7 @@ from evalsite.cli.server_options import ServerOptions
 from evalsite.client import ApiError, Client, ServerUnavailable
 from evalsite.core.checks.references import lookalikes
 from evalsite.core.spec import Definition
+from evalsite.core.wording import count
 from evalsite.errors import EvalsiteError, InvalidInput
 
 # The server ends an upload that it has not heard of for ten minutes.
@@ -116,7 +117,9 @@ async def _play_all(plans: list[RemoteRun]) -> None:
 
 async def _play(run: RemoteRun) -> None:
     upload, total = run.upload, run.upload.trials_total
-    click.echo(f"Run {upload.id[:8]} of {run.snapshot.name}: {total:,} trials to go", err=True)
+    click.echo(
+        f"Run {upload.id[:8]} of {run.snapshot.name}: {count(total, 'trial')} to go", err=True
+    )
     click.echo(upload.url, err=True)
     try:
         with progress_bar(total) as bar:

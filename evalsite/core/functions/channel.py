@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -15,6 +16,7 @@ import msgspec
 from evalsite.jsontext import to_json
 
 Message = dict[str, Any]
+Later = Callable[[Callable[[], None]], object]
 
 
 class Closed(Exception):
@@ -39,17 +41,18 @@ class Channel:
         self._on_close = on_close
         self._numbers = count(1)
         self._waiting: dict[int, Future[Message]] = {}
+        self._unsent: deque[bytes] = deque()
         self._sending = threading.Lock()
 
     def listen(self) -> None:
         threading.Thread(target=self._read, name="evalsite channel", daemon=True).start()
 
-    def ask(self, request: Message) -> Future[Message]:
+    def ask(self, request: Message, later: Later | None = None) -> Future[Message]:
         """Gives the request its `id`. Cancelling the future tells the other side to give up."""
         number = request["id"] = next(self._numbers)
         reply = self._waiting[number] = Future[Message]()
         reply.add_done_callback(lambda _: self._forget(number, cancel=reply.cancelled()))
-        self.tell(request)
+        self.tell(request, later)
         if self.is_closed:
             _fail(reply)
         return reply
@@ -57,10 +60,18 @@ class Channel:
     def reply(self, request: Message, reply: Message) -> None:
         self.tell({"re": request["id"], **reply})
 
-    def tell(self, message: Message) -> None:
-        line = f"{to_json(message)}\n".encode()
+    def tell(self, message: Message, later: Later | None = None) -> None:
+        """With an event loop's `call_soon` as `later`, what its tasks send goes in one write."""
+        self._unsent.append(f"{to_json(message)}\n".encode())
+        if later:
+            later(self._send)
+        else:
+            self._send()
+
+    def _send(self) -> None:
         with self._sending, suppress(OSError):  # the reader meets the end too, and says so
-            self._socket.sendall(line)
+            if lines := [self._unsent.popleft() for _ in range(len(self._unsent))]:
+                self._socket.sendall(b"".join(lines))
 
     def close(self) -> None:
         with suppress(OSError):

@@ -111,9 +111,10 @@ async def call(
 
 
 async def _ask(channel: Channel, request: Message, serve: Serve | None) -> Message:
+    loop = asyncio.get_running_loop()
     if serve is None:
-        return await asyncio.wrap_future(channel.ask(request))
-    loop, ticket = asyncio.get_running_loop(), next(_tickets)
+        return await asyncio.wrap_future(channel.ask(request, loop.call_soon))
+    ticket = next(_tickets)
 
     async def answer(question: Message) -> None:
         channel.reply(question, await serve(question))

@@ -8,15 +8,20 @@ from typing import Any
 
 from evalsite.core.protocols import get_protocol
 from evalsite.core.targets import config
-from evalsite.core.targets.calls import Call, CallError, Embeddings, Pacer, Reply, Tool
-from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.failures import excerpt
-from evalsite.core.targets.transport import (
+from evalsite.core.targets.calls import (
+    Call,
+    CallError,
     ConnectionBroke,
     ConnectTimeout,
+    Embeddings,
     NotConnected,
+    Pacer,
+    Reply,
+    Tool,
     Unreachable,
 )
+from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.failures import excerpt
 from evalsite.jsontext import cleaned, storable
 
 FIRST_WAIT_S = 0.5

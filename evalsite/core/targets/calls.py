@@ -129,6 +129,22 @@ class CallError(Exception):
         self.retry_after = retry_after
 
 
+class ConnectionBroke(Exception):
+    """No whole reply came."""
+
+
+class NotConnected(ConnectionBroke):
+    """Nothing was sent."""
+
+
+class ConnectTimeout(NotConnected):
+    pass
+
+
+class Unreachable(NotConnected):
+    """Trying again would not mend it."""
+
+
 class Pacer(Protocol):
     """Holds a target's rate limits. The client tells it how each attempt went."""
 

@@ -13,24 +13,9 @@ from yarl import URL
 
 from evalsite.core.targets import config
 from evalsite.core.targets.addresses import as_ip, consent_refusal, is_link_local, is_private
+from evalsite.core.targets.calls import ConnectionBroke, ConnectTimeout, NotConnected, Unreachable
 
 CONNECT_TIMEOUT_S = 5
-
-
-class ConnectionBroke(Exception):
-    """No whole reply came."""
-
-
-class NotConnected(ConnectionBroke):
-    """Nothing was sent."""
-
-
-class ConnectTimeout(NotConnected):
-    pass
-
-
-class Unreachable(NotConnected):
-    """Trying again would not mend it."""
 
 
 class Request(NamedTuple):

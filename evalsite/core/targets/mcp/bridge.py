@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import httpx2
 from yarl import URL
 
-from evalsite.core.targets.calls import CallError
+from evalsite.core.targets.calls import CallError, ConnectionBroke
 from evalsite.core.targets.decoding import decode_body, read_whole, too_large
 from evalsite.core.targets.failures import http_failure
-from evalsite.core.targets.transport import ConnectionBroke, Request, Response, Transport
+from evalsite.core.targets.transport import Request, Response, Transport
 
 # The body is handed on decompressed, so these would describe it wrongly.
 _ENCODING = (b"content-encoding", b"content-length")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from evalsite.core.protocols import get_protocol
 from evalsite.core.targets.base_client import TargetClient
-from evalsite.core.targets.calls import Call, CallError, Reply, Tool
+from evalsite.core.targets.calls import Call, CallError, ConnectionBroke, NotConnected, Reply, Tool
 from evalsite.core.targets.decoding import parse_json, too_large
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.failures import excerpt
@@ -20,7 +20,6 @@ from evalsite.core.targets.mcp.bridge import Exchange, current_exchange
 from evalsite.core.targets.mcp.session import Session
 from evalsite.core.targets.prices import cost_of
 from evalsite.core.targets.requests import checked_headers
-from evalsite.core.targets.transport import ConnectionBroke, NotConnected
 from evalsite.jsontext import cleaned, to_json
 
 MAX_TOOL_PAGES = 100
