@@ -1,6 +1,9 @@
 from django.urls import include, path
 
+from datasets.api.cases import Cases, Versions
+from datasets.api.datasets import Datasets
 from datasets.views import cases, catalogue, history, schema, transfer
+from evalsite.web.api.views import Router
 
 _of_a_dataset = [
     path("", catalogue.dataset_detail, name="dataset-detail"),
@@ -30,3 +33,10 @@ urlpatterns = [
     path("datasets/import/", transfer.dataset_import, name="dataset-import-new"),
     path("datasets/<uuid:pk>/", include(_of_a_dataset)),
 ]
+
+
+router = Router()
+router.register("datasets", Datasets, basename="dataset")
+router.register("datasets/<uuid:dataset_id>/cases", Cases, basename="case")
+router.register("datasets/<uuid:dataset_id>/versions", Versions, basename="dataset-version")
+api_patterns = router.urls

@@ -1,9 +1,9 @@
 """Every address of the site."""
 
-from importlib.util import find_spec
+from importlib import import_module
 
 from django.contrib import admin
-from django.urls import URLResolver, include, path
+from django.urls import include, path
 from drf_spectacular.views import SpectacularSwaggerSplitView
 
 from evalsite.web import admin_site
@@ -14,7 +14,6 @@ APPS = [
     "datasets",
     "metrics",
     "suites",
-    "suites.views.metrics",
     "runs",
     "runs.results",
     "runs.review",
@@ -27,15 +26,14 @@ class SwaggerUI(SpectacularSwaggerSplitView):
     template_name = "swagger_ui.html"
 
 
-def _included(module: str) -> list[URLResolver]:
-    names = [f"{app}.{module}" for app in APPS if find_spec(app)]
-    return [path("", include(name)) for name in names if find_spec(name)]
-
-
-api_patterns = [path("", include("evalsite.web.api.urls")), *_included("api_urls")]
+_urls = [import_module(f"{app}.urls") for app in APPS]
+api_patterns = [
+    path("", include("evalsite.web.api.urls")),
+    *(each for app in _urls for each in app.api_patterns),
+]
 urlpatterns = [
     path("", include("evalsite.accounts.site_urls")),
-    path("p/<str:project>/", include(_included("urls"))),
+    path("p/<str:project>/", include([each for app in _urls for each in app.urlpatterns])),
     path("api/v1/", include((api_patterns, "api"))),
     path("swagger-ui.html", SwaggerUI.as_view(url_name="api:schema"), name="swagger-ui"),
     path("admin/", admin_site.configure(admin.site).urls),

@@ -8,7 +8,7 @@ from django.db import transaction
 from evalsite import dependents
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
-from evalsite.core.metrics.configuration import configure
+from evalsite.core.metrics.declarations import configure
 from evalsite.core.metrics.judging.llm_judge import LlmJudge
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.core.protocols import CHAT_PROTOCOLS

@@ -9,8 +9,7 @@ from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
 from evalsite.core.metrics.catalog import INSTALL_HINT, all_metrics, is_available, needs_judge
-from evalsite.core.metrics.configuration import build
-from evalsite.core.metrics.declarations import Declaration, declare
+from evalsite.core.metrics.declarations import Declaration, build, declare
 from evalsite.core.metrics.judging.llm_judge import LlmJudge
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.core.metrics.schemas import Schema, kind_of, properties_of, required_of

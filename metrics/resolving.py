@@ -15,7 +15,7 @@ from evalsite.core.metrics.catalog import (
     library_version,
     runs_in_service,
 )
-from evalsite.core.metrics.configuration import build, check_provider_config, configure
+from evalsite.core.metrics.declarations import build, check_provider_config, configure
 from evalsite.core.metrics.inputs import STEP_COLUMNS, input_value, obvious_source, parameter_source
 from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable
 from evalsite.core.metrics.schemas import kind_of, properties_of, required_of

@@ -1,5 +1,7 @@
 from django.urls import path
 
+from evalsite.web.api.views import Router
+from metrics import api
 from metrics.views import catalog, evaluators, providers
 
 urlpatterns = [
@@ -16,3 +18,10 @@ urlpatterns = [
     path("evaluators/<uuid:pk>/edit/", evaluators.evaluator_form, name="evaluator-edit"),
     path("evaluators/<uuid:pk>/delete/", evaluators.evaluator_delete, name="evaluator-delete"),
 ]
+
+
+router = Router()
+router.register("metrics", api.Metrics, basename="metric")
+router.register("evaluators", api.Evaluators, basename="evaluator")
+router.register("metric-providers", api.Providers, basename="metric-provider")
+api_patterns = router.urls

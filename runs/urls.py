@@ -1,5 +1,8 @@
 from django.urls import path
 
+from evalsite.web.api.views import Router
+from runs.api.configs import RunConfigs
+from runs.api.runs import Runs, SuiteEstimate, SuiteRuns
 from runs.views import configs, lists, starting, steering
 
 urlpatterns = [
@@ -21,3 +24,11 @@ urlpatterns = [
     path("run-configs/<uuid:pk>/run/", starting.config_run, name="run-config-run"),
     path("run-configs/<uuid:pk>/delete/", configs.config_delete, name="run-config-delete"),
 ]
+
+
+router = Router()
+router.register("runs", Runs, basename="run")
+router.register("suites/<uuid:suite_id>/runs", SuiteRuns, basename="suite-run")
+router.register("suites/<uuid:suite_id>/estimate", SuiteEstimate, basename="suite-estimate")
+router.register("run-configs", RunConfigs, basename="run-config")
+api_patterns = router.urls

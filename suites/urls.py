@@ -1,6 +1,9 @@
 from django.urls import include, path
 
-from suites.views import cases, catalogue, chain, conditions, detail, method, trying, wizard
+from evalsite.web.api.views import Router
+from suites.api.views import Suites
+from suites.views import cases, catalogue, detail, method, trying, wizard
+from suites.views.metrics import views as metrics
 
 _of_a_suite = [
     path("", detail.properties, name="suite-detail"),
@@ -14,14 +17,19 @@ _of_a_suite = [
     path("cases/attach/preview/", cases.preview, name="suite-attach-preview"),
     path("cases/detach/", cases.detach, name="suite-detach"),
     path("cases/publish/", cases.publish, name="suite-publish"),
-    path("cases/condition/", conditions.edit, name="suite-condition"),
-    path("cases/condition/remove/", conditions.remove, name="suite-condition-remove"),
+    path("cases/condition/", cases.edit_condition, name="suite-condition"),
+    path("cases/condition/remove/", cases.remove_condition, name="suite-condition-remove"),
     path("method/", method.method, name="suite-method"),
     path("method/review/", method.review, name="suite-method-review"),
     path("method/column/", method.column_value, name="suite-column-value"),
-    path("method/add/", chain.add_request, name="suite-request-add"),
-    path("method/rename/", chain.rename_request, name="suite-request-rename"),
-    path("method/remove/", chain.remove_request, name="suite-request-remove"),
+    path("method/add/", method.add_request, name="suite-request-add"),
+    path("method/rename/", method.rename_request, name="suite-request-rename"),
+    path("method/remove/", method.remove_request, name="suite-request-remove"),
+    path("metrics/", metrics.metrics_tab, name="suite-metrics"),
+    path("metrics/add/", metrics.choose_metric, name="suite-metric-choose"),
+    path("metrics/new/", metrics.add_metric, name="suite-metric-add"),
+    path("metrics/edit/", metrics.edit_metric, name="suite-metric-edit"),
+    path("metrics/delete/", metrics.delete_metric, name="suite-metric-delete"),
     path("try/", trying.try_panel, name="suite-try"),
 ]
 
@@ -32,3 +40,8 @@ urlpatterns = [
     path("suites/delete/", catalogue.bulk_delete, name="suite-bulk-delete"),
     path("suites/<uuid:pk>/", include(_of_a_suite)),
 ]
+
+
+router = Router()
+router.register("suites", Suites, basename="suite")
+api_patterns = router.urls

@@ -1,6 +1,8 @@
 from django.urls import path
 
+from evalsite.accounts import api
 from evalsite.accounts.views import keys, members, projects
+from evalsite.web.api.views import Router
 
 urlpatterns = [
     path("", projects.project_home, name="project-home"),
@@ -17,3 +19,12 @@ urlpatterns = [
     path("keys/revoke/", keys.key_bulk_revoke, name="key-bulk-revoke"),
     path("keys/<uuid:pk>/revoke/", keys.key_revoke, name="key-revoke"),
 ]
+
+
+router = Router()
+router.register("projects", api.Projects, basename="project")
+router.register("projects/<str:project_id>/members", api.Members, basename="member")
+router.register("projects/<str:project_id>/audit-log", api.AuditLog, basename="audit")
+router.register("keys", api.Keys, basename="key")
+
+api_patterns = [*router.urls, path("me", api.Me.as_view({"get": "show"}), name="me")]

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metric_inputs import StepView
 from evalsite.core.metrics.interface import NotScorable
-from evalsite.core.metrics.outcomes import failure
-from evalsite.core.metrics.scoring import LocalScorer
+from evalsite.core.metrics.scoring import LocalScorer, failure
 from evalsite.core.metrics.spec import MAX_OUTPUTS, NO_OUTPUT_YET, FrozenMetric, Outcome, Output
 from evalsite.core.playing import ReadFile
 from evalsite.core.runner.pacing import Pacers
@@ -22,8 +21,8 @@ from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import column_origins
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
-from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.expressions import ExpressionError, compile_expression
+from evalsite.core.templating.values import Attachment
 from evalsite.core.transcript import PlayedStep
 from evalsite.errors import EvalsiteError
 from evalsite.jsontext import as_text

@@ -22,8 +22,8 @@ from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, MetricSpec, Source
 from evalsite.core.protocols import get_protocol
 from evalsite.core.spec import RequestSpec
-from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.expressions import Expression, compile_expression
+from evalsite.core.templating.values import Attachment
 from evalsite.core.transcript import Message, PlayedStep
 from evalsite.errors import InvalidInput, Problem, suggest
 

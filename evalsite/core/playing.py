@@ -15,11 +15,11 @@ from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import TargetSpec
-from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.columns import Column, column_bindings
 from evalsite.core.templating.expressions import ExpressionError
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.templates import Values
+from evalsite.core.templating.values import Attachment
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import storable

@@ -13,7 +13,6 @@ from evalsite.core.spec import RequestSpec, column_origins
 from evalsite.core.targets.calls import Call
 from evalsite.core.targets.credentials import REFERENCE, REQUEST_PARTS, reference, rewritten
 from evalsite.core.targets.spec import TargetSpec
-from evalsite.core.templating.attachments import Attachment, as_json
 from evalsite.core.templating.jsonata import JsonataTemplate
 from evalsite.core.templating.messages import (
     message_content,
@@ -23,7 +22,7 @@ from evalsite.core.templating.messages import (
 )
 from evalsite.core.templating.placeholders import LEFT_OUT, RenderError
 from evalsite.core.templating.templates import Render, TemplateCompiler, Values
-from evalsite.core.templating.values import Spelled, preview
+from evalsite.core.templating.values import Attachment, Spelled, as_json, preview
 from evalsite.core.transcript import Message
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text

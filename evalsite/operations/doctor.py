@@ -14,7 +14,7 @@ from django.core.files.storage import default_storage
 from django.db import connection
 from django.db.models import Model
 
-from evalsite.core.metrics import config
+from evalsite.core.metrics import catalog
 from evalsite.operations import status
 from evalsite.startup import has_unapplied_migrations
 from evalsite.targets.secrets import decrypt
@@ -116,11 +116,11 @@ def _files() -> Result:
 
 
 def _judged_metrics() -> Result:
-    if url := config.service_url():
-        headers = {"Authorization": f"Bearer {token}"} if (token := config.service_token()) else {}
+    if url := catalog.service_url():
+        headers = {"Authorization": f"Bearer {token}"} if (token := catalog.service_token()) else {}
         reply = httpx.get(f"{url}/metrics", headers=headers, timeout=10)
         if reply.status_code != 200:
-            advice = f"Check the address and {config.TOKEN_VARIABLE}."
+            advice = f"Check the address and {catalog.TOKEN_VARIABLE}."
             return "failed", f"The metrics service answered {reply.status_code}. {advice}"
         return "ok", "The metrics service answers."
     if all(map(find_spec, ("deepeval", "ragas", "aidial_rag_eval"))):

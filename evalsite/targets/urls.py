@@ -1,6 +1,8 @@
 from django.urls import path
 
 from evalsite.targets import views
+from evalsite.targets.api import Targets
+from evalsite.web.api.views import Router
 
 urlpatterns = [
     path("targets/", views.target_list, name="target-list"),
@@ -14,3 +16,8 @@ urlpatterns = [
     path("targets/<uuid:pk>/duplicate/", views.target_duplicate, name="target-duplicate"),
     path("targets/<uuid:pk>/delete/", views.target_delete, name="target-delete"),
 ]
+
+
+router = Router()
+router.register("targets", Targets, basename="target")
+api_patterns = router.urls

@@ -14,7 +14,7 @@ from runs.api import requests
 from runs.api.requests import asked_options
 from runs.api.serializers import EstimateSerializer, RunSerializer
 from runs.estimates.estimate import estimate_run
-from runs.estimates.sample import take_sample
+from runs.estimates.history import take_sample
 from runs.listing import RunFilter, id_starts_with, listed_runs
 from runs.models import Run
 from runs.services import RunOptions

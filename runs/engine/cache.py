@@ -10,7 +10,7 @@ from evalsite.core.targets.calls import Call, Reply
 from evalsite.core.targets.client import TargetClient
 from evalsite.jsontext import to_json
 from runs.engine.database import Database
-from runs.engine.writer import Writer
+from runs.engine.store import Writer
 from runs.models import CachedReply, Run
 
 # What a target is called or costs has no bearing on what it answers.

@@ -13,9 +13,8 @@ from evalsite.errors import EvalsiteError
 from runs.engine import jobs, leases, lifecycle
 from runs.engine.database import Database, DatabaseAway
 from runs.engine.heartbeat import Heartbeat, Host
-from runs.engine.store import Batch, Progress, store_batch
+from runs.engine.store import Batch, Progress, Writer, store_batch
 from runs.engine.trials import TrialWork
-from runs.engine.writer import Writer
 from runs.models import Run
 
 if TYPE_CHECKING:

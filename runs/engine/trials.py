@@ -24,7 +24,7 @@ from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
-from runs.engine.writer import Writer
+from runs.engine.store import Writer
 from runs.models import Run, Score, Slice, Trial
 from runs.records import (
     PlayedTrial,

@@ -10,9 +10,8 @@ from evalsite.core.targets.calls import Usage
 from evalsite.core.targets.prices import cost_of, has_price
 from evalsite.core.targets.spec import FrozenTarget
 from runs.engine.cache import reads_timing
-from runs.estimates.calls import evaluations_a_trial, spread_cases, steps_a_trial
 from runs.estimates.history import past_rates
-from runs.estimates.rates import Rate, Rates
+from runs.estimates.rates import Rate, Rates, evaluations_a_trial, spread_cases, steps_a_trial
 from runs.results.tally import known_sum
 from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.models import Suite

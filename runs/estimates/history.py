@@ -1,18 +1,30 @@
-"""Rates from stored trials: of a suite's latest runs, or of a run that is to go on."""
+"""Rates for an estimate: from past runs, or from a few cases that are played now."""
 
 import math
 
 from django.db.models import Avg, Count, Q
 
+from datasets.services import read_file
+from evalsite.core.cases.values import CaseValue
 from evalsite.core.metrics.spec import FrozenMetric
+from evalsite.core.runner.runner import Tried, try_cases
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.spec import FrozenTarget
-from runs.estimates.rates import Rate, Rates, known_mean, mean_cost
+from evalsite.core.transcript import PlayedStep
+from evalsite.errors import InvalidInput, Problem
+from evalsite.targets.services import open_endpoint
+from runs.engine.database import Database
+from runs.engine.heartbeat import shared_pacers
+from runs.estimates.rates import Rate, Rates, known_mean, mean_cost, spread_cases
 from runs.models import Run, Score, Step, Trial
+from runs.services.creating import RunOptions, freeze_for, select_for
 from suites.models import Suite
+from suites.services.grading import open_grader
 
 RUNS_SEARCHED = 30
 TRIALS_READ = 200
+USUAL_SAMPLE = 3
+LARGEST_SAMPLE = 20
 
 
 def past_rates(suite: Suite, snapshot: Snapshot) -> Rates:
@@ -134,3 +146,50 @@ def _judging_seconds(run: Run) -> float:
     # The stages overlap: the slower takes all its waves, and the faster adds one.
     if_slower = (duration - playing) / waves
     return if_slower if if_slower >= playing else max(0, duration - waves * playing)
+
+
+def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
+    """Plays `size` cases on each target, and judges them."""
+    if not 0 <= size <= LARGEST_SAMPLE:
+        raise InvalidInput(Problem(f"A sample has up to {LARGEST_SAMPLE} cases.", ("sample",)))
+    rates = Rates()
+    if size:
+        snapshot = freeze_for(suite, options)
+        _measure(rates, snapshot, spread_cases(select_for(suite, snapshot).ids, size))
+    return rates
+
+
+def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
+    endpoints = [open_endpoint(target) for target in snapshot.targets]
+    with Database() as database:
+        pacers = shared_pacers(database)
+        grader = open_grader(snapshot, pacers)
+        by_target = try_cases(snapshot, endpoints, read_file, grader, cases, pacers)
+    for target, trials in zip(snapshot.targets, by_target, strict=True):
+        _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
+    if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:
+        rates.judging_seconds = known_mean(trial.judging_seconds for trial in answered)
+        for metric in snapshot.metrics:
+            if metric.judged:
+                _add_metric(rates, metric.name, answered)
+
+
+def _add_target(rates: Rates, name: str, steps: list[PlayedStep]) -> None:
+    if error := next((step.error for step in steps if step.error), None):
+        rates.notes.append(f"A sample call to {name} failed. {error.message}")
+    answered = [step for step in steps if not step.error]
+    if (latency := known_mean(step.latency_ms for step in answered)) is not None:
+        cost = known_mean(step.cost for step in answered)
+        rates.targets[name] = Rate(basis="sample", cost=cost, seconds=latency / 1000)
+
+
+def _add_metric(rates: Rates, name: str, trials: list[Tried]) -> None:
+    outcomes = [each.outcome for trial in trials for each in trial.scores if each.metric == name]
+    if error := next((each.error for each in outcomes if each.error), None):
+        rates.notes.append(f"A sample evaluation by {name} failed. {error}")
+    if scored := [each for each in outcomes if not each.error]:
+        rates.metrics[name] = Rate(
+            basis="sample",
+            cost=known_mean(each.cost for each in scored),
+            evaluations_a_step=len(outcomes) / sum(len(trial.steps) for trial in trials),
+        )

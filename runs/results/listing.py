@@ -9,7 +9,7 @@ from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from evalsite.core.statistics.repeats import pass_all, pass_at
+from evalsite.core.statistics.scores import pass_all, pass_at
 from evalsite.errors import InvalidInput, NotFound, suggest
 from evalsite.jsontext import as_text
 from runs.models import Run, Trial

@@ -11,9 +11,14 @@ from django.core.cache import cache
 from msgspec.structs import astuple, replace
 
 from evalsite.core.snapshot import EDITION
-from evalsite.core.statistics.percentiles import Percentiles
-from evalsite.core.statistics.repeats import pass_all, pass_at
-from evalsite.core.statistics.scores import Interval, Moments, reaches
+from evalsite.core.statistics.scores import (
+    Interval,
+    Moments,
+    Percentiles,
+    pass_all,
+    pass_at,
+    reaches,
+)
 from evalsite.core.statistics.sequential import StoppedMoments
 from evalsite.core.summary import (
     COULD_NOT_TELL,

@@ -1,5 +1,8 @@
 from django.urls import path
 
+from evalsite.web.api.views import Router
+from runs.results.api.runs import RunCases, RunResults, RunTrials
+from runs.results.api.suites import SuiteResults
 from runs.results.views import case, compare, run, trends
 
 urlpatterns = [
@@ -19,4 +22,27 @@ urlpatterns = [
     ),
     path("suites/<uuid:pk>/trends/", trends.suite_trends, name="suite-trends"),
     path("suites/<uuid:pk>/unpin/", run.suite_unpin, name="suite-unpin"),
+]
+
+
+router = Router()
+router.register("runs/<uuid:run_id>/trials", RunTrials, basename="run-trial")
+router.register("runs/<uuid:run_id>/cases", RunCases, basename="run-case")
+
+_baseline = SuiteResults.as_view({"get": "baseline", "put": "pin", "delete": "unpin"})
+api_patterns = [
+    *router.urls,
+    *(
+        path(f"runs/<uuid:run_id>/{name}", RunResults.as_view({"get": name}), name=f"run-{name}")
+        for name in ("summary", "breakdown", "compare", "export")
+    ),
+    *(
+        path(
+            f"suites/<uuid:suite_id>/{name}",
+            SuiteResults.as_view({"get": name}),
+            name=f"suite-{name}",
+        )
+        for name in ("trends", "stability")
+    ),
+    path("suites/<uuid:suite_id>/baseline", _baseline, name="suite-baseline"),
 ]

@@ -8,6 +8,8 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+from django.http import StreamingHttpResponse
+
 from datasets.writing.formulas import escape
 from evalsite.core.cases.values import NAME_COLUMN
 from evalsite.errors import InvalidInput, Problem
@@ -56,3 +58,11 @@ def _line(cells: Any) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow(cells)
     return line.getvalue().encode()
+
+
+def labels_response(queue: ReviewQueue, file_format: str, *, blank: bool) -> StreamingHttpResponse:
+    chunks = export_labels(queue, file_format, blank=blank)
+    response = StreamingHttpResponse(chunks, content_type=CONTENT_TYPES[file_format])
+    name = f"labels-{queue.short_id}.{file_format}"
+    response["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response

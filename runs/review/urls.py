@@ -1,5 +1,8 @@
 from django.urls import include, path
 
+from evalsite.web.api.views import Router
+from runs.review.api import queues as queue_api
+from runs.review.api import runs as run_api
 from runs.review.views import answers, labelling, queues
 
 _of_a_queue = [
@@ -25,3 +28,14 @@ urlpatterns = [
     path("review/<uuid:pk>/", include(_of_a_queue)),
     path("runs/<uuid:pk>/", include(_of_a_run)),
 ]
+
+
+router = Router()
+router.register("review-queues", queue_api.Queues, basename="review-queue")
+router.register("review-queues/<uuid:queue_id>/items", queue_api.Items, basename="review-item")
+router.register("review-queues/<uuid:queue_id>/labels", queue_api.Labels, basename="review-label")
+router.register(
+    "runs/<uuid:run_id>/corrected-scores", run_api.CorrectedScores, basename="corrected-score"
+)
+router.register("runs/<uuid:run_id>/trials", run_api.Answers, basename="answer")
+api_patterns = router.urls

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded
-from evalsite.core.metrics.outcomes import outcome_of
+from evalsite.core.metrics.scoring import outcome_of
 from evalsite.core.metrics.spec import Output, is_output_name
 from evalsite.core.protocols import PROTOCOLS
 from evalsite.core.transcript import PlayedStep

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.template.loader import render_to_string
+from django.utils import timezone
 from django.utils.html import format_html
 
 from evalsite.accounts.scope import Scope
@@ -12,8 +13,16 @@ from evalsite.web.actions import Action
 from evalsite.web.grid import Empty, Grid
 from runs.models import Run, RunConfig
 from runs.services.schedules import next_due
-from runs.views import timing
 from runs.views.grid import some_names
+
+CUSTOM = "custom"
+USUAL = {
+    "": "Only when started",
+    "0 * * * *": "Every hour",
+    "0 3 * * *": "Every day at 03:00",
+    "0 3 * * 1-5": "Weekdays at 03:00",
+    "0 3 * * 1": "Mondays at 03:00",
+}
 
 
 def with_last_runs(configs: list[Any]) -> list[RunConfig]:
@@ -22,7 +31,7 @@ def with_last_runs(configs: list[Any]) -> list[RunConfig]:
     for config in configs:
         config.last_run = runs.get(config.last_run_id)
         config.timing, config.next_due = (
-            timing.described(config.schedule),
+            described(config.schedule),
             next_due(config.schedule),
         )
     return configs
@@ -84,3 +93,11 @@ class ConfigGrid(Grid):
 
     def _cell(self, name: str, config: RunConfig) -> str:
         return render_to_string(f"runs/cells/{name}.html", {"config": config, "scope": self.scope})
+
+
+def described(schedule: str) -> str:
+    return USUAL.get(schedule, schedule)
+
+
+def zone_note() -> str:
+    return f"Times are in {timezone.get_current_timezone_name()}."

@@ -14,7 +14,7 @@ from evalsite.web.pages import PageRequest, action, back, edit_page, page
 from runs.listing import listed_configs
 from runs.models import RunConfig
 from runs.services.configs import delete_config, save_config
-from runs.views import timing
+from runs.views import config_grid
 from runs.views.config_grid import ConfigGrid, with_last_runs
 from runs.views.fields import AgentsField, BudgetField, evaluators_field
 from runs.views.grid import ConfigRunGrid
@@ -35,7 +35,9 @@ class ConfigForm(Form):
     )
     budget = BudgetField(label="Budget for each run (USD)")
     when = forms.ChoiceField(
-        label="Schedule", choices=timing.USUAL | {timing.CUSTOM: "Custom…"}, required=False
+        label="Schedule",
+        choices=config_grid.USUAL | {config_grid.CUSTOM: "Custom…"},
+        required=False,
     )
     schedule = forms.CharField(
         label="Cron expression",
@@ -50,7 +52,9 @@ class ConfigForm(Form):
         initial: dict[str, Any] = {"targets": config.suite.targets}
         if not config._state.adding:
             initial = forms.model_to_dict(config)
-            initial["when"] = config.schedule if config.schedule in timing.USUAL else timing.CUSTOM
+            initial["when"] = (
+                config.schedule if config.schedule in config_grid.USUAL else config_grid.CUSTOM
+            )
         super().__init__(request, initial=initial, edits=config)
 
     def prepare(self) -> None:
@@ -62,11 +66,11 @@ class ConfigForm(Form):
         self.fields["repeats"].widget.attrs["placeholder"] = (
             f"{suite.spec.run.repeats}, as the suite says"
         )
-        self.fields["when"].help_text = timing.zone_note()
+        self.fields["when"].help_text = config_grid.zone_note()
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
-        if (when := values.pop("when", "")) != timing.CUSTOM:
+        if (when := values.pop("when", "")) != config_grid.CUSTOM:
             values["schedule"] = when
         elif values.get("schedule") == "":
             self.add_error("schedule", "Give a cron expression, or choose another schedule.")

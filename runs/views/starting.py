@@ -17,8 +17,8 @@ from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
 from metrics.models import Evaluator
 from runs.estimates.estimate import estimate_run
+from runs.estimates.history import USUAL_SAMPLE, take_sample
 from runs.estimates.rates import Rates
-from runs.estimates.sample import USUAL_SAMPLE, take_sample
 from runs.models import Run, RunConfig
 from runs.services import RunOptions, start_run
 from runs.services.creating import freeze_for

@@ -1,11 +1,15 @@
+"""Describes the suite file's JSON form in the OpenAPI schema, from the types that check it."""
+
 from typing import Any
 
 import msgspec
+from drf_spectacular.extensions import OpenApiSerializerExtension
 from rest_framework import serializers
 
 from evalsite.core.checks.references import NOTICE
+from evalsite.core.spec import SuiteSpec
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
-from suites.api import openapi  # noqa: F401  (registers the schema's extension)
+from evalsite.web.api.structs import struct_schema
 from suites.models import Suite
 from suites.services import suite_document
 from suites.services.freezing import findings
@@ -108,3 +112,15 @@ class TryOutResultSerializer(serializers.Serializer):
         child=serializers.DictField(), help_text="Each has `step`, `metric` and `outcome`."
     )
     warnings = serializers.ListField(child=serializers.CharField())
+
+
+class SuiteDocumentSchema(OpenApiSerializerExtension):
+    """The serializer's own fields, and beside them those of the suite file."""
+
+    target_class = "suites.api.serializers.SuiteSerializer"
+    match_subclasses = True
+
+    def map_serializer(self, auto_schema: Any, direction: Any) -> Any:
+        document = struct_schema(auto_schema, SuiteSpec, "SuiteFile")
+        own = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        return {**own, "properties": own["properties"] | document["properties"]}

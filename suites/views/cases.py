@@ -1,5 +1,6 @@
 """The Test cases tab, and moving between private cases and a public dataset."""
 
+from contextlib import suppress
 from typing import Any, cast
 
 from django import forms
@@ -11,21 +12,25 @@ from datasets.models import Dataset
 from datasets.services import public_datasets, select_cases
 from datasets.views.grid import CaseGrid
 from evalsite.accounts.scope import Scope
-from evalsite.core.cases.filters import check_filter, conditions_of, describe
+from evalsite.core.cases.filters import Condition, check_filter, conditions_of, describe
 from evalsite.core.checks.references import check_references
 from evalsite.core.templating.values import fingerprint
+from evalsite.errors import Conflict, InvalidInput
 from evalsite.jsontext import as_text
 from evalsite.web.actions import Action
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
-from evalsite.web.stale import Value
+from evalsite.web.stale import Stale, Value
+from suites.forms.condition import ChipEditor
 from suites.forms.properties import DescriptionForm
 from suites.models import Suite
+from suites.services import update_suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases, start_cases
 from suites.views.detail import suite_context
 
 PREVIEW_CASES = 10
 PREVIEW_FIELDS = 6
+GONE = "That filter has been changed or removed. Reload the page."
 
 
 def return_to_cases(request: PageRequest, suite: Suite) -> HttpResponse:
@@ -184,3 +189,49 @@ def publish(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
             return redirect(scope.url("suite-cases", suite.pk))
     context = {"title": "Publish to a new dataset", "form": form, "submit": "Create"}
     return render(request, "dialog.html", context)
+
+
+def _chosen(chips: list[Condition], request: PageRequest) -> Condition | None:
+    """A chip is named by its content, so that another user's edit can't shift which is meant."""
+    return next((each for each in chips if fingerprint(each) == request.GET.get("chip")), None)
+
+
+@edit_page
+def edit_condition(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite, errors = scope.get(Suite, pk), []
+    chips = conditions_of(suite.spec.filter)
+    chip = _chosen(chips, request)
+    if "chip" in request.GET and chip is None and request.method != "POST":
+        raise Conflict(GONE)
+    gone = "was changed or removed, so yours would be added as a new one"
+    request.seen.watch({"This filter": Value(chip, text=gone)})
+    editor = ChipEditor(suite.fields, chip)
+    if request.method == "POST":
+        editor.read(request.POST)
+    if "apply" in request.POST:
+        try:
+            with suppress(Stale), request.seen.saving(suite):
+                request.seen.require()
+                if chip:
+                    chips[chips.index(chip)] = editor.chip()
+                else:
+                    chips.append(editor.chip())
+                update_suite(suite, actor=scope.actor, filter=chips)
+                return return_to_cases(request, suite)
+        except InvalidInput as error:
+            errors = error.problems
+    title = "Edit the filter" if chip else "Add a filter"
+    context = {"title": title, "editor": editor, "errors": errors}
+    return render(request, "suites/cases/condition.html", context)
+
+
+@action
+def remove_condition(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    chips = conditions_of(suite.spec.filter)
+    if (chip := _chosen(chips, request)) is None:
+        raise Conflict(GONE)
+    chips.remove(chip)
+    with request.seen.saving(suite):
+        update_suite(suite, actor=scope.actor, filter=chips or None)
+    return back(request, scope.url("suite-cases", suite.pk))

@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from django import forms
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -16,17 +18,28 @@ from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.documents.shape import convert_document
 from evalsite.core.protocols import get_protocol, protocol_for
 from evalsite.core.requests import compile_chain
-from evalsite.core.spec import BODY_KINDS, MAX_REQUESTS, ColumnSpec, Definition, RequestSpec
+from evalsite.core.spec import (
+    BODY_KINDS,
+    MAX_NAME_LENGTH,
+    MAX_REQUESTS,
+    ColumnSpec,
+    Definition,
+    RequestSpec,
+)
 from evalsite.core.templating.columns import VARIABLES, Column
 from evalsite.core.templating.values import TYPES, preview
-from evalsite.errors import InvalidInput, NotFound, Problem
-from evalsite.web.pages import PageRequest, action, page
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
+from evalsite.web.forms import Form
+from evalsite.web.pages import PageRequest, action, edit_page, page
 from evalsite.web.stale import Seen, Stale, Value, digest, place_now
 from suites.forms.request import RequestForm
 from suites.forms.rows import bindings_in_use, posted_new_fields, read_value, variable_rows
 from suites.models import Suite
 from suites.services import update_suite
 from suites.services.cases import add_fields
+from suites.services.catalogue import lock
+from suites.services.dependents import refuse_if_request_is_used
+from suites.starters import PROMPT, http_request
 from suites.views.detail import request_label, suite_context
 
 MAX_REPLY_BYTES = 20 * 2**20
@@ -188,3 +201,52 @@ def column_value(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
         value, warning = column.read({name: reply.get(name) for name in VARIABLES})
         context = {"warning": warning and warning.partition(": ")[2], "value": preview(value, 500)}
     return render(request, "suites/method/column_value.html", context)
+
+
+class RenameForm(Form):
+    name = forms.CharField(
+        required=False,
+        max_length=MAX_NAME_LENGTH,
+        help_text="A metric's condition reads it as request.name, and follows this change.",
+    )
+
+
+@action
+@transaction.atomic
+def add_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    lock(suite)
+    if suite.type == "MCP_TOOL":
+        raise Conflict("Multi-request chains are not supported for MCP tool suites.")
+    requests = suite.spec.requests
+    added = http_request("GET", "")
+    if all(target.wire.takes_prompt for target in suite.targets):
+        added = RequestSpec(path=requests[0].path, prompt=PROMPT)
+    update_suite(suite, actor=scope.actor, requests=[*requests, added])
+    return method_tab(scope, suite, len(requests))
+
+
+@action
+def remove_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    requests = suite.spec.requests
+    index = chosen_index(request, requests)
+    with request.seen.saving(suite):
+        request.seen.expect("This request", requests.pop(index))
+        refuse_if_request_is_used(suite, index)
+        update_suite(suite, actor=scope.actor, requests=requests)
+    return method_tab(scope, suite, max(index - 1, 0))
+
+
+@edit_page
+def rename_request(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    suite = scope.get(Suite, pk)
+    requests = suite.spec.requests
+    index = chosen_index(request, requests)
+    form = RenameForm(request, initial={"name": requests[index].name}, edits=suite)
+    if form.is_valid():
+        with form.catching(), form.saving():
+            requests[index].name = form.cleaned_data["name"]
+            update_suite(suite, actor=scope.actor, requests=requests)
+            return method_tab(scope, suite, index)
+    return render(request, "dialog.html", {"title": "Rename the request", "form": form})

@@ -6,7 +6,7 @@ import pytest
 
 from evalsite.core import sandbox
 from evalsite.core.metrics import patterns, schemas
-from evalsite.core.metrics.configuration import configure
+from evalsite.core.metrics.declarations import configure
 from evalsite.core.metrics.rules.text import RegexMatch
 from evalsite.errors import InvalidInput
 

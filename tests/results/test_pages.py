@@ -6,7 +6,7 @@ from django.utils.html import strip_tags
 from runs.models import Step
 from runs.results import analyses, comparisons, stability, summaries
 from runs.results.baselines import pin_baseline
-from runs.results.views.textdiff import answers_side_by_side, side_by_side
+from runs.results.views.compare import answers_side_by_side, side_by_side
 from tests.results.stored import ERROR, METRIC_ERROR, PENDING, metric, save_suite, stored_run
 
 SCRIPT = "<script>alert(1)</script>"

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from evalsite.core.statistics.distributions import Z
 from evalsite.core.statistics.scores import mean_interval
-from runs.review.prediction import corrected_mean
+from runs.review.corrected import corrected_mean
 
 CASES = 2000
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from runs.review.agreement import agreement, kappa, kappa_interval
-from runs.review.prediction import corrected_mean
+from runs.review.calibration import agreement, kappa, kappa_interval
+from runs.review.corrected import corrected_mean
 from tests.review.experiments import measure
 
 KINDS = [(True, True), (True, False), (False, True), (False, False)]

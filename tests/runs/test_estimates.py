@@ -7,7 +7,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from runs.estimates.estimate import estimate_run
-from runs.estimates.sample import take_sample
+from runs.estimates.history import take_sample
 from runs.models import Run, Step, Trial
 from runs.progress import rough_time, seconds_left
 from runs.services import RunOptions

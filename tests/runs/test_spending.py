@@ -11,8 +11,7 @@ from django.db.models import F
 
 from runs.engine import leases
 from runs.engine.cache import reads_timing
-from runs.estimates.history import cost_to_go_on
-from runs.estimates.sample import take_sample
+from runs.estimates.history import cost_to_go_on, take_sample
 from runs.models import Run
 from runs.services import RunOptions, cancel_run, create_run, rescore_run, resume_run, retry_run
 from runs.services.control import end_abandoned_runs

@@ -8,8 +8,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from evalsite.core.statistics.paired import paired_difference, within_margin
-from evalsite.core.statistics.significance import holm
+from evalsite.core.statistics.paired import holm, paired_difference, within_margin
 from tests.statistics import experiments
 from tests.statistics.worlds import WORLDS
 

@@ -6,9 +6,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evalsite.core.statistics.distributions import beta_cdf, student_limit
-from evalsite.core.statistics.percentiles import Percentiles
-from evalsite.core.statistics.repeats import pass_all, pass_at
-from evalsite.core.statistics.scores import Moments, mean_interval, reaches
+from evalsite.core.statistics.scores import (
+    Moments,
+    Percentiles,
+    mean_interval,
+    pass_all,
+    pass_at,
+    reaches,
+)
 from tests.statistics import experiments
 from tests.statistics.worlds import WORLDS
 

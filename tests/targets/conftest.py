@@ -1,9 +1,9 @@
 import pytest
 
-from evalsite.core.targets import base_client
+from evalsite.core.targets import client as clients
 
 
 @pytest.fixture
 def short_waits(monkeypatch):
-    monkeypatch.setattr(base_client, "FIRST_WAIT_S", 0.001)
-    monkeypatch.setattr(base_client, "UNREACHED_WAIT_S", 0.001)
+    monkeypatch.setattr(clients, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(clients, "UNREACHED_WAIT_S", 0.001)

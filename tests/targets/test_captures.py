@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalsite.core.targets.events import EventParser
+from evalsite.core.targets.decoding import EventParser
 from tests.fixtures.model_server import Answer
 from tests.targets.calling import each_chat_protocol, failure, send
 

@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from evalsite.core.targets import base_client
+from evalsite.core.targets import client as clients
 from evalsite.core.targets.calls import Call, CallError
 from evalsite.core.targets.failures import retry_after
 from tests.fixtures.model_server import Answer
@@ -20,7 +20,7 @@ def waits(monkeypatch):
     async def record(seconds):
         recorded.append(seconds)
 
-    monkeypatch.setattr(base_client, "sleep", record)
+    monkeypatch.setattr(clients, "sleep", record)
     return recorded
 
 

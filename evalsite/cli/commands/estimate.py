@@ -46,7 +46,7 @@ def command(
         raise click.UsageError("Name one suite file, a --suite or a --config.")
     project = open_project(project_name, create=bool(file))
     from runs.estimates.estimate import estimate_run
-    from runs.estimates.sample import take_sample
+    from runs.estimates.history import take_sample
     from runs.services import RunOptions
     from runs.services.configs import find_config
     from runs.services.options import options_of

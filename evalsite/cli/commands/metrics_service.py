@@ -29,7 +29,7 @@ from evalsite import APPS_DIR
 def command(host: str, port: int, judges_file: Path | None, no_token: bool, child: bool) -> None:
     """Serve every metric over HTTP. Runs start this by themselves when they need it."""
     _put_apps_last()
-    from evalsite.core.metrics.config import TOKEN_VARIABLE, service_token
+    from evalsite.core.metrics.catalog import TOKEN_VARIABLE, service_token
     from evalsite.listening import address_of, listen
     from metrics.service import serving
     from metrics.service.judges import Judges

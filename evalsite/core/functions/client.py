@@ -9,8 +9,8 @@ from evalsite.core.functions.channel import Message as Result
 from evalsite.core.functions.signature import Signature
 from evalsite.core.protocols import get_protocol
 from evalsite.core.protocols.chat import Chat
-from evalsite.core.targets.base_client import TargetClient
 from evalsite.core.targets.calls import Call, CallError, Reply, Usage
+from evalsite.core.targets.client import TargetClient
 from evalsite.core.targets.credentials import credential_in
 from evalsite.core.targets.decoding import too_large
 from evalsite.core.targets.endpoint import Endpoint

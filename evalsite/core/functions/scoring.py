@@ -7,7 +7,7 @@ from evalsite.core.functions import hosts
 from evalsite.core.functions.channel import Message
 from evalsite.core.functions.client import error_text
 from evalsite.core.metrics.interface import NotScorable, Value
-from evalsite.core.metrics.outcomes import failure, outcome_of
+from evalsite.core.metrics.scoring import failure, outcome_of
 from evalsite.core.metrics.spec import MAX_OUTPUTS, FrozenMetric, Outcome, Output
 
 if TYPE_CHECKING:

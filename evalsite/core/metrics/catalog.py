@@ -1,11 +1,11 @@
 """The metrics of this installation: the built-in ones, and those that entry points add."""
 
 import logging
+import os
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
-from evalsite.core.metrics.config import service_url
 from evalsite.core.metrics.interface import JudgedMetric, Metric
 
 ENTRY_POINT_GROUP = "evalsite.metrics"
@@ -25,6 +25,7 @@ MODULES = (
 )
 
 logger = logging.getLogger(__name__)
+TOKEN_VARIABLE = "EVALSITE_METRICS_TOKEN"
 
 
 def find_metric(id: str) -> type[Metric] | None:
@@ -84,3 +85,12 @@ def _added() -> dict[str, type[Metric]]:
         except Exception:
             logger.exception("The metric of the entry point '%s' can't be loaded", entry.name)
     return added
+
+
+def service_url() -> str | None:
+    """Where the service runs. Without an address, each process starts its own."""
+    return os.environ.get("EVALSITE_METRICS_URL", "").strip().rstrip("/") or None
+
+
+def service_token() -> str | None:
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None

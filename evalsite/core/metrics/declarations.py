@@ -1,6 +1,7 @@
-"""A metric as a catalog lists it: three JSON Schemas, in the provider protocol's form."""
+"""A metric as a catalog lists it, in three JSON Schemas, and building it from a configuration."""
 
 import inspect
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, get_type_hints
@@ -8,9 +9,10 @@ from typing import Any, get_type_hints
 import msgspec
 from msgspec import Struct
 
-from evalsite.core.metrics.interface import Metric
-from evalsite.core.metrics.schemas import Schema, expanded, properties_of
+from evalsite.core.metrics.interface import Metric, NotScorable
+from evalsite.core.metrics.schemas import Schema, expanded, properties_of, required_of, violations
 from evalsite.core.metrics.spec import Output
+from evalsite.errors import InvalidInput, Problem, in_plain_words, suggest
 
 
 class Declaration(Struct, frozen=True):
@@ -79,3 +81,63 @@ def _output(name: str, schema: Schema) -> Output:
         bounded=schema.get("x-bounded", in_range) is True,
         binary=schema.get("enum") == [0, 1],
     )
+
+
+def build(metric: type[Metric], config: dict[str, Any]) -> Metric:
+    """The metric with this configuration, or InvalidInput with paths that start at `config`."""
+    _check_names(declare(metric), config)
+    try:
+        return msgspec.convert(config, metric)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(type_problem(error, "config")) from error
+
+
+def configure(metric: type[Metric], config: dict[str, Any]) -> Metric:
+    """Like `build`, and the metric's own check has passed too."""
+    configured = build(metric, config)
+    try:
+        configured.check()
+    except NotScorable as error:
+        setting = [error.details["setting"]] if "setting" in error.details else []
+        raise InvalidInput(Problem(str(error), ("config", *setting))) from error
+    return configured
+
+
+def check_provider_config(declaration: Declaration, config: dict[str, Any]) -> None:
+    _check_names(declaration, config)
+    try:
+        found = violations(declaration.config_schema, config)
+    except NotScorable as error:
+        found = [str(error)]
+    if found:
+        raise InvalidInput(
+            *(Problem(each.removeprefix("$."), ("config",), "TYPE") for each in found)
+        )
+
+
+def type_problem(error: msgspec.ValidationError, root: str) -> Problem:
+    message, _, place = str(error).partition(" - at `$")
+    path = [int(index) if index else name for name, index in re.findall(r"\.(\w+)|\[(\d+)]", place)]
+    if missing := re.fullmatch(r"Object missing required field `(.+)`", message):
+        return Problem("A value is required.", (root, *path, missing[1]), "REQUIRED")
+    return Problem(in_plain_words(message), (root, *path), "TYPE")
+
+
+def _check_names(declaration: Declaration, config: dict[str, Any]) -> None:
+    known = properties_of(declaration.config_schema)
+    problems = [
+        Problem(
+            f"{declaration.name} has no setting '{name}'.{suggest(name, known)}",
+            ("config", name),
+            "ADDITIONAL",
+        )
+        for name in config
+        if name not in known
+    ]
+    problems += [
+        Problem(f"The setting '{name}' needs a value.", ("config", name), "REQUIRED")
+        for name in required_of(declaration.config_schema)
+        if name not in config
+    ]
+    if problems:
+        raise InvalidInput(*problems)

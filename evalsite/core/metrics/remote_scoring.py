@@ -11,8 +11,7 @@ import msgspec
 from evalsite.core.metrics.catalog import find_metric, runs_in_service
 from evalsite.core.metrics.interface import JudgedMetric, NotScorable, Scores
 from evalsite.core.metrics.judging.judge import Judge, JudgeUsage
-from evalsite.core.metrics.outcomes import failure, outcome_of
-from evalsite.core.metrics.scoring import LocalScorer
+from evalsite.core.metrics.scoring import LocalScorer, failure, outcome_of
 from evalsite.core.metrics.spec import FrozenMetric, Outcome
 from evalsite.core.metrics.wire import (
     USAGE_KEY,

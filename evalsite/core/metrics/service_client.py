@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from evalsite.core.metrics import config
+from evalsite.core.metrics import catalog
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.wire import EvaluateRequest, ServiceDown
 from evalsite.core.targets.failures import excerpt
@@ -60,7 +60,7 @@ class ChildService:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, config.TOKEN_VARIABLE: token},
+            env={**os.environ, catalog.TOKEN_VARIABLE: token},
             # Ctrl-C is for the run, which then ends in good order.
             start_new_session=True,
         )
@@ -82,8 +82,8 @@ CONNECT_TIMEOUT_S = 5
 
 class ServiceClient:
     def __init__(self) -> None:
-        url = config.service_url()
-        self._remote = Service(url, config.service_token()) if url else None
+        url = catalog.service_url()
+        self._remote = Service(url, catalog.service_token()) if url else None
         # The judge's credential must not reach a child by way of a proxy.
         self._http = httpx.AsyncClient(
             trust_env=bool(url), limits=httpx.Limits(max_connections=None)
@@ -126,7 +126,7 @@ class ServiceClient:
 
 def _body(response: httpx.Response) -> Any:
     if response.status_code == 401:
-        raise NotScorable(f"The metrics service refused the token. Check {config.TOKEN_VARIABLE}.")
+        raise NotScorable(f"The metrics service refused the token. Check {catalog.TOKEN_VARIABLE}.")
     try:
         if response.is_success:
             return response.json()

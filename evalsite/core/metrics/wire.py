@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from evalsite.core.metrics.declarations import Declaration
 from evalsite.core.metrics.interface import NotScorable, Scores, Value
-from evalsite.core.metrics.outcomes import checked
+from evalsite.core.metrics.scoring import checked
 from evalsite.core.metrics.spec import Output
 from evalsite.core.targets.spec import TargetSpec
 

@@ -9,8 +9,7 @@ from evalsite.core.protocols.chat import Chat
 from evalsite.core.protocols.http import Http
 from evalsite.core.targets.calls import Call
 from evalsite.core.targets.spec import TargetSpec
-from evalsite.core.templating.attachments import as_json
-from evalsite.core.templating.values import Spelled
+from evalsite.core.templating.values import Spelled, as_json
 from evalsite.core.transcript import Message
 from evalsite.errors import suggest
 from evalsite.jsontext import as_text

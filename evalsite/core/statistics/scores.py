@@ -1,8 +1,8 @@
 """A score and its interval, from a stream of cases, in memory that does not grow."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from math import sqrt
+from collections.abc import Iterable, Mapping, Sequence
+from math import ceil, comb, sqrt
 
 from evalsite.core.statistics.distributions import beta_limit, student_limit
 
@@ -78,3 +78,38 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
     moments = Moments()
     moments.add(Counter[float | None](values))
     return moments.interval()
+
+
+class Percentiles:
+    """Counts values to three significant digits (whole numbers below 1,000)."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+        self.count = 0
+        self.total = 0.0
+
+    def add(self, values: Iterable[float | None]) -> None:
+        known = [value for value in values if value is not None]
+        self.count += len(known)
+        self.total += sum(known)
+        for whole, count in Counter(map(round, known)).items():
+            self._counts[round(whole, min(0, 3 - len(str(whole))))] += count
+
+    def at(self, percent: float) -> int:
+        """The nearest-rank percentile."""
+        remaining = ceil(self.count * percent / 100)
+        for value in sorted(self._counts):
+            remaining -= self._counts[value]
+            if remaining <= 0:
+                return value
+        return 0
+
+
+def pass_at(k: int, passes: int, tries: int) -> float:
+    """pass@k: the unbiased estimate of the chance that at least one of k tries passes."""
+    return 1 - comb(tries - passes, k) / comb(tries, k)
+
+
+def pass_all(k: int, passes: int, tries: int) -> float:
+    """pass^k: the unbiased estimate of the chance that all of k tries pass."""
+    return comb(passes, k) / comb(tries, k)

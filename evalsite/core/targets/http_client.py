@@ -6,11 +6,10 @@ from typing import Any
 from evalsite.core.protocols import WireProtocol, get_protocol, protocol_for
 from evalsite.core.protocols.base import WRONG_SHAPE, Assembler
 from evalsite.core.protocols.embeddings import EmbeddingsProtocol, vectors_in
-from evalsite.core.targets.base_client import TargetClient
 from evalsite.core.targets.calls import Call, CallError, Embeddings, Reply, Usage
-from evalsite.core.targets.decoding import decode_body, read_whole, too_large
+from evalsite.core.targets.client import TargetClient
+from evalsite.core.targets.decoding import EventParser, decode_body, read_whole, too_large
 from evalsite.core.targets.endpoint import Endpoint
-from evalsite.core.targets.events import EventParser
 from evalsite.core.targets.failures import excerpt, http_failure
 from evalsite.core.targets.headers import CREDENTIAL_HEADERS
 from evalsite.core.targets.prices import pricer_for

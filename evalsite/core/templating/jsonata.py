@@ -4,7 +4,6 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from evalsite.core.templating.attachments import as_json
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.core.templating.placeholders import (
     LEFT_OUT,
@@ -12,6 +11,7 @@ from evalsite.core.templating.placeholders import (
     read_placeholder,
     split_text,
 )
+from evalsite.core.templating.values import as_json
 
 _TOKEN = re.compile(r"""/\*.*?\*/|`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\$\{\{""", re.DOTALL)
 _PREFIX = "__placeholder_"

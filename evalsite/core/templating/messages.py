@@ -4,9 +4,8 @@ from typing import Any
 
 from evalsite.core.cases.conversations import INPUT, message_text
 from evalsite.core.protocols.base import WireProtocol
-from evalsite.core.templating.attachments import Attachment, as_json
 from evalsite.core.templating.placeholders import RenderError
-from evalsite.core.templating.values import Spelled
+from evalsite.core.templating.values import Attachment, Spelled, as_json
 from evalsite.jsontext import as_text
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evalsite.core.templating.attachments import Attachment
-from evalsite.core.templating.values import TYPES, Spelled, convert, preview
+from evalsite.core.templating.values import TYPES, Attachment, Spelled, convert, preview
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 

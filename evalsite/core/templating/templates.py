@@ -4,8 +4,8 @@ from collections.abc import Callable, Container
 from typing import Any
 from urllib.parse import quote
 
-from evalsite.core.templating.attachments import Attachment
 from evalsite.core.templating.placeholders import LEFT_OUT, Placeholder, RenderError, split_text
+from evalsite.core.templating.values import Attachment
 from evalsite.errors import InvalidInput, Path, Problem
 
 Values = dict[str, Any]

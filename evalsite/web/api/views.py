@@ -1,7 +1,7 @@
 """The base of every API route. It finds the scope and checks the role before a handler runs."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any, cast
@@ -10,19 +10,55 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from drf_spectacular.plumbing import get_lib_doc_excludes
-from rest_framework import viewsets
+from rest_framework import exceptions, viewsets
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
+from rest_framework.routers import SimpleRouter
+from rest_framework.settings import api_settings
+from rest_framework.views import APIView, exception_handler
 
 from evalsite import __version__
 from evalsite.accounts.models import Role
 from evalsite.accounts.scope import Caller, Scope
-from evalsite.errors import Forbidden, InvalidInput, Problem, suggest
-from evalsite.web.api.errors import Stale
+from evalsite.errors import EvalsiteError, Forbidden, InvalidInput, Path, Problem, suggest
 from evalsite.web.api.schema import query_parameters
 from evalsite.web.api.serializers import OwnedSerializer, Serializer
+from evalsite.web.failures import error_body
+
+CODES = {400: "invalid", 401: "not_authenticated", 403: "forbidden", 404: "not_found"}
+NO_CREDENTIAL = "Send an API key in the Api-Key header, or a key or token as Authorization: Bearer."
+
+
+class Stale(EvalsiteError):
+    code = "precondition_failed"
+    status = 412
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, exceptions.ValidationError):
+        error = InvalidInput(*_problems(error.detail, ()))
+    if isinstance(error, EvalsiteError):
+        body = error_body(error.code, str(error), getattr(error, "problems", ()))
+        return Response(body, error.status, content_type="application/json")
+    response = exception_handler(error, context)
+    if response is not None:
+        detail = response.data["detail"]
+        message = NO_CREDENTIAL if isinstance(error, exceptions.NotAuthenticated) else str(detail)
+        response.data = error_body(CODES.get(response.status_code, detail.code), message)
+    return response
+
+
+def _problems(detail: Any, path: Path) -> Iterator[Problem]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            general = key == api_settings.NON_FIELD_ERRORS_KEY
+            yield from _problems(inner, path if general else (*path, key))
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from _problems(inner, path if isinstance(inner, str) else (*path, index))
+    else:
+        yield Problem(str(detail), path)
 
 
 class Route(APIView):
@@ -203,3 +239,10 @@ def undocumented_bases() -> list[Any]:
     """Classes whose docstrings are for developers, and not for the schema's readers."""
 
     return [*get_lib_doc_excludes(), OwnedSerializer, Serializer, Route, ScopedViewSet]
+
+
+class Router(SimpleRouter):
+    """Routes with no trailing slash. The middleware accepts one all the same."""
+
+    def __init__(self) -> None:
+        super().__init__(trailing_slash=False, use_regex_path=False)

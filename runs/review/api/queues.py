@@ -15,7 +15,7 @@ from runs.review.answers import answers_by_number
 from runs.review.api import serializers as shapes
 from runs.review.api.reports import CalibrationSerializer
 from runs.review.calibration import calibrate
-from runs.review.downloads import labels_response
+from runs.review.label_export import labels_response
 from runs.review.label_import import import_labels
 from runs.review.labels import find_item, give_label, waiting_for, withdraw_label
 from runs.review.models import Label, ReviewItem, ReviewQueue

@@ -15,8 +15,8 @@ from evalsite.web.pages import PageRequest, edit_page, page
 from evalsite.web.stale import Stale
 from runs.results.views.conversation import exchanges, shortened
 from runs.review.answers import find_answer
-from runs.review.downloads import labels_response
 from runs.review.judges import judge_of
+from runs.review.label_export import labels_response
 from runs.review.label_import import import_labels
 from runs.review.labels import find_item, give_label, labels_of, waiting_for
 from runs.review.models import Label, ReviewItem, ReviewQueue

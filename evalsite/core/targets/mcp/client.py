@@ -11,8 +11,8 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
 from evalsite.core.protocols import get_protocol
-from evalsite.core.targets.base_client import TargetClient
 from evalsite.core.targets.calls import Call, CallError, ConnectionBroke, NotConnected, Reply, Tool
+from evalsite.core.targets.client import TargetClient
 from evalsite.core.targets.decoding import parse_json, too_large
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.failures import excerpt
