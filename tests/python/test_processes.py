@@ -13,9 +13,10 @@ from tests.fixtures.waiting import wait_until
 pytestmark = pytest.mark.any_database
 
 SCRIPT = """
-import sys, time
+import signal, sys, time
 from pathlib import Path
 import evalsite, metrics
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has it ignored
 
 def agent(n):
     if n >= 10 and not sys.argv[1:]:
