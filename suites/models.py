@@ -105,6 +105,12 @@ class Suite(ProjectOwned):
         return list(dict.fromkeys(columns))
 
     @property
+    def has_functions(self) -> bool:
+        """Such a suite runs only where its code is."""
+        parts = [*(each.definition for each in self.targets), *self.definition.get("metrics", ())]
+        return any("python" in each for each in parts)
+
+    @property
     def type(self) -> str:
         is_mcp = any(target.wire.calls_tools for target in self.targets[:1])
         return "MCP_TOOL" if is_mcp else "DEPLOYMENT"

@@ -15,7 +15,7 @@ from evalsite.core.wording import figure, one_line, span
 from evalsite.errors import EvalsiteError
 
 _COLOURS = {"pass": "#1a7f37", "better": "#1a7f37", "fail": "#cf222e", "worse": "#cf222e"}
-_LEFT = 'style="text-align: left"'
+_LEFT = 'style="text-align: left; padding: 0.2em 0.6em"'
 
 
 class Report(Summary, dict=True):

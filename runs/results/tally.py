@@ -224,7 +224,7 @@ class TargetTally:
 
     def _add_error(self, trial: TrialRow) -> None:
         kind, cause = trial.status.removesuffix("_error"), trial.error_cause
-        first = ErrorCount(kind, cause, count=0, example=trial.error)
+        first = ErrorCount(kind, cause, count=0, example=trial.error.partition("\n\nTraceback")[0])
         self.errors.setdefault((kind, cause), first).count += 1
 
     def _add_cases(self, cases: list[CaseResult]) -> None:
