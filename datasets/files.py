@@ -26,6 +26,10 @@ def file_name(reference: str) -> str:
     return reference.rpartition("/")[2]
 
 
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
 def _safe_name(name: str) -> str:
     base = _UNFIT.sub("_", file_name(name.replace("\\", "/")))[-_MAX_FILENAME:]
     return base if base.strip(". ") else "file"

@@ -133,7 +133,7 @@ def find_judge(project: Project, name: str | None, default: FrozenTarget | None)
 
 
 def find_embeddings(
-    project: Project, name: str | None, default: FrozenTarget | None, judge: FrozenTarget
+    project: Project, name: str | None, default: FrozenTarget | None, judge: FrozenTarget | None
 ) -> FrozenTarget:
     """The suite's, or a stored target, or else the model of that name on the judge's server."""
     if default is not None and _is_called(default, name):
@@ -142,6 +142,8 @@ def find_embeddings(
     try:
         return _stored_target(project, model, ())
     except InvalidInput:
+        if judge is None:
+            refuse("This metric needs embeddings. Give the suite `embeddings`.", code="REQUIRED")
         return msgspec.structs.replace(judge, spec=on_same_server(judge.spec, model))
 
 

@@ -2,23 +2,19 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 
 import msgspec
-from msgspec import UNSET
 
 from evalsite.accounts.models import Project
-from evalsite.core.functions.signature import Parameter, Signature
+from evalsite.core.metrics.binding import bind_inputs, needed_inputs
 from evalsite.core.metrics.catalog import (
     INSTALL_HINT,
     is_available,
     library_version,
     runs_in_service,
 )
-from evalsite.core.metrics.declarations import build, check_provider_config, configure
-from evalsite.core.metrics.inputs import STEP_COLUMNS, input_value, obvious_source, parameter_source
-from evalsite.core.metrics.interface import JudgedMetric, Metric, NotScorable
-from evalsite.core.metrics.schemas import kind_of, properties_of, required_of
+from evalsite.core.metrics.declarations import check_provider_config, configure
+from evalsite.core.metrics.interface import JudgedMetric, Metric
 from evalsite.core.metrics.spec import (
     MAX_NAME_LENGTH,
     NO_OUTPUT_YET,
@@ -49,6 +45,7 @@ def check_metric(
     fields: Collection[str],
     columns: Collection[str],
     has_judge: bool,
+    has_embeddings: bool = False,
 ) -> list[Problem]:
     """All that is wrong but the condition, which the suite's check reads."""
     problems = list(name_problems(spec.name)) if spec.type or spec.python else []
@@ -63,7 +60,10 @@ def check_metric(
             message = f"{spec.type} has no output from 0 to 1 to hold against a threshold."
             problems.append(Problem(message, ("threshold",)))
         if isinstance(configured, JudgedMetric) and not has_judge:
-            _judge(project, definition, configured, None)
+            if not configured.only_embeds:
+                _judge(project, definition, configured, None)
+            elif not has_embeddings:
+                _embedder(project, configured, None, None)
         if spec.signature and spec.signature.judged and not has_judge:
             find_judge(project, spec.config.get("model"), None)
         if definition.metric and not is_available(definition.metric):
@@ -71,7 +71,7 @@ def check_metric(
     except InvalidInput as error:
         problems += error.problems
     try:
-        bind_inputs(definition, spec, fields, columns)
+        bound_inputs(definition, spec, fields, columns)
     except InvalidInput as error:
         problems += error.problems
     return problems
@@ -99,7 +99,7 @@ def freeze_metric(
         condition=(spec.condition or "").strip() or None,
         threshold=spec.threshold,
         config=definition.config | spec.config,
-        inputs=bind_inputs(definition, spec, fields, columns),
+        inputs=bound_inputs(definition, spec, fields, columns),
         provider=definition.provider,
         evaluator=definition.evaluator.name if definition.evaluator else spec.evaluator,
     )
@@ -108,7 +108,13 @@ def freeze_metric(
         if frozen.judged:
             frozen.judge = find_judge(project, spec.config.get("model"), judge)
             frozen.judge_calls = 1
-    if isinstance(configured, JudgedMetric):
+    if spec.type == "checks" and not spec.provider and (judge or embeddings):
+        frozen.judged, frozen.judge, frozen.judge_calls = True, judge, 1
+        frozen.embeddings = embeddings or (judge and find_embeddings(project, None, None, judge))
+    elif isinstance(configured, JudgedMetric) and configured.only_embeds:
+        frozen.judged, frozen.judge_calls = True, 1
+        frozen.judge = _embedder(project, configured, judge, embeddings)
+    elif isinstance(configured, JudgedMetric):
         frozen.judged = True
         frozen.judge = _judge(project, definition, configured, judge)
         frozen.judge_calls = configured.judge_calls(TYPICAL_CHUNKS)
@@ -133,84 +139,16 @@ def outputs_of(project: Project, spec: MetricSpec) -> list[Output]:
         return definition.declaration.outputs
 
 
-def bind_inputs(
-    definition: ResolvedMetric,
-    spec: MetricSpec,
-    fields: Collection[str],
-    columns: Collection[str],
+def bound_inputs(
+    definition: ResolvedMetric, spec: MetricSpec, fields: Collection[str], columns: Collection[str]
 ) -> dict[str, Input]:
-    """The inputs as the suite binds them, and the obvious sources for those that it leaves out."""
-    if spec.signature:
-        return _bind_parameters(spec, spec.signature, fields, columns)
-    declared = properties_of(definition.declaration.input_schema)
-    required = needed_inputs(definition, spec)
-    problems = [
-        Problem(
-            f"{spec.type} has no input '{name}'.{suggest(name, declared)}",
-            ("inputs", name),
-            "ADDITIONAL",
-        )
-        for name in spec.inputs
-        if name not in declared
-    ]
-    inputs = {}
-    for name, each in declared.items():
-        if source := spec.inputs.get(name) or obvious_source(name, fields, columns):
-            inputs[name] = Input(source, kind_of(each), name in required)
-            problems += _source_problems(name, inputs[name], fields, columns)
-            problems += _constant_problems(definition, name, inputs[name])
-        elif name in required:
-            problems.append(unbound_input(name))
-    if problems:
-        raise InvalidInput(*problems)
-    return inputs
+    whole = msgspec.structs.replace(spec, config=definition.config | spec.config)
+    return bind_inputs(definition.declaration, definition.metric, whole, fields, columns)
 
 
-def _bind_parameters(
-    spec: MetricSpec, signature: Signature, fields: Collection[str], columns: Collection[str]
-) -> dict[str, Input]:
-    parameters = {each.name: each for each in signature.parameters}
-    for name in ("actual", *fields, *spec.inputs) if signature.takes_all else ():
-        parameters.setdefault(name, Parameter(name, has_default=True))
-    inputs, problems = {}, []
-    for name in spec.inputs.keys() - parameters.keys():
-        message = f"The function has no parameter '{name}'.{suggest(name, parameters)}"
-        problems.append(Problem(message, ("inputs", name), "ADDITIONAL"))
-    for name, each in parameters.items():
-        if source := spec.inputs.get(name) or parameter_source(name, fields, columns):
-            # A field that a case leaves empty is None. A column that no reply has is a mistake.
-            is_optional = each.has_default or (each.takes_none and source.response is UNSET)
-            inputs[name] = Input(source, kind_of(each.schema), not is_optional)
-            problems += _source_problems(name, inputs[name], fields, columns)
-        elif not each.has_default:
-            known = ["actual", "transcript", *fields, *columns]
-            hint = suggest(name, known) or f" The cases have: {', '.join(fields) or 'none'}."
-            message = f"'{spec.name}' has the parameter '{name}', which is no field or column."
-            problems.append(Problem(message + hint, ("inputs", name), "REQUIRED"))
-    is_read = any(each.source.response is not UNSET for each in inputs.values())
-    if "answer" in inputs and "answer" not in spec.inputs and not is_read:
-        message = (
-            f"In '{spec.name}', 'answer' would be the cases' field. Call the parameter `actual` "
-            "for the target's answer."
-        )
-        problems.append(Problem(message, ("inputs", "answer")))
-    if problems:
-        raise InvalidInput(*problems)
-    return inputs
-
-
-def needed_inputs(definition: ResolvedMetric, spec: MetricSpec) -> set[str]:
-    """Those that the schema requires, and those that this configuration does."""
-    needed = set(required_of(definition.declaration.input_schema))
-    with suppress(InvalidInput):
-        if definition.metric:
-            needed.update(build(definition.metric, definition.config | spec.config).needed_inputs())
-    return needed
-
-
-def unbound_input(name: str) -> Problem:
-    message = f"The input '{name}' needs a field, a response column or a constant."
-    return Problem(message, ("inputs", name), "REQUIRED")
+def required_inputs(definition: ResolvedMetric, spec: MetricSpec) -> set[str]:
+    whole = msgspec.structs.replace(spec, config=definition.config | spec.config)
+    return needed_inputs(definition.declaration, definition.metric, whole)
 
 
 def name_problems(name: str) -> Iterator[Problem]:
@@ -221,32 +159,6 @@ def name_problems(name: str) -> Iterator[Problem]:
     if len(name) > MAX_NAME_LENGTH or not is_one_line(name):
         message = f"A name is one line of at most {MAX_NAME_LENGTH} characters."
         yield Problem(message, ("name",), "FORMAT")
-
-
-def _source_problems(
-    name: str, bound: Input, fields: Collection[str], columns: Collection[str]
-) -> Iterator[Problem]:
-    source, known_columns = bound.source, [*columns, *STEP_COLUMNS]
-    if source.data is not UNSET and source.data not in fields:
-        message = f"The cases have no field '{source.data}'.{suggest(source.data, fields)}"
-        yield Problem(message, ("inputs", name, "data"), "UNRESOLVED_REFERENCE")
-    if source.response is not UNSET and source.response not in known_columns:
-        hint = suggest(source.response, known_columns)
-        message = f"There is no response column '{source.response}'.{hint}"
-        yield Problem(message, ("inputs", name, "response"), "UNRESOLVED_REFERENCE")
-    if source.constant is None and bound.required and bound.kind != "any":
-        yield Problem(f"The input '{name}' can't be null.", ("inputs", name, "constant"), "TYPE")
-
-
-def _constant_problems(definition: ResolvedMetric, name: str, bound: Input) -> Iterator[Problem]:
-    if (constant := bound.source.constant) in (UNSET, None):
-        return
-    try:
-        value = input_value(definition.declaration.name, name, bound, constant)
-        if definition.metric:
-            definition.metric.check_input(name, value)
-    except NotScorable as error:
-        yield Problem(str(error), ("inputs", name, "constant"), "TYPE")
 
 
 def _configure(definition: ResolvedMetric, spec: MetricSpec) -> Metric | None:
@@ -264,6 +176,15 @@ def _judge(
     if metric.model is None and definition.evaluator and definition.evaluator.judge:
         default = definition.evaluator.judge.freeze()
     return find_judge(project, metric.model, default)
+
+
+def _embedder(
+    project: Project, metric: JudgedMetric, judge: FrozenTarget | None, default: FrozenTarget | None
+) -> FrozenTarget:
+    """It stands in the judge's place, for a metric that asks nothing else."""
+    if metric.model or judge:
+        judge = find_judge(project, metric.model, judge)
+    return find_embeddings(project, getattr(metric, "embeddings_model", None), default, judge)
 
 
 def _outputs(

@@ -214,7 +214,8 @@ def stored_steps(rows: Iterable[Step], snapshot: Snapshot, target: int) -> list[
         step = PlayedStep(**{name: getattr(row, name) for name in _SHARED_COLUMNS})
         step.error = StepError(row.error_cause, row.error) if row.error_cause else None
         if not step.protocol:  # It was played by 1.0, or uploaded without one.
-            path = snapshot.requests[min(row.request, len(snapshot.requests) - 1)].path
+            requests = snapshot.requests_of(target)
+            path = requests[min(row.request, len(requests) - 1)].path
             step.protocol = protocol_for(snapshot.targets[target].spec, path).name
         restore(step, row.unsent, steps[-1] if steps else None)
         steps.append(step)

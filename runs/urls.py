@@ -13,6 +13,7 @@ urlpatterns = [
     path("runs/<uuid:pk>/resume/", steering.resume, name="run-resume"),
     path("runs/<uuid:pk>/retry/", steering.retry, name="run-retry"),
     path("runs/<uuid:pk>/rescore/", steering.rescore, name="run-rescore"),
+    path("runs/<uuid:pk>/pairwise/", steering.pairwise, name="run-pairwise"),
     path("runs/<uuid:pk>/rerun/", starting.rerun, name="run-rerun"),
     path("runs/<uuid:pk>/delete/", steering.delete, name="run-delete"),
     path("suites/<uuid:pk>/run/", starting.suite_run, name="suite-run"),

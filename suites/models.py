@@ -99,10 +99,18 @@ class Suite(ProjectOwned):
 
     def columns_under(self, spec: Definition) -> list[str]:
         """The built-in response columns, those of every request, and those that functions give."""
-        columns = list(column_origins(spec.requests))
+        columns = [name for chain in spec.chains.values() for name in column_origins(chain)]
         if any(each.definition.get("signature", {}).get("gives_columns") for each in self.targets):
             columns += reply_columns(spec.metrics, [field.name for field in self.fields])
         return list(dict.fromkeys(columns))
+
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether the pages can try other prompts on it."""
+        return not self.has_functions and all(each.wire.takes_prompt for each in self.targets)
+
+    def has_run_named(self, name: str) -> bool:
+        return not self._state.adding and self.runs.filter(name=name).exists()
 
     @property
     def has_functions(self) -> bool:

@@ -15,7 +15,7 @@ from evalsite.core.metrics.inputs import obvious_source
 from evalsite.core.metrics.schemas import properties_of
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Source
 from evalsite.core.requests import TEMPLATE_KEYS, CompiledRequest
-from evalsite.core.spec import MODEL_SETTINGS, Definition, RequestSpec, column_origins
+from evalsite.core.spec import MODEL_SETTINGS, Definition, RequestSpec, Variant, column_origins
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.core.templating.placeholders import rewrite_placeholders
 from evalsite.errors import InvalidInput
@@ -48,7 +48,12 @@ class Renames:
             return replace(source, data=self.fields.get(source.data, source.data))
         if source.response is not UNSET:
             return replace(source, response=self.columns.get(source.response, source.response))
+        if source.expression is not UNSET:
+            return replace(source, expression=self.expression(source.expression))
         return source
+
+    def expression(self, text: str) -> str:
+        return _expression(text, {("data",): self.fields, ("response",): self.columns}, self)
 
 
 def with_references_kept(suite: Suite, edited: Definition) -> Definition:
@@ -93,6 +98,7 @@ def renamed(spec: Definition, renames: Renames, fields: Collection[str]) -> Defi
     return replace(
         spec,
         requests=[_request(each, renames, fields, columns) for each in spec.requests],
+        variants={k: _variant(each, renames, fields, columns) for k, each in spec.variants.items()},
         filter=_filter(spec.filter, renames.fields),
         metrics=[_metric(each, renames) for each in spec.metrics],
         score=replace(spec.score, weights=weights),
@@ -105,6 +111,7 @@ def changed_parts(before: Definition, after: Definition) -> list[str]:
     metrics = zip(before.metrics, after.metrics, strict=True)
     return [
         *(f"request {number}" for number, (old, new) in requests if old != new),
+        *(f"the variant '{k}'" for k, old in before.variants.items() if old != after.variants[k]),
         *(["the run condition"] if before.filter != after.filter else []),
         *(f"the metric '{old.name}'" for old, new in metrics if old != new),
     ]
@@ -190,14 +197,34 @@ def _metric(metric: MetricSpec, renames: Renames) -> MetricSpec:
         for key in MODEL_SETTINGS
         if isinstance(name := metric.config.get(key), str) and metric.provider is None
     }
-    holders: Holders = {("data",): renames.fields, ("response",): renames.columns}
+    config = metric.config
+    if metric.type == "expression" and isinstance(config.get("value"), str):
+        models["value"] = renames.expression(config["value"])
+    if metric.type in ("llm_judge", "pairwise") and "prompt" in config:
+        models["prompt"] = _template(config["prompt"], renames.fields, renames.fields)
+    if metric.type == "pairwise" and isinstance(against := config.get("against"), str):
+        for old, new in renames.targets.items():
+            if against == old or against.startswith(f"{old}/"):
+                models["against"] = new + against.removeprefix(old)
     return replace(
         metric,
         provider=metric.provider and renames.providers.get(metric.provider, metric.provider),
-        condition=metric.condition and _expression(metric.condition, holders, renames),
+        condition=metric.condition and renames.expression(metric.condition),
         config=metric.config | models,
         inputs={name: renames.source(source) for name, source in metric.inputs.items()},
     )
+
+
+def _variant(
+    variant: Variant, renames: Renames, fields: Collection[str], columns: Collection[str]
+) -> Variant:
+    names = {**renames.columns, **renames.fields}
+    texts = {
+        key: _template(getattr(variant, key), names, {*fields, *columns})
+        for key in ("system", "prompt")
+    }
+    requests = [_request(each, renames, fields, columns) for each in variant.requests]
+    return replace(variant, **texts, requests=requests)
 
 
 def _request(

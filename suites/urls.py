@@ -2,7 +2,7 @@ from django.urls import include, path
 
 from evalsite.web.api.views import Router
 from suites.api.views import Suites
-from suites.views import cases, catalogue, detail, method, trying, wizard
+from suites.views import cases, catalogue, detail, method, playground, trying, wizard
 from suites.views.metrics import views as metrics
 
 _of_a_suite = [
@@ -31,6 +31,8 @@ _of_a_suite = [
     path("metrics/edit/", metrics.edit_metric, name="suite-metric-edit"),
     path("metrics/delete/", metrics.delete_metric, name="suite-metric-delete"),
     path("try/", trying.try_panel, name="suite-try"),
+    path("try/prompts/", playground.playground, name="suite-playground"),
+    path("try/prompts/cell/", playground.playground_cell, name="suite-playground-cell"),
 ]
 
 urlpatterns = [

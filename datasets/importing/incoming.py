@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 
 from datasets.files import FileStore
 from datasets.importing.drafts import Draft, Layout, draft_of, faulty, nested_draft, with_spellings
+from datasets.importing.paths import Paths
 from datasets.reading import RowSource
 from evalsite.core.cases.values import FIELDS_KEY, NAME_COLUMN, SPELLINGS_KEY, Field, Values
 from evalsite.errors import InvalidInput, Problem
@@ -35,6 +36,7 @@ class IncomingCases:
     fields: list[Field] | None = None
     # One case on its own, whose problems need no index.
     is_single: bool = False
+    paths: Paths | None = None
 
     @property
     def is_text(self) -> bool:
@@ -53,12 +55,14 @@ class IncomingCases:
     def where(self, place: int) -> str:
         return f"line {place}" if self.source else f"case {place + 1}"
 
-    def brings_file(self, value: Any) -> bool:
-        if type(value) is str:
-            return self.source is not None and self.source.attachment(value) is not None
-        return is_embedded_file(value)
+    def brings_file(self, name: str, value: Any, place: int) -> bool:
+        if type(value) is not str:
+            return is_embedded_file(value)
+        if self.source is not None and self.source.attachment(value) is not None:
+            return True
+        return bool(self.paths and name in self.paths.fields and self.paths.see(name, value, place))
 
-    def store_file(self, value: Any, files: FileStore) -> Any:
+    def store_file(self, name: str, value: Any, files: FileStore) -> Any:
         """The reference to the file that this value brings, or else the value itself."""
         if is_embedded_file(value):
             try:
@@ -69,6 +73,12 @@ class IncomingCases:
         if type(value) is str and self.source and (opener := self.source.attachment(value)):
             with opener() as stream:
                 return files.add(value, stream)
+        if path := self.paths and self.paths.file(name, value):
+            try:
+                with path.open("rb") as stream:
+                    return files.add(path.name, stream)
+            except OSError as error:
+                raise InvalidInput(f"The file '{value}' can't be read: {error.strerror}.") from None
         return value
 
 

@@ -70,6 +70,8 @@ class SchemaInference:
                 self._see(draft)
             except TooLarge as error:
                 raise TooLarge(incoming.problem(str(error), draft.place)) from None
+        if mistake := incoming.paths and incoming.paths.mistake():
+            raise InvalidInput(incoming.problem(mistake[1], mistake[0]))
         if not any(column.per_turn for column in self.columns.values()):
             for name in self._flat_turn_columns:
                 self.columns[name].per_turn = True
@@ -129,7 +131,7 @@ class SchemaInference:
             raise InvalidInput(self.incoming.problem(problem.message, at))
 
     def _type_of(self, name: str, value: Any, draft: Draft) -> FieldType:
-        if self.incoming.brings_file(value):
+        if self.incoming.brings_file(name, value, draft.place):
             return "file"
         if not self._is_text:
             if type(value) not in TYPE_OF:

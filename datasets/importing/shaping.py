@@ -48,7 +48,7 @@ class Shaper:
                 spell(spellings, name, value, text)
         for name in self._file_fields:
             if name in values:
-                values[name] = self._incoming.store_file(values[name], self._files)
+                values[name] = self._incoming.store_file(name, values[name], self._files)
         return values
 
     def _value(self, cell: str, held: str | None, kind: FieldType) -> Any:

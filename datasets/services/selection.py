@@ -18,6 +18,7 @@ class Selection:
     ids: Sequence[int]
     invalid: int
     filtered: int
+    is_partial: bool = False  # Only some were asked for.
 
 
 def fields_at(dataset: Dataset, version: int | None) -> list[Field]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from datasets.files import FileStore
 from datasets.importing.importer import Importer
 from datasets.importing.incoming import IncomingCases, from_list, from_source
 from datasets.importing.inference import SchemaInference
+from datasets.importing.paths import Paths
 from datasets.importing.report import ImportReport
 from datasets.models import Dataset
 from datasets.reading import ReadOptions, check_file, open_rows
@@ -32,24 +34,39 @@ class SuiteCases:
     """
 
     def __init__(
-        self, dataset: Dataset, read: Callable[[], IncomingCases], summary: str, digest: str = ""
+        self,
+        dataset: Dataset,
+        read: Callable[[], IncomingCases],
+        summary: str,
+        paths: Paths | None,
+        digest: str = "",
     ) -> None:
         self.dataset = dataset
         self.files = FileStore(dataset.pk, pretend=True)
-        self._read, self._summary, self._digest = read, summary, digest
+        self._read, self._summary, self._paths, self._digest = read, summary, paths, digest
 
     @classmethod
     def listed(
-        cls, dataset: Dataset, cases: Sequence[Any], fields: list[Field] | None = None
+        cls,
+        dataset: Dataset,
+        cases: Sequence[Any],
+        fields: list[Field] | None = None,
+        paths: Paths | None = None,
     ) -> "SuiteCases":
         """A problem's path starts at the index of its case."""
         summary = "Followed the suite's cases"
-        return cls(dataset, lambda: from_list(cases, nested=False, fields=fields), summary)
+        return cls(dataset, lambda: from_list(cases, nested=False, fields=fields), summary, paths)
 
     @classmethod
     @contextmanager
     def of_file(
-        cls, dataset: Dataset, path: Path, *, header: Sequence[str] | None = None, **how: str | None
+        cls,
+        dataset: Dataset,
+        path: Path,
+        paths: Paths | None = None,
+        *,
+        header: Sequence[str] | None = None,
+        **how: str | None,
     ) -> Iterator["SuiteCases"]:
         """`how` has the file's `encoding`, `delimiter` and `sheet`."""
         columns = ",".join('"{}"'.format(name.replace('"', '""')) for name in header or ()) or None
@@ -59,15 +76,18 @@ class SuiteCases:
             def read() -> IncomingCases:
                 return from_source(stack.enter_context(open_rows(path, options)), [])
 
-            yield cls(dataset, read, f"Followed {path.name}", _file_digest(path, options))
+            digest = _file_digest(path, options, sorted(paths.fields.items()) if paths else None)
+            yield cls(dataset, read, f"Followed {path.name}", paths, digest)
 
     @cached_property
     def _inference(self) -> SchemaInference:
-        return SchemaInference(self._read())
+        return SchemaInference(replace(self._read(), paths=self._paths))
 
     @property
     def _is_current(self) -> bool:
-        return bool(self._digest) and self.dataset.source_digest == self._digest
+        """A file that a case names may have changed, though the dataset's has not."""
+        has_files = any(each.type == "file" for each in self.dataset.fields)
+        return bool(self._digest) and self.dataset.source_digest == self._digest and not has_files
 
     @property
     def fields(self) -> list[Field]:
@@ -127,8 +147,8 @@ class SuiteCases:
             change.files.held = {}  # so that memory holds the files of one case at most
 
 
-def _file_digest(path: Path, options: ReadOptions) -> str:
-    settings = repr((__version__, path.suffixes[-2:], options, config.max_cases())).encode()
+def _file_digest(path: Path, options: ReadOptions, sent: object) -> str:
+    settings = repr((__version__, path.suffixes[-2:], options, sent, config.max_cases())).encode()
     try:
         check_file(str(path), path.stat().st_size)
         with path.open("rb") as stream:

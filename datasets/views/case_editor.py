@@ -7,8 +7,9 @@ from django.http import HttpRequest
 from datasets.files import FileStore
 from datasets.services.cases import note_spelling
 from datasets.views.cells import field_key
+from datasets.views.checks import ChecksSlot
 from datasets.views.common import rearrange
-from datasets.views.slots import ABSENT, MessagesSlot, Slot, slot_for
+from datasets.views.slots import ABSENT, Slot, slot_for
 from evalsite.core.cases.conversations import holds_items
 from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.errors import InvalidInput
@@ -78,10 +79,10 @@ class CaseEditor:
                 slot.error = str(error)
 
     def step(self, instruction: str) -> None:
-        """`SUBJECT:VERB:POSITION`, where the subject is `turns` or a message list's key."""
+        """`SUBJECT:VERB:POSITION`, where the subject is `turns` or a list's key."""
         subject, verb, position, *_ = [*instruction.split(":"), "", ""]
         for slot in self.slots:
-            if slot.key == subject and isinstance(slot, MessagesSlot):
+            if slot.key == subject:
                 slot.step(verb, position)
         if subject != "turns":
             return
@@ -119,11 +120,13 @@ class CaseEditor:
     def _block(self, prefix: str, origin: str, fields: list[Field]) -> Block:
         stored = {str(at): turn for at, turn in enumerate(self.case.turns or [])}
         original = self.case.data if origin == SHARED else stored.get(origin, {})
-        slots = [
-            slot_for(prefix, field, original, self.case, holds_items=self.holds_items)
-            for field in fields
-        ]
+        slots = [self._slot(prefix, field, original) for field in fields]
         return Block(origin, {} if origin == SHARED != prefix else original, slots)
+
+    def _slot(self, prefix: str, field: Field, values: Values) -> Slot:
+        if ChecksSlot.can_show(field, value := values.get(field.name, ABSENT)):
+            return ChecksSlot(prefix, field, value, self.case)
+        return slot_for(prefix, field, values, self.case, holds_items=self.holds_items)
 
 
 def watched(case: CaseValue, fields: list[Field]) -> dict[str, Value]:

@@ -4,6 +4,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from uuid import UUID
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -17,6 +18,7 @@ from datasets.services.cases import free_name
 from datasets.services.history import case_history
 from datasets.views.case_editor import CaseEditor, merge_edits, watched
 from datasets.views.cells import IN_PLACE_TYPES, Cells, field_key
+from datasets.views.checks import CHECKS
 from datasets.views.common import asked_version, done, editable, readable
 from datasets.views.grid import CaseGrid
 from datasets.views.slots import ABSENT, FileSlot, Slot, slot_for
@@ -91,14 +93,17 @@ def _editor(request: PageRequest, dataset: Dataset, case: Case | None) -> HttpRe
         if version:
             opened = dataset.cases_at(version).filter(number=case.number).first() or case
     start = opened.value if opened else CaseValue(0, "", {})
-    editor, error = CaseEditor(start, services.fields_at(dataset, version)), ""
+    editor, error = CaseEditor(start, _with_checks(services.fields_at(dataset, version))), ""
     if request.method == "POST":
         editor.read(request, FileStore(dataset.pk))
         if step := request.POST.get("step"):
             editor.step(step)
         elif edited := editor.result():
             try:
-                return _save(request, dataset, opened, edited, editor)
+                with transaction.atomic():
+                    response = _save(request, dataset, opened, edited, editor)
+                    _keep_checks(dataset, edited, request.scope.actor)
+                return response
             except Stale:
                 pass
             except (InvalidInput, Conflict) as refusal:
@@ -110,6 +115,19 @@ def _editor(request: PageRequest, dataset: Dataset, case: Case | None) -> HttpRe
         "opened_version": version or dataset.version,
     }
     return render(request, "datasets/case.html", _about(dataset, case, dataset.fields) | context)
+
+
+def _with_checks(fields: list[Field]) -> list[Field]:
+    """Any case can be given checks. The first that is makes them a field of the dataset."""
+    is_there = any(each.name.casefold() == CHECKS.name for each in fields)
+    return fields if is_there else [*fields, CHECKS]
+
+
+def _keep_checks(dataset: Dataset, case: CaseValue, actor: str) -> None:
+    if case.data.get(CHECKS.name):
+        dataset.refresh_from_db()
+        if (fields := _with_checks(dataset.fields)) != dataset.fields:
+            services.change_schema(dataset, fields, actor=actor)
 
 
 def _number(text: str) -> int | None:

@@ -19,16 +19,16 @@ from evalsite.jsontext import as_text, storable
 ABSENT: Any = object()
 
 
-def _as_typed(text: str) -> str:
+def as_typed(text: str) -> str:
     """Browsers rewrite line breaks, and can't hold a NUL."""
     return storable(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _pretty(value: Any) -> str:
+def pretty(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def _json_of(text: str) -> Any:
+def json_of(text: str) -> Any:
     try:
         return parse_json(text)
     except ValueError as error:
@@ -41,7 +41,7 @@ class Slot:
     def __init__(self, prefix: str, field: Field, original: Any, text: str | None = None) -> None:
         self.prefix, self.field, self.original = prefix, field, original
         self.error = ""
-        self.text = self._original_text = _as_typed(text or self._text_of(original))
+        self.text = self._original_text = as_typed(text or self._text_of(original))
 
     @property
     def key(self) -> str:
@@ -56,7 +56,10 @@ class Slot:
         return list(dict.fromkeys(["", "true", "false", self.text]))
 
     def read(self, request: HttpRequest, files: FileStore) -> None:
-        self.text = _as_typed(request.POST.get(self.key, self.text))
+        self.text = as_typed(request.POST.get(self.key, self.text))
+
+    def step(self, verb: str, position: str) -> None:
+        """Carries out a button of a list's editor."""
 
     def value(self) -> Any:
         if self.text == self._original_text:
@@ -80,10 +83,10 @@ class JsonSlot(Slot):
     kind = "json"
 
     def _text_of(self, value: Any) -> str:
-        return "" if value is ABSENT else _pretty(value)
+        return "" if value is ABSENT else pretty(value)
 
     def _parsed(self) -> Any:
-        return _json_of(self.text) if self.text.strip() else ABSENT
+        return json_of(self.text) if self.text.strip() else ABSENT
 
 
 class FileSlot(Slot):
@@ -116,7 +119,7 @@ class Message:
     def of(cls, index: int, stored: Values) -> "Message":
         content = stored.get("content")
         is_parts = isinstance(content, list)
-        text = _as_typed(_pretty(content) if is_parts else content or "")
+        text = as_typed(pretty(content) if is_parts else content or "")
         return cls(stored["role"], text, is_parts, str(index))
 
     @property
@@ -124,7 +127,7 @@ class Message:
         return list(dict.fromkeys([*ROLES, self.role]))
 
     def content(self) -> Any:
-        return _json_of(self.text) if self.is_parts else self.text
+        return json_of(self.text) if self.is_parts else self.text
 
 
 class MessagesSlot(Slot):
@@ -142,7 +145,7 @@ class MessagesSlot(Slot):
     def read(self, request: HttpRequest, files: FileStore) -> None:
         parts = (request.POST.getlist(f"{self.key}-{p}") for p in ("role", "text", "as", "origin"))
         self.messages = [
-            Message(role, _as_typed(text), form == "parts", origin)
+            Message(role, as_typed(text), form == "parts", origin)
             for role, text, form, origin in zip(*parts, strict=False)
         ]
 
@@ -151,7 +154,7 @@ class MessagesSlot(Slot):
             self._add()
         for index, message in enumerate(self.messages):
             if verb == "parts" and str(index) == position and not message.is_parts:
-                message.text = _pretty([{"type": "text", "text": message.text}])
+                message.text = pretty([{"type": "text", "text": message.text}])
                 message.is_parts = True
         rearrange(self.messages, verb, position)
 

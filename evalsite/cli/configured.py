@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from metrics.models import Evaluator
     from runs.services import RunOptions
 
-OVERRIDES = ("name", "repeats", "concurrency", "margin", "until_decided", "budget", "use_cache")
+OVERRIDES = (
+    "name",
+    "repeats",
+    "concurrency",
+    "margin",
+    "until_decided",
+    "race",
+    "budget",
+    "use_cache",
+)
 
 suite_option = click.option(
     "--suite", "suite_name", metavar="NAME", help="Needed only if two suites have this name."
@@ -51,6 +60,7 @@ def run_options(command: playing.Command) -> playing.Command:
         playing.report_options,
         playing.cache_option,
         playing.budget_option,
+        playing.race_option,
         playing.until_decided_option,
         playing.margin_option,
         playing.baseline_option(),

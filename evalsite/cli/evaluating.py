@@ -36,6 +36,10 @@ class Options(Struct, kw_only=True):
     baseline: str | None = None
     margin: float | None = None
     until_decided: bool = False
+    race: bool = False
+    limit: int | None = None
+    case: str | list[str] = []
+    only: str | list[str] = []
     budget: float | None = None
     cache: bool = False
     overwrite: bool = False
@@ -53,6 +57,12 @@ class Options(Struct, kw_only=True):
     target_secret_env: list[str] | None = None
     allow_env: list[str] | None = None
     allow_command: list[str] | None = None
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        names = {"case_names": self.case, "only": self.only}
+        listed = {key: [each] if isinstance(each, str) else each for key, each in names.items()}
+        return {"limit": self.limit, **listed}
 
     @property
     def files(self) -> dict[str, Path | None]:
@@ -122,6 +132,7 @@ def _here(project: "Project", source: "SuiteFile", folder: Path, options: Option
 def _create(project: "Project", source: "SuiteFile", folder: Path, options: Options) -> "Run":
     from django.db import transaction
 
+    from runs.models import Run
     from runs.services import RunOptions, rescore_run
     from suites.services.freezing import pin
     from suites.services.saving import follow_source, read_beside
@@ -132,6 +143,8 @@ def _create(project: "Project", source: "SuiteFile", folder: Path, options: Opti
         until_decided=options.until_decided,
         budget=options.budget,
         use_cache=options.cache,
+        race=options.race,
+        **options.selection,
     )
     read_beside(source, folder)
     with transaction.atomic():
@@ -142,7 +155,7 @@ def _create(project: "Project", source: "SuiteFile", folder: Path, options: Opti
         pin(suite)
         if not options.rescore:
             with _about("baseline", NotFound):
-                baseline = _baseline(options, suite.runs.exists)
+                baseline = _baseline(options, suite.runs.filter(Run.WHOLE).exists)
                 return playing.create_runs([suite], wanted, baseline)[0]
     with _about("rescore", EvalsiteError):
         earlier = _run_of(suite, options.rescore)
@@ -153,7 +166,7 @@ def _create(project: "Project", source: "SuiteFile", folder: Path, options: Opti
 def _baseline(options: Options, has_run: Callable[[], bool]) -> str | None:
     """A test that compares with its last run must be able to run a first time. One that asks
     about a margin can't be answered then."""
-    is_gated = options.margin is not None or options.until_decided
+    is_gated = (options.margin is not None and not options.race) or options.until_decided
     if options.baseline == "latest" and not is_gated and not has_run():
         tell("Warning", ["This is the suite's first run, so there is nothing to compare it with."])
         return None
@@ -198,7 +211,7 @@ def _there(source: "SuiteFile", folder: Path, options: Options) -> Message:
     from evalsite.client import Client
     from evalsite.core.terminal import summary_text
 
-    for name in ("resume", "retry", "rescore", "until_decided", "cache"):
+    for name in ("resume", "retry", "rescore", "until_decided", "race", "cache"):
         if getattr(options, name):
             raise InvalidInput(Problem("This can't be used with `server`.", (name,)))
     given = {each.name: getattr(options, each.name, None) for each in fields(ServerOptions)}
@@ -212,7 +225,7 @@ def _there(source: "SuiteFile", folder: Path, options: Options) -> Message:
         sent = SentSuite.of_document(source, folder, Path(scratch))
         baseline = _baseline(options, lambda: _has_run(client, str(source.document.get("name"))))
         wanted = {"name": options.run_name, "baseline": baseline, "margin": options.margin}
-        wanted |= {"budget": options.budget, "overwrite": options.overwrite}
+        wanted |= {"budget": options.budget, "overwrite": options.overwrite} | options.selection
         (upload,) = play_on_server(client, server, [sent], (), wanted)
         summary = scored(client, upload.id, server.wait)
         write_reports(client, [upload.id], **files)
@@ -224,7 +237,7 @@ def _has_run(client: Any, suite: str) -> bool:
     from evalsite.client import ApiError
 
     with suppress(ApiError):  # The upload meets it too, unless the suite is just new.
-        return next(client.runs(suite), None) is not None
+        return any(not run["partial"] for run in client.runs(suite))
     return False
 
 

@@ -71,6 +71,9 @@ margin_option = click.option(
 until_decided_option = click.option(
     "--until-decided", is_flag=True, help="Stop once the comparison is settled."
 )
+race_option = click.option(
+    "--race", is_flag=True, help="Stop playing each target or variant that is shown to be worse."
+)
 cache_option = click.option(
     "--cache", "use_cache", is_flag=True, help="Reuse replies to identical requests."
 )
@@ -84,9 +87,39 @@ overwrite_option = click.option(
 )
 
 
+def selection_options(command: Command) -> Command:
+    """The command gets `limit`, `case_names` and `only`."""
+    for option in (
+        click.option(
+            "--target",
+            "only",
+            type=FILLED,
+            metavar="NAME",
+            multiple=True,
+            help="Play only this target, variant or target/variant. May be repeated.",
+        ),
+        click.option(
+            "--case",
+            "case_names",
+            type=FILLED,
+            metavar="NAME",
+            multiple=True,
+            help="Play only this case. May be repeated.",
+        ),
+        click.option(
+            "--limit",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Play a sample of N cases: always the same ones.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
 def baseline_option(*, files: bool = False) -> Callable[[Command], Command]:
     ways = "`latest`, `pinned` or an exported file" if files else "`latest` or `pinned`"
-    text = f"Compare with a run: its id, {ways}; or RUN:TARGET."
+    text = f"Compare with a run: its id or name, {ways}; or RUN:TARGET."
     return click.option("--baseline", type=FILLED, metavar="RUN", help=text)
 
 
@@ -128,7 +161,7 @@ def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
 
 def create_runs(suites: list["Suite"], options: "RunOptions", reference: str | None) -> list["Run"]:
     """Call it in the transaction that stored the suites."""
-    if options.margin is not None or options.until_decided:
+    if options.needs_baseline:
         reference = reference or "pinned"
     if len({suite.pk for suite in suites}) < len(suites):
         raise InvalidInput("Two of these suites have the same name. Give each its own `name`.")
@@ -140,9 +173,10 @@ def create_runs(suites: list["Suite"], options: "RunOptions", reference: str | N
 
 def _baseline(suite: "Suite", reference: str, options: "RunOptions") -> "Baseline":
     from runs.results.baselines import resolve_baseline
+    from runs.services.creating import column_names
 
     baseline = resolve_baseline(suite.project, reference, suite=suite, allow_files=True)
-    baseline.check([target.name for target in suite.targets], options.margin)
+    baseline.check(column_names(suite, options), options.margin)
     if baseline.file and options.until_decided:
         raise InvalidInput("--until-decided needs a stored run as its baseline, not a file.")
     return baseline

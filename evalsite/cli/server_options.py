@@ -26,9 +26,6 @@ _CONNECTING = (
 )
 _PLAYING = (
     click.option(
-        "--target", type=FILLED, metavar="NAME", help="With --server: play only this target."
-    ),
-    click.option(
         "--target-url", type=FILLED, metavar="URL", help="With --server: call this address instead."
     ),
     click.option(
@@ -77,7 +74,6 @@ class ServerOptions:
     api_key: str | None
     wait: float
     project: str | None = None
-    target: str | None = None
     target_url: str | None = None
     target_key_env: str | None = None
     target_secret_env: tuple[str, ...] = ()

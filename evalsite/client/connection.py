@@ -94,7 +94,11 @@ class Connection:
             page, more = page + 1, body["next"]
 
     def send_file(self, path: str, file: Path, fields: dict[str, Any], **others: Path) -> Any:
-        data = {name: str(value) for name, value in fields.items() if value is not None}
+        data = {
+            name: value if isinstance(value, list) else str(value)
+            for name, value in fields.items()
+            if value is not None
+        }
         try:
             with ExitStack() as streams:
                 files = {

@@ -102,6 +102,10 @@ class RunOptions(GateOptions, total=False):
     repeats: int | None
     concurrency: int | None
     until_decided: bool
+    race: bool
+    limit: int | None
+    cases: list[str]
+    only: list[str]
     targets: list[str]
     evaluators: list[str]
 

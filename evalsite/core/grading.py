@@ -4,28 +4,37 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.metric_inputs import StepView
+from evalsite.core.metric_inputs import StepView, checks_in, first_request_for
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.scoring import LocalScorer, failure
-from evalsite.core.metrics.spec import MAX_OUTPUTS, NO_OUTPUT_YET, FrozenMetric, Outcome, Output
+from evalsite.core.metrics.spec import (
+    MAX_OUTPUTS,
+    NO_OUTPUT_YET,
+    Against,
+    FrozenMetric,
+    Outcome,
+    Output,
+)
 from evalsite.core.playing import ReadFile
 from evalsite.core.runner.pacing import Pacers
 from evalsite.core.sandbox import MAX_CHILDREN
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import column_origins
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
-from evalsite.core.templating.expressions import ExpressionError, compile_expression
+from evalsite.core.templating.expressions import Expression, ExpressionError, compile_expression
 from evalsite.core.templating.values import Attachment
 from evalsite.core.transcript import PlayedStep
-from evalsite.errors import EvalsiteError
+from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import as_text
+
+if TYPE_CHECKING:
+    from evalsite.core.metrics.checks import CheckReader
 
 # Scores one step's inputs. It gives a failure as an outcome with an error, and does not raise.
 Scorer = Callable[[FrozenMetric, dict[str, Any]], Awaitable[Outcome | None]]
@@ -37,16 +46,22 @@ class Graded(Struct):
     outcome: Outcome
 
 
+# By pairwise metric, the steps of the trial that it compares with. One that has none is skipped.
+Others = Mapping[str, list[PlayedStep]]
+
+
 class _Plan:
     """A metric, compiled once."""
 
-    def __init__(self, metric: FrozenMetric, origins: dict[str, int], scorer: Scorer) -> None:
+    def __init__(self, metric: FrozenMetric, scorer: Scorer) -> None:
         self.metric = metric
         self.scorer = scorer
         self.condition = compile_expression(metric.condition) if metric.condition else None
-        self.first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
+        sources = {name: each.source.expression for name, each in metric.inputs.items()}
+        self.expressions = {name: compile_expression(it) for name, it in sources.items() if it}
         # More than a plain path is evaluated in another process, for every step.
-        self.is_slow = metric.judged or (self.condition is not None and not self.condition.is_plain)
+        evaluated = (self.condition, *self.expressions.values())
+        self.is_slow = metric.judged or any(each and not each.is_plain for each in evaluated)
 
 
 class Grader:
@@ -63,8 +78,7 @@ class Grader:
         *,
         pacers: Pacers | None = None,
     ) -> None:
-        self._requests = snapshot.requests
-        self._dataset_id = snapshot.dataset_id
+        self._snapshot = snapshot
         self._read_file = read_file
         self._file_fields = {each.name for each in snapshot.fields if each.type == "file"}
         # Not the whole sandbox, so that one run's slow pattern holds up no other run.
@@ -72,25 +86,19 @@ class Grader:
         self._stack = AsyncExitStack()
         self._remote = None
         metrics = [metric for metric in snapshot.metrics if not metric.is_uploaded]
-        scorers: dict[str, Scorer] = {}
-        if any(metric.python for metric in metrics):
-            from evalsite.core.functions.scoring import score_with_function
-
-            score = partial(score_with_function, timeout=snapshot.run.timeout)
-            scorers = {metric.name: score for metric in metrics if metric.python}
-        if judged := [metric for metric in metrics if metric.judged]:
+        if remote := [metric for metric in metrics if metric.judged or metric.is_checks]:
             from evalsite.core.metrics.remote_scoring import RemoteScorer
 
-            self._remote = RemoteScorer(judged, endpoints, snapshot.run, pacers or Pacers())
-            scorers |= {metric.name: self._remote.score for metric in judged}
-        origins = column_origins(snapshot.requests)
-        plans = [
-            _Plan(metric, origins, scorers.get(metric.name) or self._rule_scorer(metric))
-            for metric in metrics
-        ]
+            self._remote = RemoteScorer(remote, endpoints, snapshot.run, pacers or Pacers())
+        self._checks = {m.name: check_reader(snapshot, m) for m in metrics if m.is_checks}
+        plans = [self._plan(metric) for metric in metrics]
         self._instant = [plan for plan in plans if not plan.is_slow]
         self._slow = [plan for plan in plans if plan.is_slow]
         self.has_slow = bool(self._slow)
+        self._first_requests = [
+            {each.name: first_request_for(each, snapshot.requests_of(target)) for each in metrics}
+            for target in snapshot.targets
+        ]
 
     async def __aenter__(self) -> Self:
         if self._remote:
@@ -101,53 +109,108 @@ class Grader:
         await self._stack.aclose()
 
     async def grade(
-        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None = None
+        self,
+        case: CaseValue,
+        steps: list[PlayedStep],
+        target: int = 0,
+        only: Collection[str] | None = None,
+        others: Others | None = None,
     ) -> list[Graded]:
         """`only` names the slow metrics to apply. The others cost nothing, and always are."""
-        graded = await self._grade_instant(case, steps)
-        return graded + await self._grade_slow(case, steps, only) if self._slow else graded
-
-    async def _grade_instant(self, case: CaseValue, steps: list[PlayedStep]) -> list[Graded]:
+        if not steps or steps[-1].error:
+            return []
+        requests, first = self._snapshot.requests_of(target), self._first_requests[target]
+        views = [StepView(case, steps, index, requests) for index in range(len(steps))]
         graded = []
-        for index, view in enumerate(self._views(case, steps)):
+        for index, view in enumerate(views):
             for plan in self._instant:
-                if view.step.request < plan.first_request:
+                if view.step.request < first[plan.metric.name]:
                     continue
                 if outcome := await self._grade(plan, view):
                     graded.append(Graded(index, plan.metric.name, outcome))
-        return graded
-
-    async def _grade_slow(
-        self, case: CaseValue, steps: list[PlayedStep], only: Collection[str] | None
-    ) -> list[Graded]:
+        if not self._slow:
+            return graded
         jobs = [
             (index, plan, view)
-            for index, view in enumerate(self._views(case, steps))
+            for index, view in enumerate(views)
             for plan in self._slow
-            if view.step.request >= plan.first_request
+            if view.step.request >= first[plan.metric.name]
             and (only is None or plan.metric.name in only)
         ]
-        outcomes = await asyncio.gather(*(self._grade(plan, view) for _, plan, view in jobs))
-        return [
+        outcomes = await asyncio.gather(
+            *(self._grade(plan, view, target, others or {}) for _, plan, view in jobs)
+        )
+        return graded + [
             Graded(index, plan.metric.name, outcome)
             for (index, plan, _), outcome in zip(jobs, outcomes, strict=True)
             if outcome
         ]
 
-    def _views(self, case: CaseValue, steps: list[PlayedStep]) -> list[StepView]:
-        if not steps or steps[-1].error:
-            return []
-        return [StepView(case, steps, index, self._requests) for index in range(len(steps))]
+    def _plan(self, metric: FrozenMetric) -> _Plan:
+        if metric.judged:
+            assert self._remote
+            return _Plan(metric, self._remote.score)
+        if metric.python:
+            from evalsite.core.functions.scoring import score_with_function
 
-    async def _grade(self, plan: _Plan, view: StepView) -> Outcome | None:
+            return _Plan(metric, partial(score_with_function, timeout=self._snapshot.run.timeout))
+        return _Plan(metric, self._rule_scorer(metric))
+
+    async def _grade(
+        self, plan: _Plan, view: StepView, target: int = 0, others: Others | None = None
+    ) -> Outcome | None:
+        metric = plan.metric
         try:
-            condition = plan.condition
-            if condition and not _holds(await condition.evaluate_async(view.condition_data())):
+            if plan.condition and not _holds(await _evaluate(plan.condition, view, "condition")):
                 return None
-            inputs = view.inputs_for(plan.metric, await self._files(plan.metric, view))
-        except (NotScorable, ExpressionError) as error:
-            return _failure(error)
-        return await plan.scorer(plan.metric, inputs)
+            if metric.is_checks:
+                return await self._apply_checks(metric, view)
+            if metric.is_pairwise:
+                return await self._compare(plan, view, target, (others or {}).get(metric.name))
+            inputs = await self._inputs(plan, view)
+        except NotScorable as error:
+            return failure(error)
+        return await plan.scorer(metric, inputs)
+
+    async def _inputs(self, plan: _Plan, view: StepView) -> dict[str, Any]:
+        evaluated = {}
+        for name, expression in plan.expressions.items():
+            if (value := await _evaluate(expression, view, "expression")) is not None:
+                evaluated[name] = value
+        return view.inputs_for(plan.metric, await self._files(plan.metric, view), evaluated)
+
+    async def _apply_checks(self, metric: FrozenMetric, view: StepView) -> Outcome | None:
+        from evalsite.core.metrics.checks import combined
+
+        try:
+            checks = self._checks[metric.name].read(*checks_in(view.case, view.data, metric))
+        except InvalidInput as error:
+            raise NotScorable(f"The case's checks are wrong: {error}") from None
+        outcomes = [await self._grade(self._plan(check), view) for check in checks]
+        results = [(check, each) for check, each in zip(checks, outcomes, strict=True) if each]
+        return combined(results) if results else None
+
+    async def _compare(
+        self, plan: _Plan, view: StepView, target: int, other: list[PlayedStep] | None
+    ) -> Outcome | None:
+        """Every challenger's judge is shown the same question: the one that the other was asked."""
+        against = plan.metric.against
+        if against == Against(target):
+            return Outcome({"win": 0.5}, details={"reason": "The others are compared with this."})
+        if against is None or other is None:
+            return None
+        if not other or other[-1].error:
+            raise NotScorable(f"'{plan.metric.config['against']}' has no answer to compare with.")
+        is_last = view.step.request == len(view.requests) - 1
+        place = (other[-1].request if is_last else view.step.request, view.step.turn)
+        index = next((at for at, s in enumerate(other) if (s.request, s.turn) == place), None)
+        if index is None:
+            return None
+        requests = view.requests + view.requests[-1:] * (other[-1].request + 1 - len(view.requests))
+        ours = await self._inputs(plan, view)
+        theirs = await self._inputs(plan, StepView(view.case, other, index, requests))
+        answers = {"actual_output": ours["actual_output"], "other_output": theirs["actual_output"]}
+        return await plan.scorer(plan.metric, theirs | answers)
 
     def _rule_scorer(self, metric: FrozenMetric) -> Scorer:
         scorer = LocalScorer(metric)
@@ -167,11 +230,26 @@ class Grader:
             field = bound.source.data
             if field in self._file_fields and (reference := view.data.get(field)):
                 try:
-                    file = await asyncio.to_thread(self._read_file, self._dataset_id, reference)
+                    file = await asyncio.to_thread(
+                        self._read_file, self._snapshot.dataset_id, reference
+                    )
                 except (EvalsiteError, OSError) as error:
                     raise NotScorable(f"The file in '{field}' can't be read: {error}") from error
                 files[name] = Attachment(*file)
         return files
+
+
+async def _evaluate(expression: Expression, view: StepView, what: str) -> Any:
+    try:
+        return await expression.evaluate_async(view.condition_data())
+    except ExpressionError as error:
+        raise NotScorable(f"The {what} failed: {error}") from None
+
+
+def check_reader(snapshot: Snapshot, metric: FrozenMetric) -> "CheckReader":
+    from evalsite.core.metrics.checks import CheckReader  # most suites have no checks
+
+    return CheckReader(metric, [each.name for each in snapshot.fields], snapshot.columns)
 
 
 def learn_outputs(snapshot: Snapshot, grades: list[Graded]) -> bool:
@@ -206,9 +284,3 @@ def _holds(result: Any) -> bool:
     if result is not None and not isinstance(result, bool):
         raise NotScorable(f"The condition must be true or false, but is {as_text(result):.80}")
     return result is True
-
-
-def _failure(error: Exception) -> Outcome:
-    if isinstance(error, ExpressionError):
-        error = NotScorable(f"The condition failed: {error}")
-    return failure(error)

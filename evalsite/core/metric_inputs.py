@@ -19,17 +19,21 @@ from evalsite.core.metrics.inputs import (
     parameter_source,
 )
 from evalsite.core.metrics.interface import NotScorable
-from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, FrozenMetric, Input, MetricSpec, Source
+from evalsite.core.metrics.spec import (
+    VARIABLE,
+    FrozenMetric,
+    Input,
+    MetricSpec,
+    Source,
+)
 from evalsite.core.protocols import get_protocol
-from evalsite.core.spec import RequestSpec
-from evalsite.core.templating.expressions import Expression, compile_expression
-from evalsite.core.templating.values import Attachment
+from evalsite.core.spec import RequestSpec, column_origins
+from evalsite.core.templating.expressions import compile_expression
+from evalsite.core.templating.values import Attachment, Spelled
 from evalsite.core.transcript import Message, PlayedStep
-from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.errors import InvalidInput
 
 CONTEXT = "context"
-TURN_FIELDS = ("index", "total", "last")
-REQUEST_FIELDS = ("index", "total", "last", "name")
 
 
 class StepView:
@@ -38,20 +42,33 @@ class StepView:
     ) -> None:
         self.step = steps[index]
         self.data = case.turn_data()[self.step.turn] if case.turns else case.data
-        self._case = case
+        self.case = case
         self._steps = steps
-        self._requests = requests
+        self.requests = requests
 
     def inputs_for(
-        self, metric: FrozenMetric, files: Mapping[str, Attachment] | None = None
+        self,
+        metric: FrozenMetric,
+        files: Mapping[str, Attachment] | None = None,
+        evaluated: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Raises NotScorable for a value that is missing, or can't stand for its input.
 
-        `files` has, by input, the content of the file fields that a judge is to see.
+        `files` has, by input, the content of the file fields that a judge is to see, and
+        `evaluated` the values of the expressions.
         """
-        inputs = {}
+        inputs: dict[str, Any] = {}
         for name, bound in metric.inputs.items():
             value = self._read(bound)
+            if bound.source.expression is not UNSET:
+                value = (evaluated or {}).get(name, UNSET)
+            if name.startswith(VARIABLE) and not metric.python:
+                text = self._spelling(bound.source, value) if value is not UNSET else None
+                variables = inputs.setdefault("variables", {})
+                variables[name[1:]] = (
+                    None if value is UNSET else Spelled(value, text) if text else value
+                )
+                continue
             if value is UNSET or (value is None and bound.kind != "any"):
                 if bound.required:
                     raise NotScorable(
@@ -60,7 +77,7 @@ class StepView:
                 continue
             if metric.python and bound.kind == "any" and self._is_json_answer(bound.source):
                 value = self.step.body
-            if self._case.spellings or bound.source.written is not UNSET:
+            if self.case.spellings or bound.source.written is not UNSET:
                 value = as_written(metric, bound, value, self._spelling(bound.source, value))
             if metric.judged and not metric.python:
                 value = self._for_judge(metric, name, value, (files or {}).get(name))
@@ -75,7 +92,7 @@ class StepView:
 
     def _spelling(self, source: Source, value: Any) -> Any:
         if source.data is not UNSET:
-            return self._case.spelling_of(source.data, value)
+            return self.case.spelling_of(source.data, value)
         return None if source.written is UNSET else source.written
 
     def _for_judge(
@@ -106,7 +123,7 @@ class StepView:
         return [m for m in self.step.messages if m.role == "user"][-1:]
 
     def condition_data(self) -> dict[str, Any]:
-        step, total = self.step, len(self._requests)
+        step, total = self.step, len(self.requests)
         turns = sum(each.request == step.request for each in self._steps)
         facts = {name: self._fact(name) for name in STEP_COLUMNS if name not in step.columns}
         columns = facts | step.columns
@@ -119,7 +136,7 @@ class StepView:
                 "index": step.request,
                 "total": total,
                 "last": step.request == total - 1,
-                "name": self._requests[step.request].name,
+                "name": self.requests[step.request].name,
             },
         }
 
@@ -132,7 +149,14 @@ class StepView:
         return source.constant if source.data is UNSET else self.data.get(source.data, UNSET)
 
     def _fact(self, name: str) -> Any:
-        if name in ("latency_ms", "first_token_ms"):
+        if (
+            name == "cost"
+            and self.step.sent
+            and self.step.latency_ms is None
+            and not self.step.attempts
+        ):
+            return None  # It was reused, and what a call would cost is not known.
+        if name in ("latency_ms", "first_token_ms", "cost", "input_tokens", "output_tokens"):
             return getattr(self.step, name)
         if name == "reasoning":
             return ""
@@ -148,6 +172,15 @@ class StepView:
         return self.step.reply_columns[alike.response] if alike and alike.response else UNSET
 
 
+def checks_in(
+    case: CaseValue, data: dict[str, Any], metric: FrozenMetric
+) -> tuple[Any, str | None]:
+    source = metric.inputs["checks"].source
+    if source.data is UNSET:
+        return source.constant or None, None
+    return data.get(source.data), case.spelling_of(source.data, data.get(source.data))
+
+
 def _has_upload(sent: dict[str, Any]) -> bool:
     """Of a multipart request's files, only the names are kept."""
     is_multipart = str(sent.get("headers", {}).get("content-type")).startswith("multipart/")
@@ -155,49 +188,16 @@ def _has_upload(sent: dict[str, Any]) -> bool:
     return any(isinstance(part, dict) and "filename" in part for part in parts)
 
 
-def check_condition(
-    text: str | None, *, fields: Collection[str], columns: Collection[str]
-) -> list[Problem]:
-    """A misspelt name would skip the metric on every step, so it is a mistake."""
-    if not text or not text.strip():
-        return []
-    if len(text) > MAX_CONDITION_LENGTH:
-        message = f"A condition may have at most {MAX_CONDITION_LENGTH:,} characters."
-        return [Problem(message, ("condition",), "FORMAT")]
-    try:
-        expression = compile_expression(text)
-    except InvalidInput as error:
-        return [Problem(each.message, ("condition",), "FORMAT") for each in error.problems]
-    known = {
-        "data": fields,
-        "response": [*columns, *STEP_COLUMNS],
-        "turn": TURN_FIELDS,
-        "request": REQUEST_FIELDS,
-    }
-    messages = (_unknown_name(expression, path, known) for path in sorted(expression.reads))
-    return [Problem(each, ("condition",), "UNRESOLVED_REFERENCE") for each in messages if each]
-
-
-def _unknown_name(
-    expression: Expression, path: tuple[str, ...], known: dict[str, Collection[str]]
-) -> str | None:
-    root, *rest = path
-    if root not in known:
-        hint = suggest(root, known)
-        return f"A condition reads data, response, turn and request, not '{root}'.{hint}"
-    if not rest or rest[0] in known[root] or f"$exists({root}.{rest[0]})" in expression.text:
-        return None
-    return f"There is no {root}.{rest[0]}.{suggest(rest[0], known[root])}"
-
-
 def reply_columns(metrics: list[MetricSpec], fields: Collection[str]) -> list[str]:
     """The names that the metrics read and that nothing else has, which a `Reply` may bring."""
     names = [] if obvious_source(CONTEXT, fields, ()) else [CONTEXT]
     for metric in metrics:
         names += [each.response for each in metric.inputs.values() if each.response is not UNSET]
-        with suppress(InvalidInput):
-            reads = compile_expression(metric.condition).reads if metric.condition else ()
-            names += [path[1] for path in sorted(reads) if path[0] == "response" and path[1:]]
+        texts = [metric.condition, *(each.expression for each in metric.inputs.values())]
+        for text in (*texts, metric.type == "expression" and metric.config.get("value")):
+            with suppress(InvalidInput):
+                reads = compile_expression(text).reads if isinstance(text, str) else ()
+                names += [path[1] for path in sorted(reads) if path[0] == "response" and path[1:]]
         names += [
             name
             for name in (metric.signature.names if metric.signature else ())
@@ -206,8 +206,25 @@ def reply_columns(metrics: list[MetricSpec], fields: Collection[str]) -> list[st
     return [name for name in dict.fromkeys(names) if name not in STEP_COLUMNS]
 
 
+def reads_of(source: Source) -> frozenset[tuple[str, ...]]:
+    """The first two names of each path that it reads, such as `("data", "expected")`."""
+    if source.expression is not UNSET:
+        return compile_expression(source.expression).reads
+    names = {"data": source.data, "response": source.response}
+    return frozenset((root, name) for root, name in names.items() if name is not UNSET)
+
+
 def fields_read_by(metric: FrozenMetric, fields: Collection[str]) -> set[str]:
     """The case fields that a metric's inputs and its condition read."""
     reads = compile_expression(metric.condition).reads if metric.condition else frozenset()
-    named = {name for name in fields if ("data", name) in reads or ("data",) in reads}
-    return named | set(metric.bound_fields)
+    reads = reads.union(*(reads_of(each.source) for each in metric.inputs.values()))
+    # A case's checks may read any of its fields.
+    is_all = ("data",) in reads or metric.is_checks
+    return {name for name in fields if is_all or ("data", name) in reads}
+
+
+def first_request_for(metric: FrozenMetric, requests: list[RequestSpec]) -> int:
+    """The first whose steps have all the columns that the metric's inputs read."""
+    origins = column_origins(requests)
+    reads = (path for each in metric.inputs.values() for path in reads_of(each.source))
+    return max((origins.get(path[-1], 0) for path in reads if path[0] == "response"), default=0)

@@ -37,15 +37,17 @@ class Client(Protocol):
 class Player:
     """`read_file(dataset_id, reference)` is called in a thread, for file fields only."""
 
-    def __init__(self, snapshot: Snapshot, read_file: ReadFile) -> None:
+    def __init__(self, snapshot: Snapshot, read_file: ReadFile, target: int = 0) -> None:
+        """It sends the requests of that target's variant."""
+        requests = snapshot.requests_of(target)
         self._snapshot = snapshot
         self._read_file = read_file
-        self._requests = compile_chain(snapshot.requests, [each.name for each in snapshot.fields])
+        self._requests = compile_chain(requests, [each.name for each in snapshot.fields])
         if problems := [problem for request in self._requests for problem in request.problems]:
             raise InvalidInput(*problems)
         self._columns = [
             [Column(name, spec) for name, spec in request.column_specs.items()]
-            for request in snapshot.requests
+            for request in requests
         ]
         defined = {column.name for columns in self._columns for column in columns}
         self._built_in = [name for name in BUILT_IN_COLUMNS if name not in defined]

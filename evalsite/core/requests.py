@@ -52,7 +52,9 @@ class CompiledRequest:
         self.variables = list(names)
         if self.jsonata:
             names |= dict.fromkeys(sorted(self.jsonata.variables - {"data"}))
-        self._has_spelled_default = any(each.has_spelled_default for _, each in self.placeholders)
+        self._has_spelled_default = any(
+            each.has_spelled_default or each.path for _, each in self.placeholders
+        )
         self._sources = [(name, *self._source_of(name, columns)) for name in names]
 
     def _source_of(self, name: str, columns: Collection[str]) -> tuple[str, Any]:
@@ -61,7 +63,9 @@ class CompiledRequest:
             # In JSONata, `$name` is always a column: fields are under `$data`.
             is_field = name in self.variables and (name in self._fields or name not in columns)
             return ("data" if is_field else "response"), name
-        kind = next(k for k in ("data", "response", "constant") if getattr(binding, k) is not UNSET)
+        kind = next(
+            (k for k in ("data", "response") if getattr(binding, k) is not UNSET), "constant"
+        )
         if isinstance(binding.written, str):
             return kind, Spelled(binding.constant, binding.written)
         return kind, getattr(binding, kind)

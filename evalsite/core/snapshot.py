@@ -5,7 +5,7 @@ from msgspec import Struct
 from evalsite.core.cases.filters import Filter
 from evalsite.core.cases.values import Field
 from evalsite.core.metrics.spec import FrozenMetric
-from evalsite.core.spec import RequestSpec, RunSettings, ScoreSettings
+from evalsite.core.spec import RequestSpec, RunSettings, ScoreSettings, column_origins
 from evalsite.core.targets.spec import FrozenTarget
 
 # Of the rules that read and score a reply. Raise it when the same reply would score differently,
@@ -27,3 +27,14 @@ class Snapshot(Struct, kw_only=True):
     score: ScoreSettings = ScoreSettings()
     run: RunSettings = RunSettings()
     edition: int = EDITION
+    variants: dict[str, list[RequestSpec]] = {}  # `requests` are then the first one's
+
+    def requests_of(self, target: FrozenTarget | int) -> list[RequestSpec]:
+        variant = (self.targets[target] if isinstance(target, int) else target).variant
+        return self.variants.get(variant, self.requests)
+
+    @property
+    def columns(self) -> list[str]:
+        """The response columns, of all variants."""
+        chains = self.variants.values() or [self.requests]
+        return list({name: None for chain in chains for name in column_origins(chain)})

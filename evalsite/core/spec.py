@@ -1,8 +1,10 @@
 """A suite as a document: the one schema of the file, the API and the pages."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
+from msgspec.structs import replace
 
 from evalsite.core.cases.filters import Filter
 from evalsite.core.cases.values import Field
@@ -11,6 +13,7 @@ from evalsite.core.targets.spec import TargetSpec
 
 MAX_REQUESTS = 11
 MAX_COLUMNS = 50
+MAX_TARGETS = 50  # each target with each variant
 MAX_NAME_LENGTH = 200
 # Datasets often have fields with these names. The bare name then means the field.
 YIELDING_COLUMNS = ("reasoning",)
@@ -85,6 +88,32 @@ class RequestSpec(Document, kw_only=True):
         }
 
 
+class Variant(Document, kw_only=True):
+    """One way to ask. What it leaves out is the suite's own."""
+
+    system: str | None = None
+    prompt: str | None = None
+    params: dict[str, Any] = {}
+    requests: list[RequestSpec] = []
+
+    def chain(self, own: list[RequestSpec]) -> list[RequestSpec]:
+        """Its `prompt` and `system` are those of the last request. Its params win over a body's."""
+        requests = [
+            replace(each, body={k: v for k, v in each.body.items() if k not in self.params})
+            if isinstance(each.body, dict)
+            else each
+            for each in self.requests or own
+        ]
+        if self.requests or (self.prompt is None and self.system is None):
+            return requests
+        *earlier, last = requests
+        changes: dict[str, Any] = {} if self.system is None else {"system": self.system or None}
+        if self.prompt is not None:
+            changes |= dict.fromkeys((*BODY_KINDS, "arguments")) | {"prompt": self.prompt}
+            changes["bindings"] = {k: v for k, v in last.bindings.items() if k in self.prompt}
+        return [*earlier, replace(last, **changes)]
+
+
 class SuiteSpec(Document, kw_only=True):
     name: str
     description: str = ""
@@ -105,6 +134,7 @@ class SuiteSpec(Document, kw_only=True):
     prompt: str | None = None
     columns: dict[str, str | ColumnSpec] = {}
     requests: list[RequestSpec] = []
+    variants: dict[str, Variant] = {}
     metrics: list[MetricSpec] = []
     score: ScoreSettings = ScoreSettings()
     run: RunSettings = RunSettings()
@@ -119,6 +149,7 @@ class SuiteSpec(Document, kw_only=True):
     def definition(self) -> "Definition":
         return Definition(
             requests=self.chain,
+            variants=self.variants,
             filter=self.filter,
             metrics=self.metrics,
             score=self.score,
@@ -130,10 +161,25 @@ class Definition(Document, kw_only=True):
     """The parts of a stored suite that refer to no other row."""
 
     requests: list[RequestSpec] = field(default_factory=lambda: [RequestSpec()])
+    variants: dict[str, Variant] = {}
     filter: Filter | None = None
     metrics: list[MetricSpec] = []
     score: ScoreSettings = ScoreSettings()
     run: RunSettings = RunSettings()
+
+    @property
+    def chains(self) -> dict[str, list[RequestSpec]]:
+        """The requests that a run sends, by variant. With no variants, the one key is empty."""
+        chains = {name: each.chain(self.requests) for name, each in self.variants.items()}
+        return chains or {"": self.requests}
+
+    def column_names(self, targets: Iterable[str]) -> list[str]:
+        """Each target with each variant, as results name them."""
+        return [column_name(target, variant) for target in targets for variant in self.chains]
+
+
+def column_name(target: str, variant: str) -> str:
+    return f"{target}/{variant}" if variant else target
 
 
 def column_origins(requests: list[RequestSpec]) -> dict[str, int]:

@@ -16,6 +16,7 @@ PASSED, FAILED, COULD_NOT_TELL = 0, 1, 3
 Status = Literal["pending", "running", "completed", "failed", "cancelling", "cancelled"]
 Verdict = Literal["pass", "fail", "incomplete"]
 ComparisonVerdict = Literal["better", "worse", "undecided"]
+Standing = Literal["best", "tied", "worse"]
 # How a case moved: across the pass mark, or on one side of it.
 Move = Literal["broken", "fixed", "lower", "higher"]
 MOVES: tuple[Move, ...] = ("broken", "fixed", "lower", "higher")
@@ -239,6 +240,21 @@ class WorstCase(Struct):
     preview: str
 
 
+class Dropped(Struct):
+    after: Annotated[int, about("Cases.")]
+    by: Annotated[str, about("The one that was most surely ahead of it.")]
+
+
+class Ranked(Struct, kw_only=True):
+    name: str
+    score: float | None
+    standing: Annotated[Standing, about("`tied` is not shown to be worse than the best.")]
+    difference: Annotated[float | None, about("From the best, on the cases that both have.")] = None
+    interval: Bounds | None = None
+    cost: Annotated[float | None, about("Of one trial, without its judges.")]
+    latency_ms: Annotated[float | None, about("The median.")]
+
+
 class TargetSummary(Struct, omit_defaults=True, kw_only=True):
     name: str
     score: float | None
@@ -258,6 +274,12 @@ class TargetSummary(Struct, omit_defaults=True, kw_only=True):
     pass_rates: Annotated[list[PassRate], about("With repeats only.")]
     worst_cases: list[WorstCase]
     comparison: Annotated[Comparison | None, about("If the run has a baseline.")] = None
+    dropped: Annotated[Dropped | None, about("If a race stopped playing it.")] = None
+
+    @property
+    def trial_cost(self) -> float | None:
+        answered, cost = self.trials.answered, self.costs.target
+        return round(cost / answered, 12) if answered and cost is not None else None
 
 
 class SequentialResult(Struct):
@@ -269,7 +291,7 @@ class SequentialResult(Struct):
 class EarlyStop(Document, omit_defaults=True):
     """What the sequential test had found when it ended the run."""
 
-    baseline: Id
+    baseline: Annotated[Id | None, about("Null for a race.")]
     decided_after: int
     targets: dict[str, SequentialResult]
     unsettled: Annotated[list[str] | None, about("Targets whose thresholds are open.")] = None
@@ -280,6 +302,7 @@ class Savings(Struct):
 
     cases: int
     cost: float | None
+    trials: int = 0
 
 
 class CaseSelection(Struct):
@@ -314,6 +337,11 @@ class Summary(Document, omit_defaults=True, kw_only=True):
     exit_code: ExitCode
     compared_at: Annotated[Time | None, about("If the run has a baseline.")] = None
     unpaired_targets: Annotated[list[str] | None, about("The baseline lacks them.")] = None
+    partial: Annotated[bool | None, about("It left out trials: never `latest` as a baseline.")] = (
+        None
+    )
+    ranking: Annotated[list[Ranked] | None, about("With several targets: the best first.")] = None
+    cheapest: Annotated[str | None, about("Of those that are not shown to be worse.")] = None
 
     def is_unpaired(self, target: TargetSummary) -> bool:
         return target.name in (self.unpaired_targets or ())

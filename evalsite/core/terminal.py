@@ -38,6 +38,10 @@ def summary_text(summary: Summary, corrected: Sequence[CorrectedScore] = ()) -> 
             lines += ["", *(f"  {line}" for line in _comparison(target.comparison))]
         if summary.is_unpaired(target):
             lines += ["", click.style(f"  {wording.NO_PARTNER}", fg="yellow")]
+    if summary.ranking:  # last, since that is what stays on the screen
+        rows = [list(map(dim, wording.RANKING_HEADINGS)), *wording.ranking_rows(summary)]
+        sentence = click.style(wording.ranking_sentence(summary), bold=True)
+        lines += ["", f"  {sentence}", "", *table(rows)]
     return "\n".join(lines)
 
 
@@ -70,13 +74,14 @@ def _heading(summary: Summary) -> Iterator[str]:
         facts.append(count(summary.repeats, "repeat"))
     left_out = {"invalid": cases.invalid, "filtered": cases.filtered}
     facts += [f"{number:,} {why}" for why, number in left_out.items() if number]
+    facts += ["partial"] * bool(summary.partial)
     facts.append(f"cost {wording.money(summary.cost)}")
     name = click.style(one_line(summary.suite), bold=True)
     yield f"{name}  run {summary.id[:8]}  {summary.status}  {dim(', '.join(facts))}"
     if summary.stop_message:
         yield click.style(one_line(summary.stop_message, 500), fg="yellow")
     if summary.saved:
-        saved = wording.savings_sentence(summary.saved)
+        saved = wording.savings_sentence(summary)
         yield f"{saved} `evalsite resume {summary.id[:8]}` plays the rest."
 
 
@@ -86,7 +91,8 @@ def _target(
     score = click.style(figure(target.score), bold=True)
     interval = f" (95% interval {span(target.interval)})" if target.interval else ""
     yield f"  {click.style(one_line(target.name), bold=True)}  score {score}{interval}"
-    yield f"  {_verdict(target.verdict)}  {wording.verdict_reason(target, threshold)}"
+    verdict = _verdict("dropped" if target.dropped else target.verdict)
+    yield f"  {verdict}  {wording.verdict_reason(target, threshold)}"
     yield ""
     if target.outputs:
         yield from table([_output(key, output) for key, output in target.outputs.items()])

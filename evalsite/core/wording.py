@@ -10,7 +10,7 @@ from evalsite.core.summary import (
     Move,
     OutputComparison,
     OutputSummary,
-    Savings,
+    Summary,
     TargetSummary,
 )
 
@@ -92,6 +92,10 @@ def trials_line(target: TargetSummary) -> str:
 def verdict_reason(target: TargetSummary, threshold: float | None) -> str:
     """Why a target of a summary has the verdict that it has."""
     trials, score, verdict = target.trials, target.score, target.verdict
+    if dropped := target.dropped:
+        return (
+            f"Dropped after {count(dropped.after, 'case')}, as worse than {one_line(dropped.by)}."
+        )
     if trials.pending:
         return f"{trials.pending:,} of {count(trials.total, 'trial')} not finished."
     if verdict == "incomplete":
@@ -210,9 +214,48 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     return [" ".join(advice), *notes] if advice else notes
 
 
-def savings_sentence(saved: Savings) -> str:
+def savings_sentence(summary: Summary) -> str:
+    if not (saved := summary.saved):
+        return ""
     dollars = f" and about {money(saved.cost)}" if saved.cost else ""
-    return f"Stopping there saved {count(saved.cases, 'case')}{dollars}."
+    if summary.early_stop and summary.early_stop.baseline:
+        return f"Stopping there saved {count(saved.cases, 'case')}{dollars}."
+    return f"The race saved {saved.trials:,} of {count(summary.trials.total, 'trial')}{dollars}."
+
+
+def ranking_sentence(summary: Summary) -> str:
+    """Who is best, who can't be told from it, and which of those is cheapest."""
+    assert summary.ranking
+    best, *others = summary.ranking
+    tied = [one_line(each.name) for each in others if each.standing == "tied"]
+    if not tied:
+        rest = "the other is" if len(others) == 1 else "all others are"
+        return f"{one_line(best.name)} is best: {rest} shown to be worse."
+    names = f"{', '.join(tied[:-1])} and {tied[-1]}" if tied[1:] else tied[0]
+    names = names if len(tied) < 5 else count(len(tied), "other")
+    sentence = f"{one_line(best.name)} scores highest, but {names} can't be told from it."
+    cheapest = cheapest_of_several(summary)
+    return sentence + (f" The cheapest of these is {one_line(cheapest)}." if cheapest else "")
+
+
+def cheapest_of_several(summary: Summary) -> str | None:
+    costs = {each.cost for each in summary.ranking or () if each.standing != "worse"}
+    return summary.cheapest if len(costs) > 1 else None
+
+
+RANKING_HEADINGS = ("Target", "Score", "Standing", "From the best", "Cost a trial", "Latency")
+
+
+def ranking_rows(summary: Summary) -> list[list[str]]:
+    rows = []
+    for each in summary.ranking or ():
+        gap = ""
+        if each.difference is not None and each.interval:
+            gap = f"{points(each.difference)} ({' to '.join(map(points, each.interval))})"
+        cost = NO_VALUE if each.cost is None else money(each.cost)
+        latency = milliseconds(each.latency_ms)
+        rows.append([one_line(each.name), figure(each.score), each.standing, gap, cost, latency])
+    return rows
 
 
 def estimate(measure: Measure | None) -> str:

@@ -41,6 +41,7 @@ class SuiteKeys(TypedDict, total=False):
     prompt: str | Section
     columns: Section
     requests: Sequence[Section]
+    variants: Mapping[str, Section]
     metrics: Sequence[MetricLike]
     score: Section
     run: Section
@@ -59,6 +60,10 @@ class RunKeys(TypedDict, total=False):
     baseline: Any  # `latest`, `pinned`, a run's id, a report, or an exported file
     margin: float | None
     until_decided: bool
+    race: bool
+    limit: int | None
+    case: str | Sequence[str]
+    only: str | Sequence[str]  # the command's --target
     budget: float | None
     cache: bool
     overwrite: bool

@@ -50,7 +50,8 @@ class Report(Summary, dict=True):
 
     def _headline(self) -> str:
         """One line that stands alone, since pytest's summary shows no more."""
-        target = min(self.targets, key=lambda each: (each.verdict == "pass", each.score or 0))
+        running = (each for each in self.targets if not each.dropped)
+        target = min(running, key=lambda each: (each.verdict == "pass", each.score or 0))
         failed = [t.comparison for t in self.targets if t.comparison and t.comparison.exit_code]
         if failed and self.verdict in ("pass", None):
             return f"{self.suite}: {failed[0].verdict.upper()}. {failed[0].sentence}"
@@ -68,7 +69,11 @@ class Report(Summary, dict=True):
         link = f'<a href="{escape(self.url)}" target="_blank">run {self.id[:8]}</a>'
         parts = [f"<p><b>{escape(self.suite)}</b> {link}, {facts}, cost {wording.money(self.cost)}"]
         parts += [f"<br>{escape(self.stop_message)}"] if self.stop_message else []
-        parts += ["</p>", *(part for target in self.targets for part in self._html_of(target))]
+        parts.append("</p>")
+        if self.ranking:
+            parts.append(f"<p><b>{escape(wording.ranking_sentence(self))}</b></p>")
+            parts.append(_table(wording.RANKING_HEADINGS, wording.ranking_rows(self)))
+        parts += (part for target in self.targets for part in self._html_of(target))
         return f"<div>{''.join(parts)}</div>"
 
     def _html_of(self, target: TargetSummary) -> Iterator[str]:

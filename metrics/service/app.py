@@ -48,7 +48,15 @@ MAX_BODY_MB = 32
 def create_app(token: str | None, judges: Judges) -> Starlette:
     async def list_metrics(request: Request) -> Response:
         _authorize(request, token)
-        return _json(Catalog([_listed(metric, judges) for metric in all_metrics().values()]))
+        return _json(
+            Catalog(
+                [
+                    _listed(metric, judges)
+                    for metric in all_metrics().values()
+                    if not metric.needs_suite
+                ]
+            )
+        )
 
     async def post_evaluation(request: Request) -> Response:
         _authorize(request, token)
@@ -143,7 +151,7 @@ def _json(value: Any, status: int = 200, headers: Any = None) -> Response:
 
 async def evaluate(request: EvaluateRequest, judges: Judges) -> EvaluateReply:
     """Raises InvalidInput for a request that doesn't fit the metric's schemas."""
-    if (kind := find_metric(request.metric_name)) is None:
+    if (kind := find_metric(request.metric_name)) is None or kind.needs_suite:
         hint = suggest(request.metric_name, all_metrics())
         raise InvalidInput(Problem(f"There is no such metric.{hint}", ("metric_name",)))
     metric, inputs = build(kind, request.config or {}), _inputs(kind, request.input)

@@ -36,6 +36,14 @@ class BudgetSerializer(Serializer):
     )
 
 
+class PairwiseSerializer(BudgetSerializer):
+    against = serializers.CharField(help_text="A run, and optionally `:TARGET`.")
+    prompt = serializers.CharField(help_text="What makes an answer better.")
+    judge = serializers.CharField(
+        required=False, help_text="A stored target. Default: the suite's."
+    )
+
+
 class NamedRunSerializer(BudgetSerializer):
     name = serializers.CharField(required=False, allow_blank=True, max_length=255)
     concurrency = serializers.IntegerField(required=False, allow_null=True)
@@ -43,7 +51,7 @@ class NamedRunSerializer(BudgetSerializer):
     baseline = serializers.CharField(
         required=False,
         allow_null=True,
-        help_text="A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`.",
+        help_text="A run's id or name, `latest` or `pinned`, and optionally `:TARGET`.",
     )
     margin = serializers.FloatField(
         required=False, allow_null=True, help_text="Asks if it is at most this much worse."
@@ -64,6 +72,16 @@ class ConfiguredStartSerializer(NamedRunSerializer):
     until_decided = serializers.BooleanField(
         required=False, help_text="Stop once the comparison with the baseline is settled."
     )
+    race = serializers.BooleanField(
+        required=False, help_text="Stop playing each target or variant that is shown to be worse."
+    )
+    limit = serializers.IntegerField(
+        required=False,
+        allow_null=True,
+        help_text="Play a sample of so many cases: always the same.",
+    )
+    cases = Names("Play only the cases of these names.", source="case_names")
+    only = Names("Play only these targets, variants or `target/variant`s.")
 
 
 class StartSerializer(ConfiguredStartSerializer):

@@ -19,6 +19,7 @@ from runs.listing import RunFilter, id_starts_with, listed_runs
 from runs.models import Run
 from runs.services import RunOptions
 from runs.services.options import evaluators_of, rerun_options
+from runs.services.rescoring import judge_pairs
 from suites.models import Suite
 
 
@@ -121,6 +122,13 @@ class Runs(mixins.RetrieveModelMixin, _RunList):
         suite = values.pop("suite", source.suite)
         options = asked_options(suite, RunOptions(evaluators=evaluators_of(source)), values)
         return self.created(services.rescore_run(source, suite, options, actor=self.scope.actor))
+
+    @extend_schema(request=requests.PairwiseSerializer, responses={201: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def pairwise(self, request: Request, pk: str) -> Response:
+        """A new run in which a judge compares these answers with another run's, in both orders."""
+        source, values = self.get_object(), self.validated(requests.PairwiseSerializer)
+        return self.created(judge_pairs(source, **values, actor=self.scope.actor))
 
     @extend_schema(request=requests.ConfiguredStartSerializer, responses={201: RunSerializer})
     @action(detail=True, methods=["post"])

@@ -53,13 +53,15 @@ class RunSerializer(OwnedSerializer):
     seconds = serializers.SerializerMethodField()
     traces_url = serializers.SerializerMethodField()
 
+    partial = serializers.BooleanField(source="is_partial", read_only=True)  # type: ignore[assignment]
+
     class Meta:
         model = Run
         fields = [
             *OWNED_FIELDS,
             *("name", "suite", "suite_name", "config", "source", "origin"),
             *("targets", "metrics", "evaluators", "repeats", "budget", "cache"),
-            *("baseline", "margin", "until_decided"),
+            *("baseline", "margin", "until_decided", "race", "partial"),
             *("status", "stop_reason", "stop_message", "cases", "progress", "evaluation_job"),
             *("started_at", "finished_at", "seconds", "spent", "cost", "score", "verdict"),
             "traces_url",

@@ -17,15 +17,21 @@ from runs.models import CachedReply, Run
 NOT_IN_THE_KEY = ("name", "description", "price", "limits")
 # An expression can reach a column in many ways, so its text is searched: for the column's name,
 # or for a way to read all columns at once. A needless call is safe, and a stale time is not.
-_TIMING = re.compile(r"latency_ms|first_token_ms")
+_TIMING = re.compile(r'latency_ms|first_token_ms|response(?:\s*\.\s*`?|":")cost\b')
 _ALL_COLUMNS = re.compile(r"\bresponse\b(?!\s*\.\s*[\w`])|\*\*|(?:^|[(,])\s*(?:\*|\$\$?(?![\w.$]))")
 
 
 def reads_timing(snapshot: Snapshot) -> bool:
-    """Whether a metric or its condition reads how long a call took."""
+    """Whether a metric or its condition reads what a call took, in time or money."""
     return any(
         _TIMING.search(to_json([metric.inputs, metric.config, metric.condition]))
-        or _ALL_COLUMNS.search(metric.condition or "")
+        or any(
+            _ALL_COLUMNS.search(text or "")
+            for text in (
+                metric.condition,
+                *(each.source.expression for each in metric.inputs.values()),
+            )
+        )
         for metric in snapshot.metrics
     )
 

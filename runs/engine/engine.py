@@ -18,7 +18,7 @@ from runs.engine.trials import TrialWork
 from runs.models import Run
 
 if TYPE_CHECKING:
-    from runs.sequential.stopper import EarlyStopper
+    from runs.sequential.stopper import Follower
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Engine:
         self._playing = Lanes(lanes, self._claim_to_play, self._trials.play)
         self._scoring = Lanes(lanes, self._claim_to_score, self._trials.score)
         self._stop_request: tuple[Run.StopReason, str] | None = None
-        self._stopper: EarlyStopper | None = None
+        self._stopper: Follower | None = None
 
     def stop(self, reason: Run.StopReason, message: str) -> None:
         """End the run, here and in every other process."""
@@ -114,6 +114,10 @@ class Engine:
             from runs.sequential.stopper import EarlyStopper
 
             self._stopper = EarlyStopper(self.run)
+        elif self.run.race and not self.run.standing_stop:
+            from runs.sequential.race import RaceStopper
+
+            self._stopper = RaceStopper(self.run, self._trials.dropped)
 
     async def _both_stages(self) -> None:
         if self.run.budget is not None:  # replies that are paid for come before new ones

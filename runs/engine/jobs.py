@@ -1,6 +1,7 @@
 """Claims slices, and loads from them the trials that still have to be played or scored."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
 
@@ -19,6 +20,14 @@ SUSPICIOUS_CRASHES = 3
 
 
 @dataclass
+class Partner:
+    """A trial that others of its slice are compared with, perhaps before it is stored."""
+
+    is_played: asyncio.Event = field(default_factory=asyncio.Event)
+    steps: list[PlayedStep] | None = None
+
+
+@dataclass
 class Claim:
     """A slice in this process's hands."""
 
@@ -26,6 +35,7 @@ class Claim:
     next_stage: Slice.Stage
     suspicious: bool
     left: int = 0
+    partners: dict[int, Partner] = field(default_factory=dict)  # by their numbers
 
 
 class PlayJob(NamedTuple):
@@ -57,18 +67,25 @@ def claim_to_play(
         for number, status in _trials(run, first, end).values_list("number", "status")
     }
     cases = iter(load_cases([case_id for each in slices for case_id in each.case_ids]))
+    against = {m.against.target for m in run.frozen.metrics if m.against and not m.against.run}
     claims, jobs = [], []
     for each in slices:
         claim = _claim(each, Slice.Stage.SCORE if scored_later else Slice.Stage.DONE)
         only = None if each.only is None else set(each.only)
         claims.append(claim)
         for position, case in zip(range(each.first, _end(each)), cases, strict=False):
-            for key in trial_keys(run, position, case):
+            keys = trial_keys(run, position, case)
+            # Those that others wait for go first, or all lanes could be waiting.
+            for key in (
+                sorted(keys, key=lambda each: each.target not in against) if against else keys
+            ):
                 if only is not None and key.number not in only:
                     continue
                 if key.number not in stored:
                     claim.left += 1
                     jobs.append(PlayJob(claim, key.number, case, key))
+                    if key.target in against:
+                        claim.partners[key.number] = Partner()
                 elif stored[key.number] == Trial.Status.PLAYED and run.budget is not None:
                     claim.left += 1
                     jobs.append(PlayJob(claim, key.number, case, key, is_played=True))

@@ -1,6 +1,7 @@
 """What a lane does with one trial: play it or score it, and hand the result to the writer."""
 
 import asyncio
+import math
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
@@ -11,7 +12,6 @@ from django.conf import settings
 from msgspec import to_builtins
 
 from datasets.services import read_file
-from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded, learn_outputs
 from evalsite.core.metrics.spec import Outcome
 from evalsite.core.runner.breaker import HEAD_START, JUDGE_IS_AWAY, Breaker
@@ -24,6 +24,7 @@ from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
 from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
+from runs.engine.partners import Partners
 from runs.engine.store import Writer
 from runs.models import Run, Score, Slice, Trial
 from runs.records import (
@@ -80,7 +81,14 @@ class TrialWork:
         self._unscored = run.trials_played - run.trials_finished
         self._scored_in_doubt = 0
         # A lane that waits for its commit knows, before its next call, whether the run must stop.
-        self._in_step = run.until_decided
+        self._in_step = run.until_decided or run.race
+        self._partners = Partners(run, database)
+        # By target, the cases after which a race dropped it.
+        self.dropped = {
+            index: (run.dropped or {})[each.name]["after"]
+            for index, each in enumerate(run.frozen.targets)
+            if each.name in (run.dropped or ())
+        }
 
     @property
     def scores_later(self) -> bool:
@@ -126,9 +134,15 @@ class TrialWork:
             self._clients, self._in_span = list(map(tracing.traced, self._clients)), tracing.trial
 
     async def play(self, job: PlayJob) -> None:
-        if not job.is_played:
+        if not job.is_played and job.key.position >= self.dropped.get(job.key.target, math.inf):
+            self._count_down(job.claim)
+        elif not job.is_played:
             work = partial(self._do, job, self._play, self._give_up_playing)
-            await self._runner.within_budget(job.key.target, len(job.case.turn_data()), work)
+            try:
+                await self._runner.within_budget(job.key.target, len(job.case.turn_data()), work)
+            finally:
+                if partner := job.claim.partners.get(job.number):
+                    partner.is_played.set()
         elif waiting := await self._database.call(load_to_score, self._run, job):
             await self.score(waiting)
         else:
@@ -178,10 +192,13 @@ class TrialWork:
         client = self._client_for(job)
         with self._in_span(job.key):
             steps = await self._runner.play(job.case, job.key.target, client)
+        if partner := job.claim.partners.get(job.number):
+            partner.steps = steps
+            partner.is_played.set()
         is_answered = not steps[-1].error
         saved = client.saved if self._run.use_cache else 0.0
         if not (is_answered and self._grader.has_slow):
-            grades = await self._grade(job.case, steps) if is_answered else None
+            grades = await self._grade(job, steps) if is_answered else None
             return Cost(self._played(job, steps, grades), saved, is_answered)
         self._unscored += 1
         if not (self._budget or self._judge_is_in_doubt):
@@ -196,9 +213,11 @@ class TrialWork:
         return Cost(paid + scoring.paid, saved, scoring.is_typical)
 
     async def _grade(
-        self, case: CaseValue, steps: list[PlayedStep], only: set[str] | None = None
+        self, job: PlayJob | ScoreJob, steps: list[PlayedStep], only: set[str] | None = None
     ) -> list[Graded]:
-        grades = await self._grader.grade(case, steps, only)
+        _, target, _ = self._run.trial_place(job.number)
+        others = await self._partners.steps_for(job, only) if only else None
+        grades = await self._grader.grade(job.case, steps, target, only, others)
         if learn_outputs(self._run.frozen, grades):
             self._run.snapshot = to_builtins(self._run.frozen)
             self._writer.set_snapshot(self._run.snapshot)
@@ -235,7 +254,7 @@ class TrialWork:
         settled -= {grade.metric for grade in job.kept if grade.outcome.error}
         settled |= {metric.name for metric in self._run.frozen.metrics if metric.is_uploaded}
         rest = {metric.name for metric in self._run.frozen.metrics} - settled
-        new = await self._grade(job.case, job.steps, rest)
+        new = await self._grade(job, job.steps, rest)
         kept = [grade for grade in job.kept if grade.metric in settled]
         answered = self._admit(_Verdicts(job, kept, new))
         paid = sum(self._runner.known(grade.outcome.cost) for grade in new)

@@ -72,7 +72,7 @@ def estimate_run(
     """Calls nothing. What a `sample` showed replaces what past runs did."""
     options = options or RunOptions()
     snapshot = freeze_for(suite, options)
-    selection = select_for(suite, snapshot)
+    selection = select_for(suite, snapshot, options)
     rates = past_rates(suite, snapshot).updated_by(sample or Rates())
     cases = spread_cases(selection.ids, CASES_COUNTED)
     trials_each = len(selection.ids) * snapshot.run.repeats
@@ -125,7 +125,10 @@ def _judge_part(
     if metric.condition and rate and rate.evaluations_a_step:
         evaluations = trials_each * sum(map(sum, steps)) * rate.evaluations_a_step
     else:
-        evaluations = trials_each * sum(evaluations_a_trial(snapshot, metric, s) for s in steps)
+        evaluations = trials_each * sum(
+            evaluations_a_trial(snapshot, target, metric, sent)
+            for target, sent in zip(snapshot.targets, steps, strict=True)
+        )
     models = [each for each in (metric.judge, metric.embeddings) if each]
     return Part(
         metric.name,
@@ -181,6 +184,10 @@ def _notes(snapshot: Snapshot, options: RunOptions, cost: float | None) -> list[
         notes.append("Replies that the cache holds take no call, so the run may need less.")
     if options.until_decided:
         notes.append("The run stops once the comparison is decided, so it may need less.")
+    if options.race:
+        notes.append(
+            "A race stops playing each one that is shown to be worse, so it may need less."
+        )
     if options.budget is not None and cost and cost > options.budget:
         share = options.budget / cost
         notes.append(f"The budget will stop the run after about {share:.0%} of its trials.")

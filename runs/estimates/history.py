@@ -17,7 +17,7 @@ from runs.engine.database import Database
 from runs.engine.heartbeat import shared_pacers
 from runs.estimates.rates import Rate, Rates, known_mean, mean_cost, spread_cases
 from runs.models import Run, Score, Step, Trial
-from runs.services.creating import RunOptions, freeze_for, select_for
+from runs.services.creating import RunOptions, freeze_for, link_pairwise, select_for
 from suites.models import Suite
 from suites.services.grading import open_grader
 
@@ -34,7 +34,7 @@ def past_rates(suite: Suite, snapshot: Snapshot) -> Rates:
         for run in runs:
             if rate := _target_rate(run, target):
                 rates.targets[target.name] = rate
-                if run.frozen.requests != snapshot.requests:
+                if run.frozen.requests_of(target) != snapshot.requests_of(target):
                     rates.notes.append(f"The requests have changed since {target.name} last ran.")
                 break
     judged = [metric for metric in snapshot.metrics if metric.judged]
@@ -155,7 +155,8 @@ def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
     rates = Rates()
     if size:
         snapshot = freeze_for(suite, options)
-        _measure(rates, snapshot, spread_cases(select_for(suite, snapshot).ids, size))
+        link_pairwise(snapshot, suite)
+        _measure(rates, snapshot, spread_cases(select_for(suite, snapshot, options).ids, size))
     return rates
 
 

@@ -7,11 +7,11 @@ from typing import Literal, Protocol
 
 from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.metric_inputs import first_request_for
 from evalsite.core.metrics.spec import FrozenMetric
 from evalsite.core.playing import turns_of
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import column_origins
 from evalsite.core.targets.calls import Usage
 from evalsite.core.targets.prices import cost_of
 from evalsite.core.targets.spec import FrozenTarget
@@ -80,14 +80,16 @@ def spread_cases(case_ids: Sequence[int], most: int) -> list[CaseValue]:
 def steps_a_trial(snapshot: Snapshot, target: FrozenTarget, cases: list[CaseValue]) -> list[float]:
     """For each request of the chain, how often a trial sends it, on average."""
     sent = []
-    chain = compile_chain(snapshot.requests, [field.name for field in snapshot.fields])
+    chain = compile_chain(snapshot.requests_of(target), [field.name for field in snapshot.fields])
     for request in chain:
         sent.append(sum(len(turns_of(case, request, target.spec)) for case in cases) / len(cases))
     return sent
 
 
-def evaluations_a_trial(snapshot: Snapshot, metric: FrozenMetric, steps: list[float]) -> float:
+def evaluations_a_trial(
+    snapshot: Snapshot, target: FrozenTarget, metric: FrozenMetric, steps: list[float]
+) -> float:
     """At most: the metric's condition may skip some."""
-    origins = column_origins(snapshot.requests)
-    first_request = max((origins.get(name, 0) for name in metric.bound_columns), default=0)
-    return sum(steps[first_request:])
+    if metric.is_pairwise and metric.config.get("against") == target.name:
+        return 0
+    return sum(steps[first_request_for(metric, snapshot.requests_of(target)) :])

@@ -50,6 +50,7 @@ class Run(ProjectOwned):
     ACTIVE = (Status.PENDING, Status.RUNNING, Status.CANCELLING)
     # Of an active run: the workers have it, and not a command or whoever brings its replies.
     FOR_WORKERS = models.Q(local=False, is_receiving=False)
+    WHOLE = models.Q(partial=False, dropped__isnull=True, early_stop__isnull=True)
 
     suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="runs")
     # Keeps the pinned cases from being deleted.
@@ -82,6 +83,11 @@ class Run(ProjectOwned):
     baseline_target = models.TextField(blank=True, help_text="Picks one of the baseline's targets.")
     margin = models.FloatField(null=True, blank=True)
     until_decided = models.BooleanField(default=False)
+    partial = models.BooleanField(default=False, help_text="Only some cases were asked for.")
+    race = models.BooleanField(default=False)
+    dropped = models.JSONField(
+        null=True, blank=True, help_text="By target: after how many cases, and by which other."
+    )
     early_stop = models.JSONField(
         null=True, blank=True, help_text="The sequential test's result, if it ended the run."
     )
@@ -153,6 +159,14 @@ class Run(ProjectOwned):
         return not (self.local or self.is_receiving)
 
     @property
+    def is_partial(self) -> bool:
+        return self.partial or bool(self.dropped or self.early_stop)
+
+    def stopped_early(self, target: str) -> bool:
+        """Whether a test chose the moment, which may have been a lucky one."""
+        return bool(self.early_stop) or target in (self.dropped or ())
+
+    @property
     def duration(self) -> timedelta | None:
         """Without the time that it stood stopped."""
         if self.started_at is None:
@@ -183,6 +197,11 @@ class Run(ProjectOwned):
 
     def trial_number(self, position: int, target: int, repeat: int) -> int:
         return position * self.trials_per_case + target * self.repeats + repeat
+
+    def trial_place(self, number: int) -> tuple[int, int, int]:
+        """Its case's position, its target and its repeat."""
+        position, rest = divmod(number, self.trials_per_case)
+        return position, *divmod(rest, self.repeats)
 
 
 class RunConfig(ProjectOwned):

@@ -58,8 +58,8 @@ def resolve_baseline(
             path = Path(reference[:end])
             if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _is_file(path):
                 return Baseline(file=ExportedRun.read(path), target=reference[end + 1 :] or None)
-    name, target = split_reference(reference)
-    return Baseline(resolve_run(project, name, suite=suite), target=target)
+    name, target = split_reference(reference, project)
+    return Baseline(resolve_run(project, name, suite=suite, whole=True), target=target)
 
 
 def _is_file(path: Path) -> bool:
@@ -110,6 +110,8 @@ def pin_baseline(run: Run, *, actor: str) -> PinnedBaseline:
         raise Conflict(f"Run {run.short_id} is {run.status}: only a completed run can be pinned.")
     if run.early_stop:
         raise Conflict(f"Run {run.short_id} stopped early. Resume it before you pin it.")
+    if run.is_partial:
+        raise Conflict(f"Run {run.short_id} is partial: only a run of all the cases can be pinned.")
     if run.score is None:
         raise Conflict(f"Run {run.short_id} has no score, so nothing could be compared with it.")
     pin, _ = PinnedBaseline.objects.update_or_create(
@@ -134,7 +136,7 @@ def usual_sides(run: Run, target: int | None = None) -> tuple[RunSide | None, Ru
     if len(run.frozen.targets) > 1:
         index = 1 if target is None else target
         return RunSide(run, 0 if index else 1), RunSide(run, index)
-    others = completed_runs(run.suite).exclude(pk=run.pk)
+    others = completed_runs(run.suite).filter(Run.WHOLE).exclude(pk=run.pk)
     other = others.filter(created_at__lt=run.created_at).first() or others.last()
     return (partner(other, candidate) if other else None), candidate
 

@@ -41,7 +41,9 @@ def _labelled(run: Run, target: int, field: str) -> Iterator[tuple[CaseResult, s
 def _work_out(run: Run, target: int, field: str) -> dict[str, Any]:
     sizes = Counter(label for _, labels in _labelled(run, target, field) for label in labels)
     largest = dict(sizes.most_common(MOST_GROUPS))
-    moments = {label: moments_for(stopped_early=bool(run.early_stop)) for label in largest}
+    moments = {
+        label: moments_for(stopped_early=bool(run.early_stop or run.dropped)) for label in largest
+    }
     failing: Counter[str] = Counter()
     for case, labels in _labelled(run, target, field):
         for label in labels & moments.keys():

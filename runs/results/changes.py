@@ -24,7 +24,10 @@ def kinds_of(changes: list[SuiteEdit]) -> list[str]:
 
 
 def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any]]:
-    for number, request in enumerate(snapshot["requests"], start=1):
+    variant = snapshot["targets"][target].get("variant")
+    for number, request in enumerate(
+        snapshot.get("variants", {}).get(variant, snapshot["requests"]), start=1
+    ):
         for key, value in request.items():
             kind = "metric" if key == "columns" else "prompt"  # metrics read the columns
             yield (kind, f"Request {number}: {key}"), value
@@ -52,7 +55,16 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
     yield ("repeats", "Repeats"), snapshot.get("run", {}).get("repeats", 1)
 
 
-_NOT_SHOWN = ("name", "judge", "embeddings", "threshold", "version", "judged", "judge_calls")
+_NOT_SHOWN = (
+    "name",
+    "judge",
+    "embeddings",
+    "threshold",
+    "version",
+    "judged",
+    "judge_calls",
+    "against",
+)
 
 
 def _without(mapping: Frozen, *keys: str) -> Frozen:

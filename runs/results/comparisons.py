@@ -126,7 +126,7 @@ def _edits(base: Side, candidate: Side) -> list[SuiteEdit]:
 
 
 def _test_for(base: Side, candidate: Side) -> Test:
-    if any(side.run and side.run.early_stop for side in (base, candidate)):
+    if any(side.run and side.run.stopped_early(side.target) for side in (base, candidate)):
         return stopped_difference
     if _looked_early(candidate, base) or _looked_early(base, candidate):
         return last_look_difference

@@ -57,7 +57,7 @@ class CaseListing:
             cases = pick(stop, self._cases(), key=self._sort_key())[start:]
         else:
             cases = list(islice(self._cases(start), stop - start))
-        return self._described(cases)
+        return self.described(cases)
 
     def but(self, **changes: Any) -> "CaseListing":
         return replace(self, **changes)
@@ -129,7 +129,7 @@ class CaseListing:
 
         return value
 
-    def _described(self, cases: list[CaseResult]) -> list[dict[str, Any]]:
+    def described(self, cases: list[CaseResult]) -> list[dict[str, Any]]:
         run, rules, rows = self.run, self._rules, []
         size = max(1, _TRIALS_AT_A_TIME // run.repeats)
         for batch in (cases[start : start + size] for start in range(0, len(cases), size)):

@@ -66,7 +66,7 @@ def _attach_comparisons(run: Run, *, refreshing: bool = False) -> Summary:
         comparisons = []
     by_target = {each.candidate.target: each.without_lists() for each in comparisons}
     for target in summary.targets:
-        target.comparison = by_target.get(target.name)
+        target.comparison = None if target.dropped else by_target.get(target.name)
     summary.unpaired_targets = targets_left_out(run, comparisons, None)
     summary.exit_code = exit_code(summary)
     run.summary = summary.as_json()

@@ -25,6 +25,7 @@ from evalsite.core.summary import (
     CaseCounts,
     CaseSelection,
     Costs,
+    Dropped,
     EarlyStop,
     ErrorCount,
     Latency,
@@ -43,6 +44,7 @@ from evalsite.jsontext import to_json
 from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.cases import KINDS, count_kinds, is_stored, pack
+from runs.results.ranking import Ranking, cheapest
 from runs.results.rules import Rules
 from runs.results.trials import (
     METRIC_ERROR,
@@ -124,6 +126,7 @@ def _state(run: Run) -> dict[str, Any]:
         "stop_reason": str(run.stop_reason) or None,
         "stop_message": run.stop_message or None,
         "early_stop": run.early_stop and EarlyStop.from_json(run.early_stop),
+        "partial": run.is_partial,
         "started_at": run.started_at and run.started_at.isoformat(),
         "finished_at": run.finished_at and run.finished_at.isoformat(),
     }
@@ -133,11 +136,17 @@ def summarise(run: Run, *, store_cases: bool = False) -> Summary:
     """Work the summary out from the stored trials, in one pass. Right for a run in any status."""
     rules = Rules(run.frozen)
     folder = CaseFolder(rules)
-    tallies = [TargetTally(rules, stopped_early=bool(run.early_stop)) for _ in run.frozen.targets]
+    tallies = [
+        TargetTally(rules, stopped_early=run.stopped_early(each.name))
+        for each in run.frozen.targets
+    ]
+    ranking = Ranking(run) if len(tallies) > 1 else None
     for index, by_target in enumerate(stretches(run)):
         for target, trials in enumerate(by_target):
             cases = folder.fold(trials)
             tallies[target].add(trials, cases)
+            if ranking:
+                ranking.add(target, cases)
             if cases and store_cases:
                 pack(run, target, index, cases).save()
     targets = [tally.summary(run, index) for index, tally in enumerate(tallies)]
@@ -147,7 +156,10 @@ def summarise(run: Run, *, store_cases: bool = False) -> Summary:
         suite=run.frozen.name,
         **_state(run),
         verdict=min((target.verdict for target in targets), key=_WORST_FIRST.index),
-        score=min((each.score for each in targets if each.score is not None), default=None),
+        score=min(
+            (each.score for each in targets if each.score is not None and not each.dropped),
+            default=None,
+        ),
         threshold=run.frozen.score.threshold,
         pass_mark=rules.pass_mark,
         cost=tidy(known_sum(cost for target in targets for cost in astuple(target.costs))),
@@ -159,6 +171,9 @@ def summarise(run: Run, *, store_cases: bool = False) -> Summary:
         targets=targets,
         exit_code=COULD_NOT_TELL,
     )
+    if ranking:
+        summary.ranking = ranking.ranked(targets)
+        summary.cheapest = cheapest(summary.ranking, targets)
     return replace(summary, exit_code=exit_code(summary))
 
 
@@ -173,7 +188,7 @@ def _savings(run: Run, targets: list[TargetSummary]) -> Savings | None:
     # A reply may have been paid for although the stop came before its score.
     replies = rest_of((each.costs.target for each in targets), run.trials_played)
     judging = rest_of((each.costs.judges for each in targets), run.trials_total - skipped)
-    return Savings(skipped // run.trials_per_case, tidy(known_sum([replies, judging])))
+    return Savings(skipped // run.trials_per_case, tidy(known_sum([replies, judging])), skipped)
 
 
 class TargetTally:
@@ -252,6 +267,7 @@ class TargetTally:
         unapplied = self.rules.unapplied(self.applied) if is_whole and trials.scored else []
         # It stopped early, before its thresholds were settled.
         unsettled = name in (run.early_stop or {}).get("unsettled", ())
+        dropped = (run.dropped or {}).get(name)
         # Before the first reply nothing is known, but calls that all failed have cost nothing.
         is_known = self.statuses or run.status == Run.Status.FAILED
         sums = self.sums if is_known else dict.fromkeys(self.sums)
@@ -259,7 +275,8 @@ class TargetTally:
             name=name,
             score=tidy(self.moments[-1].mean),
             interval=tidy_interval(self.moments[-1].interval()),
-            verdict=self._verdict(trials, unapplied, unsettled),
+            verdict=None if dropped else self._verdict(trials, unapplied, unsettled),
+            dropped=dropped and Dropped(**dropped),
             unapplied_metrics=unapplied,
             outputs={key: self._output(column) for column, key in enumerate(self.rules.keys)},
             distribution=self.bins[-1],

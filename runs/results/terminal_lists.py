@@ -49,6 +49,25 @@ def print_cases(cases: dict[str, Any]) -> None:
     _print_rest(cases["count"] - len(rows))
 
 
+def print_side_by_side(cases: dict[str, Any]) -> None:
+    rows = [
+        [
+            "" if place else one_line(case["name"], 40),
+            one_line(target, 30),
+            answer["result"],
+            figure(answer["score"]),
+            one_line(answer["error"] or answer["preview"], 60),
+        ]
+        for case in cases["results"]
+        for place, (target, answer) in enumerate(case["answers"].items())
+    ]
+    if not rows:
+        click.echo("They agree on every case.")
+        return
+    _print_table(("Case", "Target", "Result", "Score", "Answer"), rows)
+    _print_rest(cases["count"] - len(cases["results"]))
+
+
 def _print_rest(rest: int) -> None:
     if rest > 0:
         click.echo(dim(f"and {rest:,} more"))

@@ -46,7 +46,7 @@ def trends(suite: Suite, runs: list[Run]) -> dict[str, Any]:
     threshold = suite.spec.score.threshold
     changes = [[], *(_changes(*pair) for pair in pairwise(runs))]
     points = [_point(run, changed) for run, changed in zip(runs, changes, strict=False)]
-    whole = [run for run in runs if not run.early_stop]
+    whole = [run for run in runs if not run.is_partial]
     played = (run for run in whole if run.origin != Run.Origin.RESCORED)
     seconds = [run.duration.total_seconds() for run in played if run.duration is not None]
     scores = [each.score for run in whole for each in stored_targets(run) if each.score is not None]
@@ -96,7 +96,7 @@ def _point(run: Run, changes: list[str]) -> dict[str, Any]:
         "name": run.name,
         "created_at": run.created_at.isoformat(),
         "verdict": run.verdict or None,
-        "partial": bool(run.early_stop),
+        "partial": run.is_partial,
         "rescored": run.origin == Run.Origin.RESCORED,
         "changes": changes,
         "targets": [

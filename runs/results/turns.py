@@ -82,7 +82,8 @@ def worst_repeat(repeats: Iterable[Trial], rules: Rules) -> Trial:
 def shown_answers(run: Run, trials: Sequence[Trial], rules: Rules) -> dict[int, Shown]:
     """By trial. Its row has the start of its last answer, which may be the one that was right."""
     shown = {trial.id: Shown(0, trial.preview) for trial in trials}
-    if len(run.frozen.requests) == 1 and not any(each.per_turn for each in run.frozen.fields):
+    is_chain = any(len(run.frozen.requests_of(each)) > 1 for each in run.frozen.targets)
+    if not is_chain and not any(each.per_turn for each in run.frozen.fields):
         return shown
     worst = {id_: worst_turn(turns) for id_, turns in turns_of(list(shown), rules).items()}
     steps = Step.objects.only("columns").in_bulk([each.id for each in worst.values()])

@@ -1,13 +1,14 @@
 from django.urls import path
 
 from evalsite.web.api.views import Router
-from runs.results.api.runs import RunCases, RunResults, RunTrials
+from runs.results.api.runs import RunCases, RunResults, RunSideBySide, RunTrials
 from runs.results.api.suites import SuiteResults
-from runs.results.views import case, compare, run, trends
+from runs.results.views import case, compare, run, side_by_side, trends
 
 urlpatterns = [
     path("runs/<uuid:pk>/", run.run_detail, name="run-detail"),
     path("runs/<uuid:pk>/fields/", run.run_fields, name="run-fields"),
+    path("runs/<uuid:pk>/side-by-side/", side_by_side.run_side_by_side, name="run-side-by-side"),
     path("runs/<uuid:pk>/ended/", run.run_ended, name="run-ended"),
     path("runs/<uuid:pk>/setup/", run.run_setup, name="run-setup"),
     path("runs/<uuid:pk>/export/", run.run_export, name="run-export"),
@@ -28,6 +29,7 @@ urlpatterns = [
 router = Router()
 router.register("runs/<uuid:run_id>/trials", RunTrials, basename="run-trial")
 router.register("runs/<uuid:run_id>/cases", RunCases, basename="run-case")
+router.register("runs/<uuid:run_id>/side-by-side", RunSideBySide, basename="run-side-by-side")
 
 _baseline = SuiteResults.as_view({"get": "baseline", "put": "pin", "delete": "unpin"})
 api_patterns = [

@@ -3,7 +3,9 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
+from math import isqrt
 from typing import Any
 
 from evalsite.core.statistics.distributions import TAIL, beta_limit
@@ -20,6 +22,8 @@ MOST_VERSIONS = 6
 MOST_PAIRS = 15
 LONGEST_TEXT = 2000
 _RUBRIC_SETTINGS = ("prompt", "criteria", "evaluation_steps")
+# What a verdict on a pair can be, for the queue's own target.
+OUTCOMES = {"wins": 1.0, "ties": 0.5, "loses": 0.0}
 # Each cell of the confusion matrix: (the reference passes it, the rater passes it).
 CELLS = {
     "both_pass": (True, True),
@@ -45,7 +49,7 @@ def calibrate(queue: ReviewQueue, *, reveal: bool = False) -> dict[str, Any]:
         "output": queue.output,
         "pass_mark": queue.pass_mark,
         **progress(queue),
-        "undecided": sum(each.passes is None for each in opinions),
+        "undecided": sum(each.value is None for each in opinions),
         "not_random": sum(item.rank is None for item in evidence.labelled),
         "versions": versions,
         "between_reviewers": list(evidence.between_reviewers()),
@@ -56,7 +60,7 @@ def _versions(queue: ReviewQueue) -> list[ReviewedOutput]:
     """In the order in which they first ran, each by its latest run that ended best."""
     judges: dict[str, ReviewedOutput] = {}
     for run in same_replies(queue.run):
-        if not run.is_active and (judge := ReviewedOutput.of(run, queue.output)):
+        if not run.is_active and (judge := ReviewedOutput.for_queue(run, queue)):
             known = judges.setdefault(judge.metric.version, judge)
             if run.status == run.Status.COMPLETED or known.run.status != run.Status.COMPLETED:
                 judges[judge.metric.version] = judge
@@ -76,10 +80,10 @@ class _Evidence:
         for opinion in self.opinions.values():
             sure = [each for each in opinion.labels if each.verdict != Label.Verdict.UNSURE]
             for pair in combinations(sure, 2):
-                one, other = (each.verdict == Label.Verdict.PASS for each in pair)
+                one, other = (each.value or 0.0 for each in pair)
                 shared[pair[0].reviewer, pair[1].reviewer].append((one, other))
         for names in sorted(shared, key=lambda names: (-len(shared[names]), names))[:MOST_PAIRS]:
-            found = agreement(shared[names])
+            found = agreement(shared[names], self.queue.is_of_pairs)
             kept = {key: found[key] for key in ("answers", "kappa", "agreement")}
             yield {"reviewers": list(names), **kept}
 
@@ -90,20 +94,23 @@ class _Hearing:
     def __init__(self, evidence: _Evidence, judge: ReviewedOutput) -> None:
         self._evidence, self._judge = evidence, judge
         self._answers = answers_in(judge.run, evidence.queue, evidence.labelled)
-        # Each item that both have a verdict on: (the labels pass it, the judge passes it).
-        self.verdicts: dict[ReviewItem, tuple[bool, bool]] = {}
+        # Each item that both have a verdict on: (the labels', the judge's).
+        self.verdicts: dict[ReviewItem, tuple[float, float]] = {}
+        queue = evidence.queue
         for item in evidence.labelled:
-            passes, answer = (
-                evidence.opinions[item.subject].passes,
-                self._answers.get(item.number),
-            )
+            label, answer = evidence.opinions[item.subject].value, self._answers.get(item.number)
             score = judge.score(answer.trial) if answer else None
-            if passes is not None and score is not None:
-                self.verdicts[item] = passes, reaches(score, evidence.queue.pass_mark)
+            if label is not None and score is not None:
+                mark = 0.5 if queue.is_of_pairs else queue.pass_mark
+                is_tie = queue.is_of_pairs and score == mark
+                self.verdicts[item] = label, mark if is_tie else float(reaches(score, mark))
 
     def report(self, before: "_Hearing | None", reveal: bool) -> dict[str, Any]:
         evidence, judge, verdicts = self._evidence, self._judge, self.verdicts
-        config = judge.metric.config
+        config, agreed = (
+            judge.metric.config,
+            partial(agreement, of_pairs=evidence.queue.is_of_pairs),
+        )
         rubric = next((config[name] for name in _RUBRIC_SETTINGS if config.get(name)), "")
         wrong = [item for item, (label, judged) in verdicts.items() if label != judged]
         return {
@@ -112,9 +119,9 @@ class _Hearing:
             "run_name": judge.run.name,
             "judge": judge.metric.judge and judge.metric.judge.name,
             "rubric": "\n".join(map(str, rubric)) if isinstance(rubric, list) else str(rubric),
-            "held_out": agreement(each for item, each in verdicts.items() if item.held_out),
-            "tuning": agreement(each for item, each in verdicts.items() if not item.held_out),
-            "all": agreement(verdicts.values()),
+            "held_out": agreed(each for item, each in verdicts.items() if item.held_out),
+            "tuning": agreed(each for item, each in verdicts.items() if not item.held_out),
+            "all": agreed(verdicts.values()),
             "against_previous": before and self._against(before),
             "score": corrected(
                 evidence.queue, judge, evidence.items, evidence.opinions, self._answers
@@ -145,30 +152,38 @@ class _Hearing:
         }
 
     def _disagreement(self, item: ReviewItem, answer: Answer) -> dict[str, Any]:
-        passes, _ = self.verdicts[item]
+        label, judged = self.verdicts[item]
+        other = self._judge.other_than(answer)
         return {
             "item": item.number,
             "case": answer.trial.case_name,
             "position": answer.trial.position,
             "repeat": answer.trial.repeat,
             "held_out": item.held_out,
-            "kind": "false_alarm" if passes else "missed_failure",
+            "kind": "false_alarm" if label > judged else "missed_failure",
             "question": answer.question[:LONGEST_TEXT],
             "answer": answer.text[:LONGEST_TEXT],
+            "other_answer": other and other.text[:LONGEST_TEXT],
             "judge_score": answer.trial.outputs[self._judge.key],
             "judge_reason": self._judge.reason(answer)[:LONGEST_TEXT],
             "labels": [
-                {name: getattr(each, name) for name in ("reviewer", "verdict", "comment", "source")}
+                {name: getattr(each, name) for name in ("reviewer", "comment", "source")}
+                | {"verdict": _outcome(each.value) if other else each.verdict}
                 for each in self._evidence.opinions[item.subject].labels
             ],
         }
 
 
+def _outcome(value: float | None) -> str:
+    return next((name for name, each in OUTCOMES.items() if each == value), "unsure")
+
+
 def kappa(cells: Sequence[float]) -> float | None:
-    """Cohen's, from counts in the order of `CELLS`. None if both only ever give one verdict."""
-    a, b, c, d = cells
-    room = (a + b) * (b + d) + (a + c) * (c + d)
-    return 2 * (a * d - b * c) / room if room else None
+    """Cohen's, from a confusion matrix row by row. None if both only ever give one verdict."""
+    size, total = isqrt(len(cells)), sum(cells)
+    chance = sum(sum(cells[i * size : (i + 1) * size]) * sum(cells[i::size]) for i in range(size))
+    room = total * total - chance
+    return (total * sum(cells[:: size + 1]) - chance) / room if room else None
 
 
 def kappa_interval(cells: Sequence[int]) -> Interval | None:
@@ -191,16 +206,27 @@ def share(count: int, total: int) -> dict[str, Any]:
     return {"count": count, "of": total, "value": tidy(count / total), "interval": interval}
 
 
-def agreement(verdicts: Iterable[tuple[bool, bool]]) -> dict[str, Any]:
-    """From (the reference passes it, the rater passes it) for each answer."""
+def agreement(verdicts: Iterable[tuple[float, float]], of_pairs: bool = False) -> dict[str, Any]:
+    """From (the reference's verdict, the rater's) for each answer. In a pair, to lose is to fail,
+    but only the same one of the three outcomes is an agreement."""
     counts = Counter(verdicts)
-    cells = [counts[each] for each in CELLS.values()]
-    both_pass, false_alarms, missed, both_fail = cells
+    total, passing = (
+        counts.total(),
+        Counter((one > 0, other > 0) for one, other in counts.elements()),
+    )
+    both_pass, false_alarms, missed, both_fail = (passing[each] for each in CELLS.values())
+    values = list(OUTCOMES.values()) if of_pairs else [1.0, 0.0]
+    cells = [counts[each] for each in product(values, values)]
+    outcomes = {
+        row: {column: counts[one, other] for column, other in OUTCOMES.items()}
+        for row, one in OUTCOMES.items()
+    }
     return {
-        "answers": counts.total(),
+        "answers": total,
         "kappa": {"value": tidy(kappa(cells)), "interval": tidy_interval(kappa_interval(cells))},
-        "agreement": share(both_pass + both_fail, counts.total()),
+        "agreement": share(sum(counts[each, each] for each in values), total),
         "missed_failures": share(missed, missed + both_fail),
         "false_alarms": share(false_alarms, false_alarms + both_pass),
-        "matrix": {name: share(counts[cell], counts.total()) for name, cell in CELLS.items()},
+        "matrix": {name: share(passing[cell], total) for name, cell in CELLS.items()},
+        "outcomes": outcomes if of_pairs else None,
     }

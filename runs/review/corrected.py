@@ -29,7 +29,7 @@ def corrected_scores(run: Run) -> list[CorrectedScore]:
     found: dict[tuple[int, str], CorrectedScore] = {}
     for queue in [] if run.is_active else queues_for(run):
         if (queue.target, queue.output) not in found and (
-            judge := ReviewedOutput.of(run, queue.output)
+            judge := ReviewedOutput.for_queue(run, queue)
         ):
             opinions = opinions_of(queue)
             items = list(queue.items.all())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from evalsite.core.metrics.spec import FrozenMetric, Output
@@ -9,8 +10,15 @@ from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 from runs.models import Run, Trial
 from runs.results.exports.steps import StepRecord
-from runs.review.answers import Answer, answers_by_number, answers_of, batches
-from runs.review.models import ReviewItem, ReviewQueue
+from runs.review.answers import (
+    Answer,
+    answer_to_case,
+    answers_by_number,
+    answers_of,
+    batches,
+    find_answer,
+)
+from runs.review.models import ReviewItem, ReviewQueue, is_shown_first
 
 # Of a rescored run's trials that might hold a sampled answer.
 _MOST_TRIED = 20_000
@@ -25,6 +33,12 @@ class ReviewedOutput:
     @classmethod
     def of(cls, run: Run, key: str) -> Self | None:
         return next((each for each in cls.all(run) if each.key == key), None)
+
+    @classmethod
+    def for_queue(cls, run: Run, queue: ReviewQueue) -> Self | None:
+        """None too if the run compared the answers with others than the queue shows."""
+        found = cls.of(run, queue.output)
+        return found if found and found.metric.against == judge_of(queue).metric.against else None
 
     @classmethod
     def all(cls, run: Run) -> list[Self]:
@@ -49,6 +63,29 @@ class ReviewedOutput:
         asked = self.run.frozen.request_fields
         names = (name for name in self.metric.bound_fields if name not in asked)
         return {name: as_text(record.data[name]) for name in names if name in record.data}
+
+    def other_than(self, answer: Answer) -> Answer | None:
+        """What a pairwise metric compared the answer with."""
+        if (against := self.metric.against) is None:
+            return None
+        if (run := self._other_run) is None:
+            raise Conflict("The run that these answers were compared with has been deleted.")
+        trial = answer.trial
+        if against.run:
+            return answer_to_case(run, trial.case_name, against.target, trial.repeat % run.repeats)
+        return find_answer(run, run.trial_number(trial.position, against.target, trial.repeat))
+
+    @cached_property
+    def _other_run(self) -> Run | None:
+        id = self.metric.against and self.metric.against.run
+        return Run.objects.filter(id=id).first() if id else self.run
+
+    def shown(self, answer: Answer) -> dict[str, str]:
+        """The answer's text by its title; or a pair's, in an order that tells nothing."""
+        if (other := self.other_than(answer)) is None:
+            return {"Answer": answer.text}
+        first, second = (answer, other) if is_shown_first(answer.id) else (other, answer)
+        return {"Answer A": first.text, "Answer B": second.text}
 
     def reason(self, answer: Answer) -> str:
         scores = (record.scores.get(self.metric.name) for record in answer.records)

@@ -15,12 +15,12 @@ from evalsite.core.cases.values import NAME_COLUMN
 from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import storable, to_json
 from runs.review.answers import answers_by_number, batches
+from runs.review.judges import judge_of
 from runs.review.labels import opinions_of
 from runs.review.models import ReviewQueue
 
 CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
 LABEL_COLUMNS = ("verdict", "comment", "reviewer", "source")
-COLUMNS = (NAME_COLUMN, "repeat", "question", "answer", *LABEL_COLUMNS, "answer_id")
 # A spreadsheet's cell holds 32,767 characters. The answer's id says which answer it is.
 LONGEST_CELL = 30_000
 
@@ -32,24 +32,34 @@ def export_labels(queue: ReviewQueue, file_format: str, *, blank: bool = False) 
     rows = _rows(queue, blank)
     if file_format == "jsonl":
         return (f"{to_json(row)}\n".encode() for row in rows)
-    return _csv(rows)
+    return _csv(_columns(queue), rows)
+
+
+def _columns(queue: ReviewQueue) -> tuple[str, ...]:
+    answers = ("answer_a", "answer_b") if queue.is_of_pairs else ("answer",)
+    return (NAME_COLUMN, "repeat", "question", *answers, *LABEL_COLUMNS, "answer_id")
 
 
 def _rows(queue: ReviewQueue, blank: bool) -> Iterator[dict[str, Any]]:
-    opinions = opinions_of(queue)
+    opinions, judge, columns = opinions_of(queue), judge_of(queue), _columns(queue)
     for items in batches(list(queue.items.all())):
         answers = answers_by_number(queue.run, [item.trial_number for item in items])
         for item in items:
             answer = answers[item.trial_number]
-            asked = (item.case_name, answer.trial.repeat, answer.question, answer.text)
+            asked = (
+                item.case_name,
+                answer.trial.repeat,
+                answer.question,
+                *judge.shown(answer).values(),
+            )
             labels = [] if blank else opinions[item.subject].labels
             given = [[getattr(label, name) for name in LABEL_COLUMNS] for label in labels]
             for label in given or [[""] * len(LABEL_COLUMNS)]:
-                yield dict(zip(COLUMNS, (*asked, *label, item.answer_id), strict=True))
+                yield dict(zip(columns, (*asked, *label, item.answer_id), strict=True))
 
 
-def _csv(rows: Iterator[dict[str, Any]]) -> Iterator[bytes]:
-    yield "\ufeff".encode() + _line(COLUMNS)  # the mark tells Excel that it is UTF-8
+def _csv(columns: tuple[str, ...], rows: Iterator[dict[str, Any]]) -> Iterator[bytes]:
+    yield "\ufeff".encode() + _line(columns)  # the mark tells Excel that it is UTF-8
     for row in rows:
         yield _line([escape(storable(str(value)[:LONGEST_CELL])) for value in row.values()])
 

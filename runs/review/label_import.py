@@ -12,7 +12,7 @@ from evalsite.accounts import audit
 from evalsite.errors import InvalidInput, Problem, TooLarge
 from evalsite.jsontext import as_text, storable
 from runs.review.answers import Answer, answered_trials, answers_of, batches
-from runs.review.labels import new_label, store_labels
+from runs.review.labels import new_label, store_labels, verdict_words
 from runs.review.models import Label, ReviewItem, ReviewQueue
 from runs.review.queues import MOST_ANSWERS, add_answers, locked
 
@@ -29,6 +29,9 @@ _HEADERS = {
 _VERDICTS = {
     **dict.fromkeys(("pass", "passed", "p", "yes", "y", "true", "1", "1.0"), Label.Verdict.PASS),
     **dict.fromkeys(("fail", "failed", "f", "no", "n", "false", "0", "0.0"), Label.Verdict.FAIL),
+    **dict.fromkeys(("tie", "t", "equal", "same"), Label.Verdict.TIE),
+    "a": Label.Verdict.A,
+    "b": Label.Verdict.B,
     **dict.fromkeys(("unsure", "u", "?"), Label.Verdict.UNSURE),
 }
 _SOURCES = {
@@ -101,7 +104,8 @@ class _Reading:
                 message = f"A file may hold at most {MOST_LABELS:,} labels."
                 raise TooLarge(Problem(message, file=self._file))
         if not entries and not self.problems:
-            message = "No row has a verdict. Put pass, fail or unsure in a column named `verdict`."
+            words = verdict_words(self._queue)
+            message = f"No row has a verdict. Put {words} in a column named `verdict`."
             raise InvalidInput(Problem(message, file=self._file))
         return entries
 
@@ -133,8 +137,9 @@ class _Reading:
             _VERDICTS.get(cells["verdict"].lower()),
             _SOURCES.get(cells["source"].lower()),
         )
-        if verdict is None:
-            return self._refuse(line, f"'{cells['verdict']:.40}' is not pass, fail or unsure.")
+        if verdict is None or verdict not in self._queue.verdicts:
+            words = verdict_words(self._queue)
+            return self._refuse(line, f"'{cells['verdict']:.40}' is not {words}.")
         if source is None:
             return self._refuse(line, f"The source '{cells['source']:.40}' is not human or model.")
         details = {"reviewer": cells["reviewer"], "comment": cells.get("comment", "")}

@@ -29,15 +29,16 @@ class Opinion:
 
     @property
     def share(self) -> float | None:
-        """Of the reviewers who pass it."""
-        votes = [each.verdict == Label.Verdict.PASS for each in self.counted]
+        """Of the reviewers who pass it, or prefer it. One who sees a tie counts half."""
+        votes = [each.value or 0.0 for each in self.counted]
         return sum(votes) / len(votes) if votes else None
 
     @property
-    def passes(self) -> bool | None:
-        """By the majority. None for a tie."""
-        share = self.share
-        return None if share is None or share == 0.5 else share > 0.5
+    def value(self) -> float | None:
+        """By the majority. Reviewers who are split leave an answer open, and make a pair a tie."""
+        if (share := self.share) == 0.5:
+            return None if self.counted[0].verdict in ("pass", "fail") else share
+        return share and float(share > 0.5)
 
     @property
     def is_model_labelled(self) -> bool:
@@ -73,6 +74,10 @@ def progress(queue: ReviewQueue) -> dict[str, Any]:
     }
 
 
+def verdict_words(queue: ReviewQueue) -> str:
+    return f"{', '.join(queue.verdicts[:-1])} or {queue.verdicts[-1]}"
+
+
 def new_label(
     item: ReviewItem,
     verdict: str,
@@ -83,15 +88,15 @@ def new_label(
     source: str = Label.Source.HUMAN,
 ) -> Label:
     """Checked, but not saved."""
-    if verdict not in Label.Verdict.values:
-        raise InvalidInput(Problem("A verdict is pass, fail or unsure.", ("verdict",)))
+    queue = item.queue
+    if verdict not in queue.verdicts:
+        raise InvalidInput(Problem(f"A verdict is {verdict_words(queue)}.", ("verdict",)))
     for name, text, most in (
         ("comment", comment, LONGEST_TEXT),
         ("reviewer", reviewer, LONGEST_NAME),
     ):
         if len(text) > most:
             raise InvalidInput(Problem(f"Use at most {most:,} characters.", (name,)))
-    queue = item.queue
     return Label(
         project_id=queue.project_id,
         created_by=actor,

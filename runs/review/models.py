@@ -1,3 +1,5 @@
+from functools import cached_property
+
 from django.db import models
 
 from evalsite.accounts.models import ProjectOwned
@@ -32,6 +34,19 @@ class ReviewQueue(ProjectOwned):
     @property
     def target_name(self) -> str:
         return self.run.frozen.targets[self.target].name
+
+    @cached_property
+    def is_of_pairs(self) -> bool:
+        return any(each.is_pairwise for each in self.run.frozen.metrics if each.name == self.metric)
+
+    @property
+    def verdicts(self) -> tuple[str, ...]:
+        return ("a", "b", "tie", "unsure") if self.is_of_pairs else ("pass", "fail", "unsure")
+
+    @property
+    def question(self) -> str:
+        usual = "Which answer is better?" if self.is_of_pairs else "Is this a good answer?"
+        return self.instructions or usual
 
     @property
     def labels(self) -> models.QuerySet["Label"]:
@@ -71,6 +86,10 @@ class Label(ProjectOwned):
         PASS = "pass"
         FAIL = "fail"
         UNSURE = "unsure"
+        # Of a pair, in the order in which it was shown.
+        A = "a", "A is better"
+        B = "b", "B is better"
+        TIE = "tie"
 
     class Source(models.TextChoices):
         HUMAN = "human"
@@ -105,3 +124,14 @@ class Label(ProjectOwned):
 
     def __str__(self) -> str:
         return f"{self.case_name}: {self.verdict}, by {self.reviewer}"
+
+    @property
+    def value(self) -> float | None:
+        """As a judge would score it. None if the reviewer was unsure."""
+        own, other = ("a", "b") if is_shown_first(self.answer_id) else ("b", "a")
+        return {"pass": 1.0, own: 1.0, "tie": 0.5, "fail": 0.0, other: 0.0}.get(self.verdict)
+
+
+def is_shown_first(answer_id: str) -> bool:
+    """In a pair. The id is a hash, so the place tells a reviewer nothing."""
+    return int(answer_id, 16) % 2 == 0

@@ -13,6 +13,7 @@ from django.db.models import F, Q
 
 from evalsite.accounts import audit
 from evalsite.accounts.models import Project
+from evalsite.core.metrics.spec import Against
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, TooLarge
 from evalsite.jsontext import storable
 from runs.models import Run, Trial
@@ -41,12 +42,17 @@ def create_queue(
     instructions: str = "",
 ) -> ReviewQueue:
     """Draw `size` answers, or all that the metric scored if there are fewer."""
-    judge = choose_judge(run, output)
+    judge, index = choose_judge(run, output), target_index(run, target)
+    if judge.metric.against == Against(index):
+        if target:
+            message = f"The others are compared with '{target}'. Choose one of them."
+            raise InvalidInput(Problem(message, ("target",)))
+        index = min(1, len(run.frozen.targets) - 1)
     queue = ReviewQueue(
         project=run.project,
         created_by=actor,
         run=run,
-        target=target_index(run, target),
+        target=index,
         output=judge.key,
         size=size,
         seed=seed,
@@ -124,7 +130,7 @@ def queues_for(run: Run) -> list[ReviewQueue]:
 def add_answers(queue: ReviewQueue, answers: Iterable[Answer]) -> dict[int, ReviewItem]:
     """Put any that are new at the end. Gives all the items, by trial. Lock the queue first."""
     items = {item.trial_number: item for item in queue.items.all()}
-    known = len(items)
+    known, judge = len(items), judge_of(queue)
     for answer in answers:
         trial = answer.trial
         if trial.number not in items:
@@ -134,7 +140,7 @@ def add_answers(queue: ReviewQueue, answers: Iterable[Answer]) -> dict[int, Revi
                 trial_number=trial.number,
                 case_name=trial.case_name,
                 answer_id=answer.id,
-                subject=_subject(queue, answer),
+                subject=_subject(queue, judge, answer),
                 # Not seeded: a case that was once tuned on must never be held out later.
                 held_out=_lot("held out", trial.case_name) % 2 == 1,
             )
@@ -146,24 +152,27 @@ def add_answers(queue: ReviewQueue, answers: Iterable[Answer]) -> dict[int, Revi
         project=queue.project_id,
         output=queue.output,
         subject=F("answer_id"),
-        judge_version=judge_of(queue).metric.version,
+        judge_version=judge.metric.version,
     )
     _copy_labels(queue, orphans, [(item.answer_id, item.subject) for item in added])
     return items
 
 
-def _subject(queue: ReviewQueue, answer: Answer) -> str:
-    turns = answer.case.turn_data()
-    return subject_of(answer.id, turns, queue.run.snapshot, queue.output, queue.instructions)
+def _subject(queue: ReviewQueue, judge: ReviewedOutput, answer: Answer) -> str:
+    snapshot, other = queue.run.snapshot, judge.other_than(answer)
+    if variant := queue.run.frozen.targets[queue.target].variant:
+        snapshot = snapshot | {"requests": snapshot["variants"][variant]}
+    shown = answer.id + other.id if other else answer.id
+    return subject_of(shown, answer.case.turn_data(), snapshot, queue.output, queue.instructions)
 
 
 def _reword(queue: ReviewQueue) -> None:
     """The labels that were given here go with the new wording. Other queues' stay with the old."""
     own = list(queue.labels.filter(Q(queue=queue) | Q(queue=None)))
-    items, moves = list(queue.items.all()), []
+    items, moves, judge = list(queue.items.all()), [], judge_of(queue)
     answers = answers_by_number(queue.run, [item.trial_number for item in items])
     for item in (each for each in items if each.trial_number in answers):
-        moves.append((item.subject, _subject(queue, answers[item.trial_number])))
+        moves.append((item.subject, _subject(queue, judge, answers[item.trial_number])))
         item.subject = moves[-1][1]
     ReviewItem.objects.bulk_update(items, ["subject"], batch_size=200)
     _copy_labels(queue, own, moves)

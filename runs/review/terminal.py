@@ -80,13 +80,15 @@ def _in_detail(version: dict[str, Any]) -> Iterator[str]:
     cells = {name: f"{cell['count']:,}" for name, cell in found["matrix"].items()}
     yield from table([[dim(label), estimate(found[key])] for key, label in _MEASURES.items()])
     yield ""
-    yield from table(
-        [
-            ["", dim("Judge passes"), dim("Judge fails")],
-            [dim("Labelled pass"), cells["both_pass"], cells["false_alarms"]],
-            [dim("Labelled fail"), cells["missed_failures"], cells["both_fail"]],
-        ]
-    )
+    matrix = [
+        ["", dim("Judge passes"), dim("Judge fails")],
+        [dim("Labelled pass"), cells["both_pass"], cells["false_alarms"]],
+        [dim("Labelled fail"), cells["missed_failures"], cells["both_fail"]],
+    ]
+    if outcomes := found["outcomes"]:
+        matrix = [["", *(dim(f"Judge: {each}") for each in outcomes)]]
+        matrix += ([dim(f"Labels: {k}"), *map(str, row.values())] for k, row in outcomes.items())
+    yield from table(matrix)
     yield ""
     ways = {
         "The judge alone": score.raw,

@@ -21,27 +21,28 @@ from runs.results.rules import Rules
 from runs.results.trials import PLAYED, TRIALS_IN_A_STRETCH, CaseFolder, TrialRow
 from runs.sequential.decisions import BaselineTest, ThresholdTest
 
-# How far playing may run ahead of the test: enough to keep the lanes busy, and no more.
-LEAD_CASES = 24
 LEAD_WAVES = 4
-LEAD_SHARE = 0.2
 
 _COLUMNS = ("position", "case_id", "case_name", "fingerprint", "status")
 
 
-class EarlyStopper:
+class Follower:
+    """Reads a run's cases in their random order, as they finish, until its question is settled."""
+
+    # How far playing may run ahead of the test: enough to keep the lanes busy, and no more.
+    lead_cases, lead_share = 24, 0.2
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._folder = CaseFolder(Rules(run.frozen))
         self._read = 0  # cases
         self._has_stopped = False
-        self._fields: list[str] | None = None
-        self._comparisons = self._pair_targets()
+        self._is_asked = True
         self._thresholds = [ThresholdTest(self._folder.rules) for _ in run.frozen.targets]
 
     def look(self) -> bool:
         """Read the cases that have finished with none missing before them. True once settled."""
-        while self._comparisons and not self._is_settled and (trials := self._next_finished()):
+        while self._is_asked and not self._is_settled and (trials := self._next_finished()):
             self._add(trials)
         if self._is_settled and not self._has_stopped:
             self._stop()
@@ -52,20 +53,59 @@ class EarlyStopper:
         """Whether new cases should wait. Behind a slow judge or one slow reply, the rest of the
         run would otherwise be paid for before the test had seen its beginning."""
         run = self._run
-        if not self._comparisons:
+        if not self._is_asked:
             return False
         if self.look():
             return True
         free = Slice.objects.filter(run_id=run.id, stage=Slice.Stage.PLAY, lease_id=None)
         first = free.order_by("first").values_list("first", flat=True).first() or 0
         waves = LEAD_WAVES * run.frozen.run.concurrency / run.trials_per_case
-        return first > self._read + max(LEAD_CASES, waves, LEAD_SHARE * self._read)
+        return first > self._read + max(self.lead_cases, waves, self.lead_share * self._read)
+
+    def _next_finished(self) -> list[TrialRow]:
+        run, per_case = self._run, self._run.trials_per_case
+        start, cases = self._read * per_case, max(1, TRIALS_IN_A_STRETCH // per_case)
+        rows = Trial.objects.filter(
+            run_id=run.id, number__range=(start, start + cases * per_case - 1)
+        )
+        as_stored = Cast("outputs", TextField())
+        columns = rows.exclude(status=PLAYED).values_list("number", "target", *_COLUMNS, as_stored)
+        finished = {
+            number: TrialRow(*rest)._replace(target=target) for number, target, *rest in columns
+        }
+        trials: list[TrialRow] = []
+        for position in range(self._read, min(self._read + cases, run.cases_selected)):
+            numbers = range(position * per_case, (position + 1) * per_case)
+            needed = [each for each in numbers if self._is_needed(*run.trial_place(each)[:2])]
+            if not all(each in finished for each in needed):
+                break
+            trials += map(finished.__getitem__, needed)
+        return trials
+
+    def _is_needed(self, position: int, target: int) -> bool:
+        return True
 
     @property
     def _is_settled(self) -> bool:
-        return bool(self._comparisons) and all(
-            map(self._settled_after, range(len(self._thresholds)))
-        )
+        raise NotImplementedError
+
+    def _add(self, trials: list[TrialRow]) -> None:
+        raise NotImplementedError
+
+    def _stop(self) -> None:
+        raise NotImplementedError
+
+
+class EarlyStopper(Follower):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._fields: list[str] | None = None
+        self._comparisons = self._pair_targets()
+        self._is_asked = bool(self._comparisons)
+
+    @property
+    def _is_settled(self) -> bool:
+        return self._is_asked and all(map(self._settled_after, range(len(self._thresholds))))
 
     def _settled_after(self, target: int) -> int | None:
         """A failed comparison fails the gate. Any other leaves it to the thresholds."""
@@ -102,20 +142,6 @@ class EarlyStopper:
         cases, margin = base.cases(self._fields), self._run.margin
         shared = SharedRules(base.rules, side.rules, base.output_keys)
         return BaselineTest(cases, shared, margin, pair_by_content=bool(fields))
-
-    def _next_finished(self) -> list[TrialRow]:
-        per_case = self._run.trials_per_case
-        start = self._read * per_case
-        numbers = (start, start + max(per_case, TRIALS_IN_A_STRETCH) - 1)
-        rows = Trial.objects.filter(run_id=self._run.id, number__range=numbers).order_by("number")
-        trials: list[TrialRow] = []
-        as_stored = Cast("outputs", TextField())
-        for number, target, *columns in rows.values_list("number", "target", *_COLUMNS, as_stored):
-            trial = TrialRow(*columns)._replace(target=target)
-            if number != start + len(trials) or trial.status == PLAYED:
-                break
-            trials.append(trial)
-        return trials[: len(trials) - len(trials) % per_case]
 
     def _add(self, trials: list[TrialRow]) -> None:
         self._read = trials[-1].position + 1

@@ -46,6 +46,12 @@ def resume_run(run: Run, *, actor: str, budget: float | None = None, local: bool
             run.slices.filter(only__isnull=False).update(only=None, stage=first_stage)
         if run.origin == Run.Origin.PLAYED:
             run.standing_stop = None
+        if (
+            run.race and run.status == Run.Status.COMPLETED
+        ):  # It is over, so all that is left is wanted.
+            if run.trials_finished < run.trials_total:
+                run.slices.update(stage=Slice.Stage.PLAY)
+            run.race, run.dropped = False, None
         if run.is_active or _unfinished(run).exists():
             _reopen(run, actor, "resume", budget, local)
     return run
@@ -148,7 +154,7 @@ def _reopen(run: Run, actor: str, action: str, budget: float | None, local: bool
         check_budget(run.frozen, run.budget, plays=plays)
         _check_money_left(run, run.budget, plays=plays)
     if run.early_stop:  # a retry asks the question again; a resume wants all the cases
-        run.until_decided, run.early_stop = action == "retry", None
+        run.until_decided, run.early_stop = run.until_decided and action == "retry", None
     revoke_leases(run.leases.all())
     _recount(run)
     run.status, run.local, run.is_receiving = Run.Status.PENDING, local, False

@@ -4,7 +4,9 @@ import math
 import random
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from heapq import nsmallest
 from typing import Any
 
 import msgspec
@@ -15,14 +17,15 @@ from datasets.services import Selection, select_cases
 from evalsite.accounts import audit
 from evalsite.core.checks.metrics import check_case_inputs
 from evalsite.core.grading import judges_of
+from evalsite.core.metrics.spec import Against
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import RunSettings
+from evalsite.core.spec import RunSettings, column_name
 from evalsite.core.targets.prices import has_price
-from evalsite.errors import Conflict, InvalidInput, Problem, TooLarge
+from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, TooLarge, suggest
 from evalsite.jsontext import to_json
 from evalsite.storage import insert_rows
 from evalsite.targets.models import Target
-from evalsite.targets.services import open_endpoint
+from evalsite.targets.services import find_target, open_endpoint
 from metrics.models import Evaluator
 from metrics.resolving import metric_for_evaluator
 from runs.models import Run, RunConfig, Slice
@@ -47,10 +50,19 @@ class RunOptions:
     baseline_target: str = ""
     margin: float | None = None
     until_decided: bool = False
+    race: bool = False
+    limit: int | None = None
+    case_names: Sequence[str] = ()
     targets: Sequence[Target] | None = None
+    only: Sequence[str] = ()  # targets, variants or `target/variant`s; or else stored targets
     evaluators: Sequence[Evaluator] = ()
     config: RunConfig | None = None
     source: Run | None = None
+
+    @property
+    def needs_baseline(self) -> bool:
+        """In a race, a margin is among its own targets."""
+        return self.until_decided or (self.margin is not None and not self.race)
 
 
 def start_run(suite: Suite, options: RunOptions | None = None, *, actor: str) -> Run:
@@ -86,10 +98,10 @@ def create_run(
     if local:  # a key that is missing here is a mistake to report, not a run that failed
         for target in (*snapshot.targets, *judges_of(snapshot)):
             open_endpoint(target, local=True)
-    selection = select_for(suite, snapshot)
+    selection = select_for(suite, snapshot, options)
     run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
     case_ids = selection.ids
-    if options.until_decided:
+    if options.until_decided or options.race:
         # Only a random order makes the first cases a fair sample. The run's id is the seed.
         case_ids = array("q", case_ids)
         random.Random(run.id.int).shuffle(case_ids)
@@ -102,16 +114,80 @@ def freeze_for(suite: Suite, options: RunOptions, *, plays: bool = True) -> Snap
     _check_options(options)
     snapshot = freeze(
         suite,
-        targets=None if options.targets is None else list(options.targets),
+        targets=_targets_for(suite, options),
         extra_metrics=[metric_for_evaluator(each) for each in options.evaluators],
     )
+    snapshot.targets = [
+        each for each in snapshot.targets if _is_chosen(each.name, each.variant, options)
+    ]
+    if options.race and len(snapshot.targets) < 2:
+        raise InvalidInput(Problem("A race needs several targets or variants.", ("race",)))
     snapshot.run = _overridden(snapshot.run, options)
     if options.budget is not None:
         check_budget(snapshot, options.budget, plays=plays)
     return snapshot
 
 
-def select_for(suite: Suite, snapshot: Snapshot) -> Selection:
+def column_names(suite: Suite, options: RunOptions) -> list[str]:
+    """What the run's targets will be called."""
+    targets = _targets_for(suite, options) or suite.targets
+    names = ((column_name(t.name, name), name) for t in targets for name in suite.spec.chains)
+    return [name for name, variant in names if _is_chosen(name, variant, options)]
+
+
+def _targets_for(suite: Suite, options: RunOptions) -> list[Target] | None:
+    """None for the suite's own."""
+    targets, spec = list(options.targets or suite.targets), suite.spec
+    names = [each.name for each in targets]
+    known = [*names, *spec.variants, *spec.column_names(names)]
+    for name in (each for each in dict.fromkeys(options.only) if each not in known):
+        try:
+            targets.append(find_target(suite.project, name))
+        except NotFound:
+            hint = suggest(name, known) or f" It has: {', '.join(spec.column_names(names))}."
+            message = f"Suite '{suite.name}' has no target or variant '{name}'.{hint}"
+            raise InvalidInput(Problem(message, ("target",))) from None
+    return None if options.targets is None and targets == suite.targets else targets
+
+
+def _is_chosen(column: str, variant: str, options: RunOptions) -> bool:
+    target = column.removesuffix(f"/{variant}") if variant else column
+    return not options.only or not {column, target, variant}.isdisjoint(options.only)
+
+
+def link_pairwise(snapshot: Snapshot, suite: Suite) -> None:
+    """Finds what each pairwise metric's `against` names: a target of this run, or another run."""
+    names = [each.name for each in snapshot.targets]
+    for metric in (each for each in snapshot.metrics if each.is_pairwise):
+        if (written := metric.config["against"]) in names:
+            metric.against = Against(names.index(written))
+            continue
+        from runs.results.baselines import resolve_baseline  # most runs start without it
+
+        try:
+            other = resolve_baseline(suite.project, written, suite=suite)
+            assert other.run
+            theirs = [each.name for each in other.run.frozen.targets]
+            other.check(theirs)
+        except NotFound as error:
+            hint = f"This run has {', '.join(names)}. {error}"
+            raise InvalidInput(f"Metric '{metric.name}' is against '{written}'. {hint}") from None
+        if len(theirs) > 1 and not other.target:
+            hint = f"Pick one with RUN:TARGET, such as {written}:{theirs[0]}."
+            raise InvalidInput(
+                f"Metric '{metric.name}' is against a run of several targets. {hint}"
+            )
+        metric.against = Against(theirs.index(other.target or theirs[0]), str(other.run.id))
+    if (
+        len({each.against for each in snapshot.metrics if each.against and not each.against.run})
+        > 1
+    ):
+        raise InvalidInput(
+            "A suite's pairwise metrics must all be against the same one of its targets."
+        )
+
+
+def select_for(suite: Suite, snapshot: Snapshot, options: RunOptions | None = None) -> Selection:
     assert suite.dataset, "a suite without cases can't be frozen"
     selection = select_cases(suite.dataset, snapshot.dataset_version, snapshot.filter)
     if not selection.ids:
@@ -119,9 +195,30 @@ def select_for(suite: Suite, snapshot: Snapshot) -> Selection:
             f"Suite '{suite.name}' has no case to run: {selection.invalid} invalid, "
             f"{selection.filtered} left out by the run condition."
         )
+    if options and (options.limit or options.case_names):
+        selection = _narrowed(selection, options)
     if problems := check_case_inputs(snapshot, values_of(selection.ids)):
         raise InvalidInput(*problems)
     return selection
+
+
+def _narrowed(selection: Selection, options: RunOptions) -> Selection:
+    """A sample is the cases whose names hash lowest. So it is the same in every run, a larger one
+    holds a smaller, and a new case changes at most one of its members."""
+    ids = {case.name: case.id for case in values_of(selection.ids)}
+    for name in (each for each in options.case_names if each not in ids):
+        hint = suggest(name, list(ids)[:10_000])
+        raise InvalidInput(Problem(f"The run has no case '{name}'.{hint}", ("case",)))
+    names = list(dict.fromkeys(options.case_names)) or list(ids)
+    sample = nsmallest(
+        options.limit or len(names), names, key=lambda n: blake2b(n.encode()).digest()
+    )
+    chosen = {ids[name] for name in sample}
+    kept = array("q", (each for each in selection.ids if each in chosen))
+    left_out = len(selection.ids) - len(kept)
+    return replace(
+        selection, ids=kept, filtered=selection.filtered + left_out, is_partial=bool(left_out)
+    )
 
 
 def new_run(
@@ -137,6 +234,10 @@ def new_run(
     total = len(selection.ids) * len(snapshot.targets) * snapshot.run.repeats
     if total > MOST_TRIALS:
         raise TooLarge(f"A run may have {MOST_TRIALS:,} trials; this one would have {total:,}.")
+    link_pairwise(snapshot, suite)
+    if options.race and any(each.against and not each.against.run for each in snapshot.metrics):
+        message = "A race might drop the one that the pairwise metric is against. Use a stored run."
+        raise InvalidInput(Problem(message, ("race",)))
     return Run(
         project_id=suite.project_id,
         suite=suite,
@@ -155,6 +256,8 @@ def new_run(
         baseline_target=options.baseline_target,
         margin=options.margin,
         until_decided=options.until_decided,
+        race=options.race,
+        partial=selection.is_partial,
         cases_selected=len(selection.ids),
         cases_invalid=selection.invalid,
         cases_filtered=selection.filtered,
@@ -194,6 +297,10 @@ def _check_options(options: RunOptions) -> None:
         raise InvalidInput(Problem("A margin is from 0 to 1; 0.02 is two points.", ("margin",)))
     if options.until_decided and options.baseline is None:
         raise InvalidInput(Problem("Stopping when decided needs a baseline.", ("until_decided",)))
+    if options.until_decided and options.race:
+        raise InvalidInput(Problem("A run is a race, or stops when decided, not both.", ("race",)))
+    if options.limit is not None and options.limit < 1:
+        raise InvalidInput(Problem("A sample has at least one case.", ("limit",)))
 
 
 def _overridden(settings: RunSettings, options: RunOptions) -> RunSettings:

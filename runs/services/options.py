@@ -7,7 +7,7 @@ from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
 from metrics.models import Evaluator
 from runs.models import Run, RunConfig
 from runs.results.baselines import resolve_baseline
-from runs.services.creating import RunOptions
+from runs.services.creating import RunOptions, column_names
 from suites.models import Suite
 
 NO_CONFIG = "Only a run of a run configuration can be rerun."
@@ -44,13 +44,18 @@ def evaluators_of(run: Run) -> list[Evaluator]:
     return list(Evaluator.objects.filter(project=run.project_id, pk__in=run.evaluator_ids))
 
 
-def with_baseline(suite: Suite, options: RunOptions, reference: str | None) -> RunOptions:
-    """A margin or an early stop that names no baseline means the pinned one."""
-    if not reference and options.margin is None and not options.until_decided:
+def with_baseline(
+    suite: Suite, options: RunOptions, reference: str | None, names: list[str] | None = None
+) -> RunOptions:
+    """A margin or an early stop that names no baseline means the pinned one.
+
+    `names` are the run's targets, if they are not the suite's.
+    """
+    if not reference and not options.needs_baseline:
         return options
     try:
         baseline = resolve_baseline(suite.project, reference or "pinned", suite=suite)
-        baseline.check([target.name for target in options.targets or suite.targets])
+        baseline.check(names or column_names(suite, options))
     except (NotFound, InvalidInput) as error:
         raise InvalidInput(Problem(str(error), ("baseline",))) from None
     return replace(options, baseline=baseline.run, baseline_target=baseline.target or "")

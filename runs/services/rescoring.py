@@ -9,13 +9,16 @@ from django.db.models import Count
 
 from datasets.services import load_cases, read_file
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.playing import Player
 from evalsite.core.snapshot import Snapshot
+from evalsite.core.spec import RequestSpec, ScoreSettings
 from evalsite.core.transcript import PlayedStep
-from evalsite.errors import Conflict
+from evalsite.errors import Conflict, InvalidInput
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
 from runs.records import fingerprint, played_trial, steps_by_trial, trial_keys
+from runs.results.baselines import resolve_baseline
 from runs.services.creating import (
     RunOptions,
     finish_receiving,
@@ -39,11 +42,13 @@ def rescore_run(
     *,
     actor: str,
     local: bool = False,
+    is_aside: bool = False,
 ) -> Run:
     """Score the source's replies with a suite's present columns, metrics and cases.
 
     A case gets the replies of the one that asked the same, so a corrected expected value counts.
-    Cases that the source did not answer are left out.
+    Cases that the source did not answer are left out. A run that `is_aside` is never a baseline by
+    accident.
     """
     if source.is_active:
         raise Conflict(f"Run {source.short_id} is {source.status}: let it end first.")
@@ -58,6 +63,7 @@ def rescore_run(
     selection = replace(selection, ids=list(pairs), filtered=selection.filtered + left_out)
     run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
     run.origin, run.is_receiving = Run.Origin.RESCORED, True
+    run.partial = is_aside or source.is_partial
     save_planned(run, selection.ids, Slice.Stage.SCORE)
     try:
         _copy_replies(source, run, pairs)
@@ -67,18 +73,55 @@ def rescore_run(
     return finish_receiving(run)
 
 
+def judge_pairs(
+    source: Run,
+    against: str,
+    prompt: str,
+    *,
+    judge: str | None = None,
+    budget: float | None = None,
+    actor: str,
+    local: bool = False,
+) -> Run:
+    """A new run in which a judge compares the source's answers with another run's."""
+    suite = pinned(source.suite)
+    name = f"{source.name[:150]} against {against[:80]}"
+    if against not in (each.name for each in source.frozen.targets):
+        other = resolve_baseline(suite.project, against, suite=source.suite)
+        assert other.run
+        if other.run == source and not other.target:
+            raise InvalidInput("A run can't be judged against itself. Name another, or RUN:TARGET.")
+        pick = f":{other.target}" if other.target else ""
+        name = f"{source.name[:150]} against {other.run.short_id}{pick[:80]}"
+        against = other.target or "" if other.run == source else f"{other.run.id}{pick}"
+    config = {"prompt": prompt, "against": against} | ({"model": judge} if judge else {})
+    metrics = [MetricSpec(type="pairwise", config=config)]
+    suite.spec = msgspec.structs.replace(suite.spec, metrics=metrics, score=ScoreSettings())
+    options = RunOptions(name=name, budget=budget)
+    try:
+        return rescore_run(source, suite, options, actor=actor, local=local, is_aside=True)
+    except InvalidInput as error:  # Their paths are those of a metric that nobody wrote.
+        raise InvalidInput(*(each.message for each in error.problems)) from None
+
+
 def _answered_as_before(snapshot: Snapshot, before: Snapshot) -> Snapshot:
     """The new snapshot, telling the truth about what was sent and to whom."""
-    if len(snapshot.requests) != len(before.requests):
-        raise Conflict(
-            f"The run sent {len(before.requests)} request(s) a case, and the suite has "
-            f"{len(snapshot.requests)}: its replies don't fit. Run the suite instead."
-        )
-    snapshot.targets = before.targets
-    snapshot.requests = [
-        msgspec.structs.replace(sent, columns=now.columns)
-        for sent, now in zip(before.requests, snapshot.requests, strict=True)
-    ]
+
+    def as_sent(sent: list[RequestSpec], now: list[RequestSpec]) -> list[RequestSpec]:
+        if len(sent) != len(now):
+            raise Conflict(
+                f"The run sent {len(sent)} request(s) a case, and the suite has {len(now)}: its "
+                "replies don't fit. Run the suite instead."
+            )
+        pairs = zip(sent, now, strict=True)
+        return [msgspec.structs.replace(old, columns=new.columns) for old, new in pairs]
+
+    chains = {
+        each.variant: as_sent(before.requests_of(each), snapshot.requests_of(each))
+        for each in before.targets
+    }
+    snapshot.targets, snapshot.requests = before.targets, next(iter(chains.values()))
+    snapshot.variants = {name: chain for name, chain in chains.items() if name}
     snapshot.request_fields = before.request_fields
     snapshot.fields_read = list(dict.fromkeys([*snapshot.fields_read, *before.request_fields]))
     return snapshot
@@ -111,7 +154,7 @@ def _cases(case_ids: Sequence[int]) -> Iterator[CaseValue]:
 
 
 def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
-    player = Player(run.frozen, read_file)
+    players = [Player(run.frozen, read_file, each) for each in range(len(run.frozen.targets))]
     case_ids, size = list(pairs), max(1, TRIALS_AT_ONCE // run.trials_per_case)
     for first in range(0, len(case_ids), size):
         cases = load_cases(case_ids[first : first + size])
@@ -120,7 +163,7 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
         for position, case in enumerate(cases, first):
             for key in trial_keys(run, position, case):
                 steps = stored[source.trial_number(pairs[case.id], key.target, key.repeat)]
-                trial = played_trial(key, player.reread(steps), None)
+                trial = played_trial(key, players[key.target].reread(steps), None)
                 # The source paid for the replies. Their steps still tell what each call cost.
                 batch.played.append(trial._replace(totals=trial.totals._replace(cost=0.0)))
         store_batch(run.id, batch)

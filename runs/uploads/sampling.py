@@ -43,6 +43,8 @@ def score_a_sample(run: Run, *, position: int, target: int, repeat: int) -> Samp
         raise NotFound("That trial has not been uploaded.")
     if trial.status != Trial.Status.PLAYED:
         return Sample(trial.judge_cost)
+    if any(metric.is_pairwise for metric in run.frozen.metrics):
+        return Sample()  # The answer that it is compared with may not be here yet.
     if (grades := _grades(run, trial)) is None:
         return Sample()
     uploaded = [metric.name for metric in run.frozen.metrics if metric.is_uploaded]
@@ -63,7 +65,7 @@ def _grades(run: Run, trial: Trial) -> list[Graded] | None:
 
     async def grade(grader: Grader) -> list[Graded]:
         async with asyncio.timeout(LONGEST_SAMPLE_S), grader:
-            return await grader.grade(case, steps)
+            return await grader.grade(case, steps, trial.target)
 
     with Database() as database:
         try:

@@ -44,6 +44,8 @@ class GateSerializer(Serializer):
 class NewUploadSerializer(GateSerializer):
     repeats = s.IntegerField(allow_null=True, default=None)
     concurrency = s.IntegerField(allow_null=True, default=None)
+    limit = s.IntegerField(allow_null=True, default=None, help_text="A sample of so many cases.")
+    case_names = s.ListField(child=s.CharField(), default=list, help_text="Only these cases.")
     target = s.CharField(allow_null=True, default=None, help_text="Only this target, by name.")
     target_url = s.RegexField(
         _ADDRESS,

@@ -21,7 +21,6 @@ from evalsite.core.targets.spec import FrozenTarget
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import storable
 from evalsite.targets.grants import is_shared
-from evalsite.targets.models import Target
 from runs.engine.lifecycle import settle
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
@@ -50,7 +49,7 @@ def open_upload(
     """Freeze the suite and pin its cases. `target_url` is recorded here, and never called."""
     suite = pinned(suite)
     if target:
-        options = replace(options, targets=[_named(suite, target)])
+        options = replace(options, only=[_named(suite, target)])
     snapshot = freeze_for(suite, options)
     for metric in snapshot.metrics:
         if metric.python and (metric.judged or not metric.is_uploaded):
@@ -59,9 +58,9 @@ def open_upload(
             )
             raise InvalidInput(f"Metric '{metric.name}': {message}")
     if target_url:
-        snapshot.targets = [_moved(snapshot.targets, target_url)]
+        snapshot.targets = _moved(snapshot.targets, target_url)
     options = with_baseline(suite, options, baseline)
-    selection = select_for(suite, snapshot)
+    selection = select_for(suite, snapshot, options)
     run = new_run(suite, snapshot, selection, options, actor=actor)
     run.origin, run.is_receiving, run.started_at = Run.Origin.IMPORTED, True, timezone.now()
     save_planned(run, selection.ids, Slice.Stage.SCORE)
@@ -121,24 +120,29 @@ def sent_suite(
     return pin(suite)
 
 
-def _named(suite: Suite, name: str) -> Target:
-    targets = {each.name: each for each in suite.targets}
+def _named(suite: Suite, name: str) -> str:
+    """A pipeline is told of no target but the suite's own."""
+    own = [each.name for each in suite.targets]
+    targets = [*own, *suite.spec.variants, *suite.spec.column_names(own)]
     if name not in targets:
         message = f"Suite '{suite.name}' has no target '{name}'.{suggest(name, targets)}"
         raise InvalidInput(Problem(message, ("target",)))
-    return targets[name]
+    return name
 
 
-def _moved(targets: list[FrozenTarget], url: str) -> FrozenTarget:
-    if len(targets) > 1:
+def _moved(targets: list[FrozenTarget], url: str) -> list[FrozenTarget]:
+    if len({each.id for each in targets}) > 1:
         names = ", ".join(each.name for each in targets)
         message = f"Another address is for one target: name one of {names}."
         raise InvalidInput(Problem(message, ("target",)))
-    spec = msgspec.structs.replace(targets[0].spec, url=url, command=[], env=[])
     if problems := list(check_for_credentials({"url": url})):
         raise InvalidInput(*problems)
     # The address is the uploader's, and nothing that this server was allowed to call.
-    return msgspec.structs.replace(targets[0], spec=spec, public_only=is_shared())
+    moved = msgspec.structs.replace
+    return [
+        moved(each, spec=moved(each.spec, url=url, command=[], env=[]), public_only=is_shared())
+        for each in targets
+    ]
 
 
 class PlannedCases:

@@ -67,7 +67,9 @@ def parse_trials(document: Any, run: Run) -> list[UploadedTrial]:
 
 def check_steps(index: int, trial: UploadedTrial, case: CaseValue, run: Run) -> None:
     """Refuses steps that playing this case could not have given."""
-    for at, key, message in _mistakes(trial.steps, len(run.frozen.requests), len(case.turn_data())):
+    for at, key, message in _mistakes(
+        trial.steps, len(run.frozen.requests_of(trial.target)), len(case.turn_data())
+    ):
         raise InvalidInput(Problem(message, ("trials", index, "steps", at, key)))
 
 

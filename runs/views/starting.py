@@ -53,6 +53,25 @@ class RunForm(Form):
         required=False,
         help_text="Takes the cases in random order, and stops once the comparison is settled.",
     )
+    race = forms.BooleanField(
+        label="Race",
+        required=False,
+        help_text="Stops playing each target or variant once it is shown to be worse.",
+    )
+    race_margin = forms.FloatField(
+        label="Good enough within",
+        required=False,
+        min_value=0,
+        max_value=1,
+        widget=forms.NumberInput({"placeholder": "None"}),
+        help_text="Lets a race among equals end. 0.05 is five points.",
+    )
+    limit = forms.IntegerField(
+        label="Cases to sample",
+        min_value=1,
+        required=False,
+        widget=forms.NumberInput({"placeholder": "All cases"}),
+    )
     name = forms.CharField(label="Run name", max_length=255, required=False)
 
     def __init__(self, request: PageRequest, suite: Suite, usual: RunOptions) -> None:
@@ -74,6 +93,9 @@ class RunForm(Form):
         agents = AgentsField(self.suite, others=False, label="Targets")
         if self.usual.config is None and len({*agents.own, *agents.linked}) > 1:
             self.fields["targets"] = agents
+        targets = self.usual.targets or {*agents.own, *agents.linked}
+        if len(targets) * len(self.suite.spec.chains) < 2:
+            del self.fields["race"], self.fields["race_margin"]
         if self.request.scope.all(Evaluator).exists():
             self.fields["evaluators"] = evaluators_field()
 
@@ -81,6 +103,9 @@ class RunForm(Form):
         values = dict(self.cleaned_data)
         if not (reference := values.pop("baseline")):  # the dialog hides these then
             values.update(margin=None, until_decided=False)
+        race_margin = values.pop("race_margin", None)
+        if values.get("race") and race_margin is not None:
+            values["margin"] = race_margin
         values["repeats"] = values["repeats"] or self.usual.repeats
         return with_baseline(self.suite, replace(self.usual, **values), reference)
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -13,12 +15,14 @@ from evalsite.core.runner.budget import is_spent
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, action, back, edit_page
 from metrics.models import Evaluator
+from metrics.views.evaluator_form import possible_judges
 from runs import services
 from runs.estimates.history import cost_to_go_on
 from runs.models import Run
 from runs.results.models import PinnedBaseline
 from runs.review.models import ReviewQueue
 from runs.services.options import evaluators_of
+from runs.services.rescoring import judge_pairs
 from runs.views.fields import BudgetField, evaluators_field
 
 # A suggested budget is this many times what the whole run is expected to cost.
@@ -35,6 +39,26 @@ class RescoreForm(Form):
     def prepare(self) -> None:
         if self.request.scope.all(Evaluator).exists():
             self.fields = {"evaluators": evaluators_field(), **self.fields}
+
+
+class PairsForm(Form):
+    prompt = forms.CharField(
+        label="What makes an answer better",
+        initial="Which answer is more helpful and correct?",
+        widget=forms.Textarea({"rows": 3}),
+    )
+    judge = forms.ChoiceField(required=False)
+    budget = BudgetField(help_text="The judge is asked twice for each pair. No target is called.")
+
+    def __init__(self, request: PageRequest, run: Run) -> None:
+        self.suite = run.suite
+        super().__init__(request)
+
+    def prepare(self) -> None:
+        own = [("", f"The suite's: {self.suite.judge}")] if self.suite.judge else []
+        judge: Any = self.fields["judge"]
+        stored = self.request.scope.all(possible_judges())
+        judge.choices = [*own, *((each.name, each.name) for each in stored)]
 
 
 @action
@@ -84,6 +108,19 @@ def rescore(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
             run = services.rescore_run(source, options=options, actor=scope.actor)
             return redirect(scope.url("run-detail", run.pk))
     return render(request, "runs/rescore.html", {"run": source, "form": form})
+
+
+@edit_page
+def pairwise(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
+    source = scope.get(Run, pk)
+    form = PairsForm(request, source)
+    if form.is_valid():
+        with form.catching():
+            against = request.GET.get("against", "pinned")
+            run = judge_pairs(source, against, **form.cleaned_data, actor=scope.actor)
+            return redirect(scope.url("run-detail", run.pk))
+    context = {"title": "Ask a judge which answers are better", "form": form, "submit": "Judge"}
+    return render(request, "dialog.html", context)
 
 
 def delete_unless_changed(request: PageRequest, runs: list[Run]) -> None:

@@ -98,6 +98,9 @@ class TryOutSerializer(Serializer):
     data = serializers.DictField(required=False, help_text="Values to use in place of a case.")  # type: ignore[assignment]
     turns = serializers.ListField(child=serializers.DictField(), required=False, max_length=100)
     target = serializers.CharField(required=False, help_text="Default: the suite's first.")
+    variant = serializers.JSONField(
+        required=False, help_text="A variant's name, or one written out. Default: the first."
+    )
     metrics = serializers.BooleanField(default=True, help_text="Apply the metrics too.")
 
 

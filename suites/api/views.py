@@ -24,7 +24,7 @@ from suites.listing import SuiteFilter, listed_suites
 from suites.models import Suite
 from suites.services.cases import attach_dataset, detach_dataset, publish_cases
 from suites.services.transfer import upload_suite, whole_document
-from suites.services.trying import case_to_try, prepare_try_out, target_to_try
+from suites.services.trying import case_to_try, prepare_try_out, target_to_try, variant_to_try
 
 # So that what was read can be sent back.
 READ_ONLY = set(SuiteDetailSerializer.Meta.fields) - {"name"}
@@ -164,6 +164,7 @@ class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
             suite,
             case_to_try(suite, values.get("case"), values.get("data"), values.get("turns")),
             target=target_to_try(suite, values.get("target")),
+            variant=variant_to_try(suite, values.get("variant")),
             with_metrics=values["metrics"],
             caller_token=self.caller.oidc_token,
         )

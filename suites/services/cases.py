@@ -38,7 +38,9 @@ def needed_fields(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
     known = {field.name: field for field in suite.fields}
     needed: dict[str, Field] = {}
     for request in compile_chain(requests, known):
-        hints: dict[str, Any] = {each.name: each.type for _, each in request.placeholders}
+        hints: dict[str, Any] = {
+            each.name: "any" if each.path else each.type for _, each in request.placeholders
+        }
         for name in (*request.fields_in_placeholders, *sorted(request.fields_read(target))):
             needed.setdefault(name, known.get(name) or Field(name, hints.get(name) or "string"))
     return list(needed.values())

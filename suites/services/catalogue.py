@@ -15,6 +15,7 @@ from evalsite.accounts import audit
 from evalsite.accounts.models import Project
 from evalsite.core.checks.metrics import repeated_names
 from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.checks.variants import check_variants, in_variant
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec
 from evalsite.core.spec import MAX_NAME_LENGTH, Definition, RequestSpec, ScoreSettings
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem
@@ -95,7 +96,7 @@ def update_suite(
     description: str | None = None,
     **parts: Any,
 ) -> Suite:
-    """Replaces some of `requests`, `filter`, `metrics`, `score` and `run`, and keeps the rest.
+    """Replaces some of `requests`, `variants`, `filter`, `metrics`, `score` and `run`.
 
     The suite may be left invalid. References follow what is renamed, and the weights of metrics
     that are gone go with them.
@@ -105,6 +106,11 @@ def update_suite(
     problems = list(repeated_names(spec.metrics)) if "metrics" in parts else []
     if "requests" in parts:
         problems += check_syntax(spec.requests, [field.name for field in suite.fields])
+    if "variants" in parts:
+        problems += check_variants(spec.variants, [each.spec for each in suite.targets])
+        for key, variant in spec.variants.items():
+            found = check_syntax(variant.chain(spec.requests), [each.name for each in suite.fields])
+            problems += (in_variant(each, key, variant) for each in found)
     if problems:
         raise InvalidInput(*problems)
     spec, judges = with_references_kept(suite, spec), suite.own_models

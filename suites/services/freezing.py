@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 from django.db import transaction
 from django.db.models import prefetch_related_objects
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalsite.accounts.models import Project
@@ -18,15 +17,25 @@ from evalsite.core.checks.fit import (
 from evalsite.core.checks.metrics import check_steps_named, check_weights, repeated_names
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
-from evalsite.core.metric_inputs import check_condition, fields_read_by
+from evalsite.core.checks.variants import check_against, check_variants, in_variant, with_params
+from evalsite.core.metric_inputs import fields_read_by, reads_of
+from evalsite.core.metrics.binding import check_condition
 from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, MetricSpec, OutputSpec
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import MAX_REQUESTS, MODEL_SETTINGS, Definition, column_origins
+from evalsite.core.spec import (
+    MAX_REQUESTS,
+    MAX_TARGETS,
+    MODEL_SETTINGS,
+    Definition,
+    Variant,
+    column_name,
+    column_origins,
+)
 from evalsite.errors import InvalidInput, Problem, under
 from evalsite.targets.models import Target
 from metrics.lookup import resolve_metric
-from metrics.resolving import bind_inputs, check_metric, freeze_metric, outputs_of
+from metrics.resolving import bound_inputs, check_metric, freeze_metric, outputs_of
 from suites.models import Suite
 from suites.services.catalogue import lock
 
@@ -53,25 +62,46 @@ def check_suite(
 
     `spec` and `targets` are checked in place of the suite's own.
     """
-    spec, targets = spec or suite.spec, targets or suite.targets
+    spec, problems = spec or suite.spec, list[Problem]()
+    if not targets:
+        targets = suite.targets
+        problems += check_against(spec, [each.name for each in targets], suite.has_run_named)
     fields = suite.fields
     names = [field.name for field in fields] if suite.dataset else None
-    problems = [] if targets else [NO_TARGET]
-    problems += check_syntax(spec.requests, names or ())
+    problems = [*([] if targets else [NO_TARGET]), *problems]
+    problems += check_variants(spec.variants, [each.spec for each in targets])
+    if len(spec.variants) > MAX_TARGETS:
+        return problems
+    for name, requests in spec.chains.items():
+        variant, own = spec.variants.get(name), replace(spec, requests=requests, variants={})
+        found = _check_chain(suite, own, targets, variant, names)
+        problems += (in_variant(each, name, variant) for each in found)
+    return list(dict.fromkeys(problems))
+
+
+def _check_chain(
+    suite: Suite,
+    spec: Definition,
+    targets: list[Target],
+    variant: Variant | None,
+    names: list[str] | None,
+) -> list[Problem]:
+    """`names` are the fields', or None while the suite has no dataset."""
+    specs = [with_params(each.spec, variant) for each in targets]
+    problems = check_syntax(spec.requests, names or ())
     if len(spec.requests) > MAX_REQUESTS:
         return problems
     if names is None:
         problems.append(NO_DATASET)
     else:
-        problems += check_references(spec.requests, fields)
-        problems += check_fields_given(spec.requests, [each.spec for each in targets], names)
-        problems += under(("filter",), check_filter(spec.filter, fields))
-    for target in targets:
-        problems += check_fit(spec.requests, target.spec, names)
-        problems += check_secrets(spec.requests, target.spec, target.secrets)
-    problems += check_models_differ(spec.requests, [each.spec for each in targets], names or ())
-    problems += check_metrics(suite, spec, names)
-    return list(dict.fromkeys(problems))
+        problems += check_references(spec.requests, suite.fields)
+        problems += check_fields_given(spec.requests, specs, names)
+        problems += under(("filter",), check_filter(spec.filter, suite.fields))
+    for target, own in zip(targets, specs, strict=True):
+        problems += check_fit(spec.requests, own, names)
+        problems += check_secrets(spec.requests, own, target.secrets)
+    problems += check_models_differ(spec.requests, specs, names or ())
+    return problems + check_metrics(suite, spec, names)
 
 
 def pin(suite: Suite) -> Suite:
@@ -138,18 +168,29 @@ def frozen_metric(suite: Suite, spec: Definition, metric: MetricSpec) -> FrozenM
 def snapshot_of(
     suite: Suite, spec: Definition, targets: list[Target], metrics: list[FrozenMetric]
 ) -> Snapshot:
-    frozen_targets = [target.freeze() for target in targets]
+    chains = spec.chains
+    frozen_targets = [
+        replace(
+            target,
+            name=column_name(target.name, name),
+            spec=with_params(target.spec, spec.variants.get(name)),
+            variant=name,
+        )
+        for target in (each.freeze() for each in targets)
+        for name in chains
+    ]
     names = [field.name for field in suite.fields]
     by_requests = {
         name
-        for request in compile_chain(spec.requests, names)
         for target in frozen_targets
+        for request in compile_chain(chains[target.variant], names)
         for name in request.fields_read(target.spec)
     }
     by_all = by_requests.union(*(fields_read_by(metric, names) for metric in metrics))
     return Snapshot(
         name=suite.name,
-        requests=spec.requests,
+        requests=next(iter(chains.values())),
+        variants={name: chain for name, chain in chains.items() if name},
         targets=frozen_targets,
         dataset_id=str(suite.dataset.pk) if suite.dataset else "",
         dataset_version=suite.dataset.version if suite.dataset else 0,
@@ -170,7 +211,14 @@ def check_metrics(suite: Suite, spec: Definition, fields: Collection[str] | None
     for index, metric in enumerate(spec.metrics):
         has_judge = suite.model_for(metric, "model") is not None
         found = [
-            *check_metric(project, metric, fields=names, columns=columns, has_judge=has_judge),
+            *check_metric(
+                project,
+                metric,
+                fields=names,
+                columns=columns,
+                has_judge=has_judge,
+                has_embeddings=suite.model_for(metric, "embeddings_model") is not None,
+            ),
             *check_condition(metric.condition, fields=names, columns=columns),
         ]
         if fields is None:
@@ -187,17 +235,19 @@ def as_applied(
     project: Project, metric: MetricSpec, spec: Definition, fields: Collection[str]
 ) -> MetricSpec:
     """In a chain only the last reply answers the case, so only that one is held to its fields."""
-    is_built_in = not any("answer" in request.columns for request in spec.requests)
-    if len(spec.requests) == 1 or (metric.condition or "").strip() or not is_built_in:
+    requests = max(spec.chains.values(), key=len)
+    is_built_in = not any("answer" in request.columns for request in requests)
+    if len(requests) == 1 or (metric.condition or "").strip() or not is_built_in:
         return metric
     try:
         definition = resolve_metric(project, metric)
-        inputs = bind_inputs(definition, metric, fields, list(column_origins(spec.requests)))
+        inputs = bound_inputs(definition, metric, fields, list(column_origins(requests)))
     except InvalidInput:
         return metric
-    reads_answer = any(each.source.response == "answer" for each in inputs.values())
-    reads_field = any(each.source.data is not UNSET for each in inputs.values())
-    return replace(metric, condition="request.last") if reads_answer and reads_field else metric
+    reads = {path for each in inputs.values() for path in reads_of(each.source)}
+    compares = ("response", "answer") in reads and any(path[0] == "data" for path in reads)
+    is_for_the_last = compares or metric.type in ("checks", "pairwise")
+    return replace(metric, condition="request.last") if is_for_the_last else metric
 
 
 def _may_be_for_want_of_fields(problem: Problem) -> bool:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from msgspec import to_builtins
 
+from datasets.importing.paths import Paths
 from datasets.models import Dataset
 from datasets.reading import EXTENSIONS, is_file_name
 from datasets.services import (
@@ -19,9 +20,10 @@ from datasets.services import (
 )
 from evalsite.core.documents.shape import convert_document
 from evalsite.core.documents.spelling import filter_as_written
-from evalsite.core.metrics.spec import MetricSpec
+from evalsite.core.metrics.spec import MetricSpec, Source
 from evalsite.core.protocols import CHAT_PROTOCOLS
-from evalsite.core.spec import MODEL_SETTINGS, SuiteSpec, as_document
+from evalsite.core.requests import compile_chain
+from evalsite.core.spec import MAX_TARGETS, MODEL_SETTINGS, SuiteSpec, as_document
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import EvalsiteError, InvalidInput, NotFound, Path, Problem, suggest, under
 from evalsite.jsontext import to_json
@@ -39,7 +41,6 @@ from suites.services.exporting import (
 )
 from suites.services.freezing import repeated_targets
 
-MAX_TARGETS = 50
 FILE_OPTIONS = ("encoding", "delimiter", "sheet", "header")
 
 
@@ -271,7 +272,8 @@ class Linker:
         if file:
             options = {key: getattr(spec, key) for key in FILE_OPTIONS}
             self._file_name = str(file) if self._folder else file.name
-            self.cases = self._open_files.enter_context(SuiteCases.of_file(own, file, **options))
+            cases = SuiteCases.of_file(own, file, self._paths(spec, file.parent), **options)
+            self.cases = self._open_files.enter_context(cases)
         elif spec.dataset is not None:
             dataset = self._stored(spec.dataset)
         elif spec.cases is None and spec.fields is None:
@@ -279,13 +281,26 @@ class Linker:
         elif existing and _lists_cases_of(spec, existing):
             return existing
         else:
-            self.cases = SuiteCases.listed(own, spec.cases or [], spec.fields)
+            self.cases = SuiteCases.listed(own, spec.cases or [], spec.fields, self._paths(spec))
         if self.cases:
             dataset = copy.copy(own)
             dataset.schema = to_builtins(self.cases.fields)
         if existing and not existing.private and dataset.private:
             self._say_detached("dataset", existing)
         return dataset
+
+    def _paths(self, spec: SuiteSpec, beside: FilePath | None = None) -> Paths:
+        declared = {each.name: each.type for each in spec.fields or ()}
+        sent: dict[str, bool] = {}
+        for chain in spec.definition.chains.values():
+            for request in compile_chain(chain, declared):
+                for _, each in request.placeholders:
+                    source = request.spec.bindings.get(each.name, Source(data=each.name))
+                    if source.data and each.type in (None, "file") and not each.path:
+                        sent[source.data] = sent.get(source.data) or each.type == "file"
+        sent = {name: is_file for name, is_file in sent.items() if name not in declared}
+        sent |= {name: True for name, kind in declared.items() if kind == "file"}
+        return Paths(sent, [beside or self._folder, self._folder] if self._folder else [])
 
     def _new_dataset(self) -> Dataset:
         project, name = self._suite.project, self._draft.name

@@ -302,7 +302,7 @@ def _keep_references(suite: Suite, spec: SuiteSpec, *, weigh: bool) -> None:
         kept.score = weighing_new(suite, kept.metrics, kept.score)
         drop_orphaned_weights(kept)
     spec.requests = spec.requests and kept.requests
-    spec.metrics, spec.score = kept.metrics, kept.score
+    spec.metrics, spec.score, spec.variants = kept.metrics, kept.score, kept.variants
 
 
 def _cannot_be_mended(problem: Problem) -> bool:

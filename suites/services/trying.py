@@ -1,6 +1,7 @@
 """Try Out: one case through the player and the grader that runs use, with nothing stored."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,15 +11,17 @@ from evalsite.core.cases.values import CaseValue, Field, Values
 from evalsite.core.checks.fit import check_fit
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
+from evalsite.core.checks.variants import check_variants
+from evalsite.core.documents.shape import convert_document
 from evalsite.core.grading import Graded
 from evalsite.core.metric_inputs import fields_read_by
 from evalsite.core.metrics.spec import FrozenMetric
 from evalsite.core.playing import ReadFile
 from evalsite.core.runner.runner import try_cases
-from evalsite.core.spec import Definition, RequestSpec, RunSettings
+from evalsite.core.spec import Definition, RequestSpec, RunSettings, Variant
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.transcript import PlayedStep
-from evalsite.errors import InvalidInput, Problem
+from evalsite.errors import InvalidInput, NotFound, Problem, suggest, under
 from evalsite.jsontext import cleaned
 from evalsite.targets.models import Target
 from evalsite.targets.services import find_target, open_endpoint
@@ -55,7 +58,7 @@ def case_to_try(
 def fields_to_try(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
     """Those that the requests read, and then those that the metrics do, such as a reference."""
     needed, names = needed_fields(suite, requests), [field.name for field in suite.fields]
-    metrics, _ = _usable_metrics(suite, replace(suite.spec, requests=requests), names)
+    metrics, _ = _usable_metrics(suite, replace(suite.spec, requests=requests, variants={}), names)
     scored = {name for metric in metrics for name in fields_read_by(metric, names)}
     return needed + [each for each in suite.fields if each.name in scored and each not in needed]
 
@@ -68,12 +71,26 @@ def target_to_try(suite: Suite, name: str | None) -> Target | None:
     return next(own, None) or find_target(suite.project, name)
 
 
+def variant_to_try(suite: Suite, name: Any) -> Variant | None:
+    """By its name, or written out."""
+    variants = suite.spec.variants
+    if not isinstance(name, str | None):
+        try:
+            return convert_document(name, Variant)
+        except InvalidInput as error:
+            raise InvalidInput(*under(("variant",), error.problems)) from None
+    if name is not None and name not in variants:
+        raise NotFound(f"The suite has no variant '{name}'.{suggest(name, variants)}")
+    return None if name is None else variants[name]
+
+
 def prepare_try_out(
     suite: Suite,
     case: CaseValue,
     *,
     target: Target | None = None,
     requests: list[RequestSpec] | None = None,
+    variant: Variant | None = None,
     with_metrics: bool = True,
     caller_token: str | None = None,
     open_endpoint: Callable[..., Endpoint] = open_endpoint,
@@ -81,17 +98,21 @@ def prepare_try_out(
 ) -> Callable[[], TryOut]:
     """Does all that needs the database, and gives the function that makes the calls.
 
-    `requests` are unsaved ones to send in place of the suite's. The suite may be invalid.
+    `requests` are unsaved ones to send in place of the suite's, and `variant` changes them. With
+    neither, the suite's first variant does. The suite may be invalid.
     One that is not stored brings its own `open_endpoint` and `read_file`.
     """
     spec = suite.spec
-    spec.requests = requests or spec.requests
+    variant = variant or (None if requests else next(iter(spec.variants.values()), None))
+    spec.requests = (variant or Variant()).chain(requests or spec.requests)
+    spec.variants = {"": Variant(params=variant.params)} if variant else {}
     spec.run = RunSettings(timeout=min(spec.run.timeout, LONGEST_CALL_S), retries=0)
     target = target or next(iter(suite.targets), None)
     if target is None:
         raise InvalidInput(NO_TARGET)
     names = [field.name for field in suite.fields]
-    if problems := check_syntax(spec.requests, names) or _wrong_kind(spec, target):
+    problems = list(check_variants({"this": variant}, [target.spec])) if variant else []
+    if problems := problems or check_syntax(spec.requests, names) or _wrong_kind(spec, target):
         raise InvalidInput(*problems)
     metrics, warnings = _usable_metrics(suite, spec, names) if with_metrics else ([], [])
     unbound = check_references(spec.requests, suite.fields) if suite.dataset else []

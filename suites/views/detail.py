@@ -60,6 +60,7 @@ def _warning(scope: Scope, suite: Suite, spec: Definition, problem: Problem) -> 
         "dataset": ("suite-cases", "Add or attach test cases"),
         "filter": ("suite-cases", "Edit the run condition"),
         "metrics": ("suite-metrics", "Edit the metric"),
+        "variants": ("suite-playground", "Edit the variant"),
         "score": ("suite-metrics", "Edit the score settings"),
     }.get(str(section), ("suite-method", "Edit the request"))
     place, ending, message = "", "", problem.message
@@ -70,6 +71,8 @@ def _warning(scope: Scope, suite: Suite, spec: Definition, problem: Problem) -> 
             remedy, ending = "Bind it to a field or a constant", f"{ending}#variables"
     elif section == "metrics" and isinstance(index, int):
         place = spec.metrics[index].name
+    elif section == "variants" and isinstance(index, str):
+        place = index
     elif section == "target":
         ending = "target/"
     elif section == "dataset":

@@ -23,7 +23,13 @@ from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, edit_page
 from suites.forms.rows import read_value
 from suites.models import Suite
-from suites.services.trying import TryOut, fields_to_try, prepare_try_out, target_to_try
+from suites.services.trying import (
+    TryOut,
+    fields_to_try,
+    prepare_try_out,
+    target_to_try,
+    variant_to_try,
+)
 from suites.views.method import Editing
 
 LISTED_CASES = 200
@@ -36,12 +42,15 @@ class TryForm(Form):
     draft = forms.CharField(required=False, widget=forms.HiddenInput)
     case = forms.ChoiceField(label="Test case")
     target = forms.ChoiceField(required=False)
+    variant = forms.ChoiceField(required=False)
     metrics = forms.BooleanField(required=False, initial=True, label="Apply the metrics")
 
     def __init__(
         self, request: PageRequest, suite: Suite, requests: list[RequestSpec], **kwargs: Any
     ) -> None:
-        self.suite, self.needed = suite, fields_to_try(suite, requests)
+        chains = [each.chain(requests) for each in suite.spec.variants.values()] or [requests]
+        needed = {each.name: each for chain in chains for each in fields_to_try(suite, chain)}
+        self.suite, self.needed = suite, list(needed.values())
         super().__init__(request, **kwargs)
 
     def prepare(self) -> None:
@@ -50,6 +59,9 @@ class TryForm(Form):
         self.fields["target"].choices = [(str(each.pk), each.name) for each in targets]  # type: ignore[attr-defined]
         if len(targets) < 2:
             del self.fields["target"]
+        self.fields["variant"].choices = [(each, each) for each in self.suite.spec.variants]  # type: ignore[attr-defined]
+        if not self.suite.spec.variants:
+            del self.fields["variant"]
         if not self.suite.spec.metrics:
             del self.fields["metrics"]
         for index, field in enumerate(self.needed):
@@ -112,16 +124,19 @@ def try_panel(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     if form.is_valid():
         with form.catching():
             target = target_to_try(suite, form.cleaned_data.get("target") or None)
+            variant = variant_to_try(suite, form.cleaned_data.get("variant") or None)
             send = prepare_try_out(
                 suite,
                 form.chosen_case(),
                 target=target,
                 requests=requests,
+                variant=variant,
                 with_metrics=form.cleaned_data.get("metrics", False),
                 caller_token=scope.caller.oidc_token,
             )
             result = send()
-            context |= {"result": result, "steps": _shown(result, requests)}
+            sent = variant.chain(requests) if variant else requests
+            context |= {"result": result, "steps": shown_steps(result, sent)}
     return render(request, "suites/try.html", context | {"form": form, "is_draft": bool(draft)})
 
 
@@ -136,7 +151,7 @@ def _draft(request: PageRequest, suite: Suite, sends: bool) -> list[RequestSpec]
     return None if editing.requests == suite.spec.requests else editing.requests
 
 
-def _shown(result: TryOut, requests: list[RequestSpec]) -> Iterator[ShownStep]:
+def shown_steps(result: TryOut, requests: list[RequestSpec]) -> Iterator[ShownStep]:
     for index, step in enumerate(result.steps):
         request = requests[step.request]
         title = request.name or (f"Request {step.request + 1}" if len(requests) > 1 else "Request")

@@ -126,3 +126,19 @@ def test_the_agent_fails_where_its_guide_says(cli, model_server):
     steps = map(json.loads, cli("export", "latest").stdout.splitlines())
     wrong = [(step["case"], step["turn"]) for step in steps if not step["scores"]["tools::score"]]
     assert wrong == [("back-to-the-first", 2)]
+
+
+def test_the_best_prompt(cli, model_server):
+    init, *commands = commands_of("best-prompt", cli, model_server)
+    cli(*init)
+    (suite,) = Page(ROOT / "docs/guides/best-prompt.md").blocks("yaml")
+    cli.write("prompts.yaml", suite.replace(OPENAI, model_server.url))
+    with (cli.folder / "tickets.csv").open() as file:
+        teams = {row["Ticket"]: row["Team"] for row in csv.DictReader(file)}
+    model_server.respond = lambda request: teams.get(request.prompt.partition("\n")[0], "Hello")
+
+    _, race, differences = (cli(*words).stdout for words in commands)
+
+    assert "plain scores highest, but gpt-4.1-mini/terse can't be told from it" in race
+    assert len(model_server.requests) < 600
+    assert "Hello" in differences

@@ -198,7 +198,7 @@ def test_pass_criteria_decide_and_numbers_are_kept(ask, criteria, passed):
         ({"pass_criteria": group("and")}, "at least one"),
         ({"pass_criteria": nested(6)}, "at most 5 deep"),
         ({"schema": {"type": "thing"}}, "not a JSON Schema"),
-        ({"schema": {"properties": {"why": {"type": "string"}}}}, "Nothing in the answer"),
+        ({"schema": {"properties": {"reason": {"type": "string"}}}}, "Nothing in the answer"),
         ({"prompt": " "}, "is empty"),
         ({"required_inputs": ["rubric"]}, "needs the input 'rubric'"),
     ],

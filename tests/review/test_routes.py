@@ -24,7 +24,7 @@ def test_a_review_through_the_api(api, run):
     assert api.patch(queue, {"size": 5}).status_code == 400
 
     items = api.get(f"{queue}/items").json()["results"]
-    assert set(items[0]) == {"number", "case", "trial_number", "answer_id", "question", "answer"}
+    assert " ".join(items[0]) == "number case trial_number answer_id question answer answer_b"
     for item in items:
         verdict = "pass" if is_good(item["case"]) else "fail"
         given = api.put(f"{queue}/items/{item['number']}/label", {"verdict": verdict})

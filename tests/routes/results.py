@@ -9,6 +9,7 @@ def rules(project):
     return [
         Rule(
             "run-detail run-fields run-setup run-export run-pin run-case run-step run-compare "
+            "run-side-by-side "
             "run-against-baseline run-ended",
             pk=run.pk,
             position=1,
@@ -18,6 +19,7 @@ def rules(project):
         Rule("suite-trends suite-unpin", pk=run.suite_id),
         Rule(
             "api:run-summary api:run-compare api:run-export api:run-case-list api:run-trial-list "
+            "api:run-side-by-side-list "
             "api:run-trial-detail",
             run_id=run.pk,
             number=1,

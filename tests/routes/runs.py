@@ -24,10 +24,11 @@ def rules(project):
         ),
         Rule("suite-run", read=EDITOR, pk=suite.pk),
         Rule("run-bulk-compare", write=VIEWER),
-        Rule("run-resume run-retry run-rescore run-rerun", read=EDITOR, pk=run.pk),
+        Rule("run-resume run-retry run-rescore run-rerun run-pairwise", read=EDITOR, pk=run.pk),
         Rule(
             "run-list run-bulk-delete run-cancel run-delete api:run-list api:run-detail "
-            "api:run-cancel api:run-resume api:run-retry api:run-rescore api:run-rerun",
+            "api:run-cancel api:run-resume api:run-retry api:run-rescore api:run-rerun "
+            "api:run-pairwise",
             pk=run.pk,
         ),
         Rule("run-config-create run-config-edit run-config-run", read=EDITOR, pk=config.pk),

@@ -12,13 +12,14 @@ def rules(project):
         Rule(
             "suite-list suite-bulk-delete suite-detail suite-delete suite-download suite-cases "
             "suite-cases-start suite-method suite-method-review suite-column-value "
-            "suite-request-add suite-request-remove",
+            "suite-request-add suite-request-remove suite-playground-cell",
             pk=suite.pk,
         ),
         Rule("suite-condition-remove", query=f"chip={fingerprint(Condition(**chip))}", pk=suite.pk),
         Rule(
             "suite-create suite-upload suite-retarget suite-duplicate suite-attach suite-detach "
-            "suite-attach-preview suite-publish suite-condition suite-try suite-request-rename",
+            "suite-attach-preview suite-publish suite-condition suite-try suite-request-rename "
+            "suite-playground",
             read=EDITOR,
             pk=suite.pk,
         ),

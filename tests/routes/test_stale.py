@@ -19,13 +19,14 @@ NEEDS_NO_CHECK = {
         suite-metric-choose suite-runs suite-trends suite-answers-blank run-list run-bulk-compare
         run-config-list run-config-detail run-detail run-fields run-setup run-export run-case
         run-step run-ended run-compare run-against-baseline run-review review-list review-detail
-        review-labels review-export review-choose-run review-next swagger-ui""",
+        review-labels review-export review-choose-run review-next swagger-ui
+        run-side-by-side suite-playground-cell""",
     "It only adds something": """project-create member-add key-create target-create
         target-discover target-duplicate dataset-create dataset-import-new dataset-copy case-add
         case-create case-copy evaluator-create provider-create suite-create suite-duplicate
         suite-cases-start suite-request-add suite-metric-add suite-answers run-config-create
         review-create answer-add-case""",
-    "It scores stored replies anew, in a new run": "run-rescore",
+    "It scores stored replies anew, in a new run": "run-rescore run-pairwise",
     "It does the same whatever has changed": "key-revoke member-link provider-sync run-cancel",
     "Its address names the filter by its content": "suite-condition-remove",
     "It replaces what a file names, and shows nothing stored": "suite-upload review-import",
@@ -48,6 +49,7 @@ TYPED = {
         "target": lambda project: _service(project).pk,
         "method": "GET",
     },
+    "suite-playground": {"step": ":save"},
     "review-item": {"verdict": "pass"},
 }
 

@@ -5,6 +5,7 @@ import click
 from evalsite.cli import playing
 from evalsite.cli.common import (
     json_option,
+    local_actor,
     open_project,
     print_json,
     project_option,
@@ -17,6 +18,16 @@ from evalsite.cli.common import (
 @click.argument("base")
 @click.argument("candidate")
 @playing.margin_option
+@click.option(
+    "--pairwise",
+    "prompt",
+    metavar="PROMPT",
+    help="Ask a judge which of each two answers is better.",
+)
+@click.option(
+    "--judge", metavar="NAME", help="With --pairwise: a stored target.  [default: the suite's]"
+)
+@playing.budget_option
 @playing.markdown_option
 @json_option
 @project_option
@@ -26,14 +37,20 @@ def command(
     base: str,
     candidate: str,
     margin: float | None,
+    prompt: str | None,
+    judge: str | None,
+    budget: float | None,
     markdown: Path | None,
     as_json: bool,
     project_name: str,
 ) -> None:
     """Say whether CANDIDATE is better or worse than BASE, case by case.
 
-    Each is a run's id or its start, `latest` or `pinned`, and RUN:TARGET picks one target. BASE
-    may also be a file from `evalsite export --format jsonl`.
+    Each is a run's id, its start or its name, `latest` or `pinned`, and RUN:TARGET picks one
+    target. BASE may also be a file from `evalsite export --format jsonl`.
+
+    With --pairwise, a judge compares the stored answers in both orders, as a new run that gives
+    CANDIDATE's win rate. No target is called.
 
     Exits 1 if the candidate is worse. Exits 3 if results are missing, a target has no partner, no
     case pairs, or the margin is left open.
@@ -45,8 +62,17 @@ def command(
     from runs.results.exports.markdown import markdown_comparison
     from runs.results.references import resolve_run, split_reference
 
-    reference, target = split_reference(candidate)
+    reference, target = split_reference(candidate, project)
     run = resolve_run(project, reference)
+    if prompt is not None:
+        from runs.services.rescoring import judge_pairs
+
+        pairs = judge_pairs(
+            run, base, prompt, judge=judge, budget=budget, actor=local_actor(), local=True
+        )
+        playing.report([playing.play(pairs)], as_json=as_json, junit=None, markdown=markdown)
+    if judge or budget is not None:
+        raise click.UsageError("--judge and --budget need --pairwise.")
     baseline = resolve_baseline(project, base, suite=run.suite, allow_files=True)
     comparisons = compare_with(baseline, run, target=target, margin=margin)
     left_out = targets_left_out(run, comparisons, target)

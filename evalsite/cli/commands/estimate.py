@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.option("--config", "config_name", metavar="NAME", help="Estimate a run configuration.")
 @playing.repeats_option
 @playing.concurrency_option
+@playing.selection_options
 @click.option(
     "--sample",
     type=int,

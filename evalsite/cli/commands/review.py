@@ -23,7 +23,6 @@ queue_argument = click.argument("reference", metavar="QUEUE")
 repeat_option = click.option(
     "--repeat", type=click.IntRange(0), default=0, help="Which repeat's answer, from 0."
 )
-VERDICT_KEYS = {"p": "pass", "f": "fail", "u": "unsure"}
 
 
 @click.group("review")
@@ -49,7 +48,7 @@ def sample(reference: str, project_name: str, as_json: bool, **options: Any) -> 
     from runs.results.references import resolve_run, split_reference
     from runs.review.queues import create_queue
 
-    name, target = split_reference(reference)
+    name, target = split_reference(reference, project)
     queue = create_queue(resolve_run(project, name), target=target, actor=local_actor(), **options)
     _show([queue], as_json, one=True)
     click.echo(
@@ -104,22 +103,23 @@ def label(reference: str, reviewer: str | None, project_name: str) -> None:
         answer = find_answer(queue.run, item.trial_number)
         click.secho(printable(f"\nAnswer {item.number}: {item.case_name}"), bold=True)
         given = judge.references(answer.records[-1])
-        for name, text in ({"Question": answer.question, "Answer": answer.text} | given).items():
+        for name, text in ({"Question": answer.question} | judge.shown(answer) | given).items():
             click.echo(f"{click.style(printable(name), dim=True)}  {printable(text)}")
-        verdict, comment = _ask(printable(queue.instructions or "Is this a good answer?"))
+        verdict, comment = _ask(printable(queue.question), queue.verdicts)
         if verdict is None:
             return
         give_label(item, verdict, reviewer=reviewer, comment=comment, actor=local_actor())
     click.echo(f"\nAll are labelled. See `evalsite review calibration {queue.short_id}`.")
 
 
-def _ask(question: str) -> tuple[str | None, str]:
+def _ask(question: str, verdicts: tuple[str, ...]) -> tuple[str | None, str]:
     """A verdict, or None to stop; and a comment."""
-    keys = click.Choice([*VERDICT_KEYS, "c", "q"], case_sensitive=False)
-    prompt, comment = f"{question} [p]ass, [f]ail, [u]nsure, [c]omment, [q]uit", ""
+    words = {each[0]: each for each in (*verdicts, "comment", "quit")}
+    keys, comment = click.Choice(list(words), case_sensitive=False), ""
+    prompt = f"{question} {', '.join(f'[{key}]{word[1:]}' for key, word in words.items())}"
     while (key := click.prompt(prompt, type=keys, show_choices=False)) == "c":
         comment = click.prompt("Comment", default="", show_default=False)
-    return VERDICT_KEYS.get(key), comment
+    return None if key == "q" else words[key], comment
 
 
 @command.command()
@@ -243,7 +243,7 @@ def _answer(project_name: str, reference: str, case: str, repeat: int) -> "Answe
     from runs.results.references import resolve_run, split_reference
     from runs.review.answers import answer_to_case
 
-    name, target = split_reference(reference)
+    name, target = split_reference(reference, project)
     run = resolve_run(project, name)
     return answer_to_case(run, case, target_index(run, target), repeat)
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 @playing.baseline_option(files=True)
 @playing.margin_option
 @playing.until_decided_option
+@playing.race_option
+@playing.selection_options
 @playing.budget_option
 @playing.cache_option
 @playing.overwrite_option

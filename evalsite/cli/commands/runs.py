@@ -8,7 +8,16 @@ if TYPE_CHECKING:
     from evalsite.core.summary import Summary, TargetSummary
     from runs.models import Run
 
-HEADINGS = ("Run", "Started", "Suite", "Status", "Trials", "Score (95% interval)", "Verdict")
+HEADINGS = (
+    "Run",
+    "Started",
+    "Suite",
+    "Name",
+    "Status",
+    "Trials",
+    "Score (95% interval)",
+    "Verdict",
+)
 
 
 @click.command("runs")
@@ -46,7 +55,8 @@ def _row(run: "Run", summary: "Summary") -> tuple[str, ...]:
         run.short_id,
         f"{localtime(run.created_at):%Y-%m-%d %H:%M}",
         summary.suite,
-        run.status,
+        "" if run.name == summary.suite else run.name,
+        run.status + (", partial" if run.is_partial else ""),
         f"{summary.trials.scored} of {summary.trials.total}",
         ", ".join(map(_score, summary.targets)),
         summary.verdict or "-",

@@ -9,8 +9,8 @@ from evalsite.cli.common import json_option, open_project, print_json, project_o
 @click.option(
     "--cases",
     "kind",
-    type=click.Choice(["all", "failing", "flaky", "errored"]),
-    help="List these cases.",
+    type=click.Choice(["all", "failing", "flaky", "errored", "disagree"]),
+    help="List these cases. `disagree` has every target's answer to those on which they differ.",
 )
 @click.option(
     "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="For --cases."
@@ -27,8 +27,8 @@ def command(
 ) -> None:
     """Print a run's summary, its scores by a field, or its cases.
 
-    RUN is an id or its start, `latest` or `pinned`. --by and --cases are of its first target, or of
-    the one that RUN:TARGET picks.
+    RUN is an id or its start, a name, `latest` or `pinned`. --by and --cases are of its first
+    target, or of the one that RUN:TARGET picks.
     """
     if field and kind:
         raise click.UsageError("Give --by or --cases, not both.")
@@ -38,13 +38,18 @@ def command(
     from runs.results.breakdowns import breakdown
     from runs.results.listing import CaseListing, target_index
     from runs.results.references import resolve_run, split_reference
+    from runs.results.side_by_side import SideBySide
     from runs.results.summaries import summary_of
 
-    reference, name = split_reference(reference)
+    reference, name = split_reference(reference, project)
     run = resolve_run(project, reference)
     target = target_index(run, name)
     if field:
         (print_json if as_json else terminal_lists.print_breakdown)(breakdown(run, target, field))
+    elif kind == "disagree":
+        rows = SideBySide(run, disagree=True)
+        listed = {"count": len(rows), "results": rows[:limit]}
+        (print_json if as_json else terminal_lists.print_side_by_side)(listed)
     elif kind:
         cases = CaseListing(run, target, kind)
         listed = {"count": len(cases), "results": cases[:limit]}

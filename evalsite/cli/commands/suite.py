@@ -84,6 +84,7 @@ def import_(file: Path, overwrite: bool, project_name: str, as_json: bool) -> No
 @click.option("--suite", "name", help="A stored suite, in place of a file.")
 @click.option("--case", help="The case's name.  [default: the first]")
 @click.option("--target", help="The target's name.  [default: the first]")
+@click.option("--variant", help="The variant's name.  [default: the first]")
 @project_option
 @json_option
 def try_(
@@ -91,6 +92,7 @@ def try_(
     name: str | None,
     case: str | None,
     target: str | None,
+    variant: str | None,
     project_name: str,
     as_json: bool,
 ) -> None:
@@ -100,11 +102,16 @@ def try_(
     project = open_project(project_name)
     from suites.services import find_suite
     from suites.services.saving import checked_file
-    from suites.services.trying import case_to_try, prepare_try_out, target_to_try
+    from suites.services.trying import case_to_try, prepare_try_out, target_to_try, variant_to_try
 
     if file is None:
         suite, warnings = find_suite(project, str(name)), list[str]()
-        send = prepare_try_out(suite, case_to_try(suite, case), target=target_to_try(suite, target))
+        send = prepare_try_out(
+            suite,
+            case_to_try(suite, case),
+            target=target_to_try(suite, target),
+            variant=variant_to_try(suite, variant),
+        )
     else:
         with checked_file(project, file, actor=local_actor()) as draft:
             suite, warnings = draft.suite, draft.warnings
@@ -112,6 +119,7 @@ def try_(
                 suite,
                 draft.cases.find(case) if draft.cases else case_to_try(suite, case),
                 target=target_to_try(suite, target),
+                variant=variant_to_try(suite, variant),
                 open_endpoint=draft.open_endpoint,
                 read_file=draft.read_file,
             )

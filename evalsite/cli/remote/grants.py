@@ -38,7 +38,9 @@ class Grants:
                 raise InvalidInput(f"--allow-env {name}: what follows '=' must be an address.")
 
     def endpoints(self, targets: list[FrozenTarget]) -> list[Endpoint]:
-        if (self._key_variable or self._secret_variables) and len(targets) > 1:
+        if (self._key_variable or self._secret_variables) and len(
+            {each.id for each in targets}
+        ) > 1:
             flag = "--target-key-env" if self._key_variable else "--target-secret-env"
             names = ", ".join(each.name for each in targets)
             raise InvalidInput(f"{flag} is for one target. Give --target one of {names}.")

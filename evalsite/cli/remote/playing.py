@@ -112,7 +112,7 @@ class RemoteRun:
             "repeat": job.repeat,
             "steps": list(map(without_copies, steps)),
         }
-        if scores := await self._grader.grade(job.case, steps):
+        if scores := await self._grader.grade(job.case, steps, job.target):
             trial["scores"] = scores
         self._runner.hand_in(job.target, trial, error)
         paid = sum(self._runner.known(step.cost) for step in steps if not step.error)

@@ -35,8 +35,8 @@ def run_on_server(
     options: dict[str, Any],
     **reports: Any,
 ) -> NoReturn:
-    if options.pop("until_decided") | options.pop("use_cache"):
-        raise click.UsageError("--until-decided and --cache can't be used with --server.")
+    if options.pop("until_decided") | options.pop("race") | options.pop("use_cache"):
+        raise click.UsageError("--until-decided, --race and --cache can't be used with --server.")
     if Path(options["baseline"] or "").suffix.lower() == ".jsonl":
         raise click.UsageError("With --server, a baseline is one of the server's runs, not a file.")
     with connected(server) as client:
@@ -53,7 +53,10 @@ def play_on_server(
 ) -> list[Upload]:
     """Returns once the server has every reply, and scores them."""
     grants = Grants(server)
-    options = options | {"target": server.target, "target_url": server.target_url}
+    options = options | {"case_names": list(options["case_names"]), "target_url": server.target_url}
+    if len(only := options.pop("only")) > 1:
+        raise InvalidInput("With a server, name one target.")
+    options["target"] = only[0] if only else None
     runs = _plan_all(_open_each(client, files, names, options), options["budget"], grants)
     asyncio.run(_play_all(runs))
     return [each.upload for each in runs]
@@ -83,10 +86,9 @@ def _plan_all(opening: Iterator[Upload], budget: float | None, grants: Grants) -
             snapshot = upload.snapshot()
             if any(each.snapshot.name == snapshot.name for each in plans):
                 raise InvalidInput("A suite is named twice.")
-            found = lookalikes(
-                Definition(requests=snapshot.requests), [each.name for each in snapshot.fields]
-            )
-            tell("Warning", [each.message for each in found])
+            sent = [each for target in snapshot.targets for each in snapshot.requests_of(target)]
+            found = lookalikes(Definition(requests=sent), [each.name for each in snapshot.fields])
+            tell("Warning", list(dict.fromkeys(each.message for each in found)))
             plans.append(RemoteRun(upload, snapshot, grants.endpoints(snapshot.targets), budget))
     except BaseException:
         for upload in uploads:

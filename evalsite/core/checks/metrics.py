@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import UNSET
 
 from evalsite.core.cases.values import CaseValue
+from evalsite.core.grading import check_reader
+from evalsite.core.metric_inputs import checks_in
 from evalsite.core.metrics.catalog import find_metric
 from evalsite.core.metrics.inputs import AmbiguousInput, input_value
 from evalsite.core.metrics.interface import NotScorable
@@ -14,7 +16,7 @@ from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, MetricSpec, Outp
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import RequestSpec
 from evalsite.core.templating.expressions import ExpressionError, compile_expression
-from evalsite.errors import InvalidInput, Problem, suggest
+from evalsite.errors import InvalidInput, Problem, suggest, under
 from evalsite.jsontext import as_text
 
 NAME, INDEX, TURN = ("request", "name"), ("request", "index"), ("turn", "index")
@@ -90,7 +92,7 @@ def _ever_holds(test: str, names: tuple[str, ...]) -> bool:
 
 
 def check_case_inputs(snapshot: Snapshot, cases: Iterable[CaseValue]) -> list[Problem]:
-    """For each input that takes a list from a field, the first case that is at fault."""
+    """The first case at fault, for its checks and for each input that takes a list from a field."""
     types = {field.name: field.type for field in snapshot.fields}
     unchecked = {
         (index, name): bound.source.data
@@ -102,9 +104,22 @@ def check_case_inputs(snapshot: Snapshot, cases: Iterable[CaseValue]) -> list[Pr
             or (bound.kind == "texts" and types.get(bound.source.data) != "array")
         )
     }
+    readers = {
+        at: check_reader(snapshot, m) for at, m in enumerate(snapshot.metrics) if m.is_checks
+    }
     problems = []
-    for case in cases if unchecked else ():
+    for case in cases if unchecked or readers else ():
         for data in case.turn_data():
+            for index, reader in list(readers.items()):
+                try:
+                    reader.read(*checks_in(case, data, snapshot.metrics[index]))
+                except InvalidInput as error:
+                    found = under(("checks",), error.problems)
+                    problems += [
+                        Problem(f"In the case '{case.name}', {each}", ("metrics", index), "TYPE")
+                        for each in found
+                    ]
+                    del readers[index]
             for (index, name), field in list(unchecked.items()):
                 metric = snapshot.metrics[index]
                 fault = _fault(metric, name, data.get(field))

@@ -16,7 +16,7 @@ from evalsite.jsontext import to_json
 # The code of a finding that leaves the suite valid.
 NOTICE = "NOTICE"
 _LOOKALIKE = re.compile(r"(?<!\$)\{\{ *([^{}\s][^{}]{0,300}?) *\}\}|(?<!\{)\$?\{([^{}]{1,300})\}")
-_ANY_VARIABLE = re.compile(r"\$?\{\{ ?[\w.]+ ?\}\}")
+_ANY_VARIABLE = re.compile(r"(?<!\$)\{\{ ?[\w.]+ ?\}\}")
 
 
 def check_references(requests: list[RequestSpec], fields: list[Field]) -> list[Problem]:
@@ -54,11 +54,20 @@ def _placeholders(
         field = name if binding is None else binding.data
         if (
             placeholder.type == "file"
+            and not placeholder.path
             and isinstance(field, str)
             and types.get(field, "file") != "file"
         ):
             yield Problem(
                 f"'{name}' needs a file, but the field '{field}' holds none.", path, "TYPE"
+            )
+        if (
+            placeholder.path
+            and not binding
+            and types.get(name) in ("integer", "number", "boolean", "file")
+        ):
+            yield Problem(
+                f"'{name}' holds no object or list for {placeholder.written} to read.", path, "TYPE"
             )
         if binding or name in types or name in earlier or placeholder.default_text is not None:
             continue
@@ -142,22 +151,35 @@ def _columns(request: RequestSpec) -> Iterator[Problem]:
 
 
 def lookalikes(spec: Definition, fields: Collection[str]) -> list[Problem]:
-    """Placeholders that would be sent as they stand: other tools', and any in a judge's prompt."""
-    names = {name.casefold(): name for name in (*column_origins(spec.requests), *fields)}
+    """Placeholders that would be sent as they stand, since they are other tools'."""
+    names = [*column_origins(spec.requests), *fields]
     found = []
     for index, request in enumerate(spec.requests):
-        written = [getattr(request, key) for key in (*TEMPLATE_KEYS, "jsonata")]
-        for match in _LOOKALIKE.finditer(to_json(written)):
-            inside = (match[1] or match[2]).casefold()
-            if name := names.get(inside) or names.get(inside.partition(".")[2]):
-                message = f"{match[0]} is sent as it stands. For its value, write ${{{{{name}}}}}."
-                found.append(Problem(message, ("requests", index), NOTICE))
+        written = to_json([getattr(request, key) for key in (*TEMPLATE_KEYS, "jsonata")])
+        found += [
+            Problem(each, ("requests", index), NOTICE) for each in _lookalikes_in(written, names)
+        ]
+    for name, variant in spec.variants.items():
+        notices = list(_lookalikes_in(to_json(variant), names))
+        found += [Problem(each, ("variants", name), NOTICE) for each in notices]
     for index, metric in enumerate(spec.metrics):
-        prompt = metric.config.get("prompt") if metric.type == "llm_judge" else None
-        if isinstance(prompt, str) and (variable := _ANY_VARIABLE.search(prompt)):
-            message = (
-                f"{variable[0]} is sent as it stands: a judge's prompt has no variables. The judge "
-                "is shown the conversation, the answer and the metric's inputs."
-            )
-            found.append(Problem(message, ("metrics", index), NOTICE))
+        prompt = metric.config.get("prompt") if metric.type in ("llm_judge", "pairwise") else None
+        prompt = prompt if isinstance(prompt, str) else ""
+        notices = [*_lookalikes_in(prompt, fields)] or [
+            f"{each[0]} is sent as it stands. The judge is shown the conversation and the answer "
+            "after its prompt, which can use ${{field}}."
+            for each in _ANY_VARIABLE.finditer(prompt)
+        ][:1]
+        found += [Problem(message, ("metrics", index), NOTICE) for message in notices]
+    if "checks" in fields and spec.metrics and all(each.type != "checks" for each in spec.metrics):
+        message = "The cases have `checks`, which nothing applies. Add the metric `checks`."
+        found.append(Problem(message, ("metrics",), NOTICE))
     return list(dict.fromkeys(found))
+
+
+def _lookalikes_in(text: str, known: Collection[str]) -> Iterator[str]:
+    names = {name.casefold(): name for name in known}
+    for match in _LOOKALIKE.finditer(text):
+        inside = (match[1] or match[2]).casefold()
+        if name := names.get(inside) or names.get(inside.partition(".")[2]):
+            yield f"{match[0]} is sent as it stands. For its value, write ${{{{{name}}}}}."

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
+from msgspec import UNSET
+
 from evalsite.core.documents.source import file_named_in
 from evalsite.core.requests import compile_chain
 from evalsite.core.spec import MAX_COLUMNS, MAX_NAME_LENGTH, MAX_REQUESTS, METHODS, RequestSpec
@@ -33,6 +35,13 @@ def check_syntax(requests: list[RequestSpec], fields: Collection[str]) -> list[P
             *_name(request, requests[:index]),
             *_body(request),
             *_address(request),
+            *(
+                Problem(
+                    "An `expression` is for a metric's input. Use `jsonata`.", ("bindings", name)
+                )
+                for name, source in request.bindings.items()
+                if source.expression is not UNSET
+            ),
             *compiled.problems,
             *_columns(request, requests[:index], requests[index:]),
         ]

@@ -146,6 +146,11 @@ def _prompts(document: Any) -> Iterator[tuple[dict[str, Any], str, Path]]:
                 holders.append((item, (section, index)))
             elif isinstance(item, dict) and not item.get("provider"):
                 holders.append((item.get("config"), (section, index, "config")))
+    variants = document.get("variants")
+    for name, variant in variants.items() if isinstance(variants, dict) else ():
+        yield from (
+            (holder, key, ("variants", name, *path)) for holder, key, path in _prompts(variant)
+        )
     for holder, path in holders:
         for key in ("prompt", "system"):
             if isinstance(holder, dict) and key in holder:

@@ -29,6 +29,9 @@ def keep_spellings(document: dict[str, Any], spellings: Mapping[Path, str]) -> N
     """Puts the file's spellings into a document whose shape is sound."""
     for index, request in enumerate(document.get("requests") or ()):
         _keep_in_request(request, ("requests", index), spellings)
+    for name, variant in (document.get("variants") or {}).items():
+        for index, request in enumerate(variant.get("requests") or ()):
+            _keep_in_request(request, ("variants", name, "requests", index), spellings)
     for index, metric in enumerate(document.get("metrics") or ()):
         for name, source in metric.get("inputs", {}).items():
             _keep_in_constant(source, ("metrics", index, "inputs", name), spellings)

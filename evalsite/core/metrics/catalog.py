@@ -14,7 +14,11 @@ INSTALL_HINT = "Install the judge libraries with: pip install 'evalsite[judges]'
 MODULES = (
     "evalsite.core.metrics.rules.text",
     "evalsite.core.metrics.rules.numbers",
+    "evalsite.core.metrics.rules.choice",
+    "evalsite.core.metrics.rules.expressions",
     "evalsite.core.metrics.judging.llm_judge",
+    "evalsite.core.metrics.judging.pairwise",
+    "evalsite.core.metrics.judging.similarity",
     "evalsite.core.metrics.rules.structure",
     "evalsite.core.metrics.rules.sets",
     "evalsite.core.metrics.rules.tool_calls",

@@ -35,7 +35,7 @@ def declare(metric: type[Metric]) -> Declaration:
         display_name=metric.title,
         description=" ".join((metric.__doc__ or "").split()),
         config_schema=_schema_of(metric),
-        input_schema=_schema_of(inputs_type(metric)),
+        input_schema=_without_own_inputs(_schema_of(inputs_type(metric))),
         output_schema=output_schema(metric.outputs),
     )
 
@@ -54,6 +54,14 @@ def inputs_type(metric: type[Metric]) -> type[Struct]:
 
 def output_schema(outputs: Iterable[Output]) -> Schema:
     return {"type": "object", "properties": {each.name: _output_schema(each) for each in outputs}}
+
+
+def _without_own_inputs(schema: Schema) -> Schema:
+    """The grader gives these, and no suite binds them."""
+    own = ("variables", "other_output")
+    properties = {name: each for name, each in schema["properties"].items() if name not in own}
+    required = [name for name in schema.get("required", ()) if name not in own]
+    return schema | {"properties": properties, "required": required}
 
 
 def _schema_of(struct: type[Struct]) -> Schema:

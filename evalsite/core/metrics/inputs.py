@@ -24,8 +24,12 @@ STEP_COLUMNS = {
     "transcript": "The conversation so far, with the reply and its tool calls",
     "latency_ms": "Milliseconds until the reply was complete",
     "first_token_ms": "Milliseconds until a streamed reply's first token",
+    "cost": "What the call cost, in US dollars",
+    "input_tokens": "The tokens that were sent",
+    "output_tokens": "The tokens of the reply",
 }
 
+_BUILT_IN = ("answer", "tool_calls", "reasoning")
 _QUESTION = ("prompt", ())
 _ANSWER = ("answer", ())
 _EXPECTED = (None, ("expected", "expectedoutput", "expectedanswer", "groundtruth", "reference",
@@ -41,6 +45,7 @@ _OBVIOUS: dict[str, tuple[str | None, tuple[str, ...]]] = {
     **dict.fromkeys(("retrieved_context", "retrieved_contexts"), _CONTEXT),
     "ground_truth_facts": (None, ("facts", "expectedfacts")),
     "reference_tool_calls": (None, ("expectedtoolcalls", "expectedtools", "toolcalls")),
+    "choices": (None, ("options",)),
     "tools_called": ("tool_calls", ()),
     "conversation": ("conversation", ()),
     "latency_ms": ("latency_ms", ()),
@@ -52,7 +57,7 @@ def obvious_source(name: str, fields: Collection[str], columns: Collection[str])
     column, synonyms = _OBVIOUS.get(name, (None, ()))
     if column:
         return Source(response=column)
-    own_columns = {_folded(each): each for each in columns if each not in STEP_COLUMNS}
+    own_columns = {_folded(each): each for each in columns if each not in _BUILT_IN}
     by_folded = {_folded(each): each for each in fields}
     for wanted in (_folded(name), *synonyms):
         # A reference comes from the case; a context, where the target returns one, from the reply.
@@ -70,6 +75,11 @@ def parameter_source(name: str, fields: Collection[str], columns: Collection[str
     if name in columns or name in STEP_COLUMNS:
         return Source(response=name)
     return obvious_source(name, fields, columns)
+
+
+def is_reference(name: str) -> bool:
+    """Whether an input of this name is what an answer is held against."""
+    return _OBVIOUS.get(name) == _EXPECTED or name.startswith(("ground_truth", "reference_"))
 
 
 def is_from_the_case(name: str, fields: Collection[str]) -> bool:
@@ -190,7 +200,7 @@ _POINT_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?%?")
 def as_written(metric: FrozenMetric, bound: Input, value: Any, written: Any) -> Any:
     """Where the input is read as text, the user's `3.10` or `True` in place of the value."""
     is_text = bound.kind in ("text", "texts") or (
-        bound.kind == "any" and metric.type == "llm_judge"
+        bound.kind == "any" and metric.type in ("llm_judge", "pairwise", "token_f1")
     )
     if written is None or not is_text or isinstance(value, dict):
         return value
@@ -228,6 +238,8 @@ def input_value(metric_type: str, name: str, bound: Input, value: Any) -> Any:
 def origin_of(source: Source) -> str:
     if source.response is not UNSET:
         return f"the response column '{source.response}'"
+    if source.expression is not UNSET:
+        return f"the expression {source.expression:.80}"
     return "the constant" if source.data is UNSET else f"the case's field '{source.data}'"
 
 

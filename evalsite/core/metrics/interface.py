@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
-from evalsite.core.metrics.spec import Output
+from evalsite.core.metrics.spec import Output, Source
 
 __all__ = ["JudgedMetric", "Metric", "NotScorable", "Output", "Scores", "Value", "about"]
 
@@ -47,6 +47,8 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
     score: ClassVar[Callable[..., Any]]
     # The module, of the `judges` extra, that does the work.
     library: ClassVar[str | None] = None
+    # It reads more of a run than its inputs, so the metrics service can't offer it.
+    needs_suite: ClassVar[bool] = False
 
     def check(self) -> None:
         """Raise NotScorable if the configuration can't work. Its detail `setting` says where."""
@@ -58,6 +60,10 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
     def configured_outputs(self) -> Sequence[Output]:
         return self.outputs
 
+    def variables(self) -> dict[str, Source]:
+        """What its settings read of a step. `score` gets the values as the keyword `variables`."""
+        return {}
+
     def needed_inputs(self) -> Sequence[str]:
         """The optional inputs that this configuration can't do without."""
         return ()
@@ -65,6 +71,8 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
 
 class JudgedMetric(Metric, frozen=True, kw_only=True):
     """Subclass this, and write `async score(self, judge, *, <inputs>) -> Scores`."""
+
+    only_embeds: ClassVar[bool] = False
 
     model: Annotated[str | None, about("The judge, by name. Default: the suite's judge.")] = None
 

@@ -2,9 +2,12 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, Self
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -27,6 +30,9 @@ from evalsite.core.targets.calls import Call, CallError, Pacer
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import FrozenTarget
+
+if TYPE_CHECKING:
+    from evalsite.core.metrics.service_client import ServiceClient
 
 # After this many failures in a row to reach a judge, the next trials don't wait for it.
 FAILURES_TO_GIVE_UP = 5
@@ -70,37 +76,43 @@ class RemoteScorer:
     ) -> None:
         self._options: dict[str, Any] = {"timeout": settings.timeout, "retries": settings.retries}
         self._concurrency = settings.concurrency
-        self._models = {t.id: t for m in metrics for t in (m.embeddings, m.judge) if t}
+        models = [each for m in metrics for each in (m.embeddings, m.judge) if each]
         self._endpoints = endpoints
         self._local = {m.name: LocalScorer(m) for m in metrics if _is_local(m)}
-        self._called_here = {each.id for m in metrics for each in (m.judge, m.provider) if each}
-        self._needs_service = any(not (m.provider or m.python or _is_local(m)) for m in metrics)
-        self._cooldowns = {metric.name: _Cooldown() for metric in metrics}
-        self._pacers = {id: pacers.of(target) for id, target in self._models.items()}
+        self._called_here = {_key(each): each for each in models}
+        self._providers = {metric.provider.id for metric in metrics if metric.provider}
+        self._cooldowns: dict[str, _Cooldown] = defaultdict(_Cooldown)
+        self._pacers = {each.id: pacers.of(each) for each in models}
         self._clients: dict[str, TargetClient] = {}
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         self._booking = asyncio.Lock()
-        for id in self._called_here:
-            endpoint = self._endpoints[id]
+        # Embeddings on a judge's own server have its id and its key, and another model.
+        endpoints = {id: self._endpoints[id] for id in self._providers} | {
+            key: replace(self._endpoints[each.id], spec=each.spec)
+            for key, each in self._called_here.items()
+        }
+        for key, endpoint in endpoints.items():
             connections = endpoint.spec.limits.concurrency or self._concurrency
-            client = open_client(
-                endpoint, connections=connections, pacer=self._pacers.get(id), **self._options
-            )
-            self._clients[id] = await self._stack.enter_async_context(client)
-        if self._needs_service:
-            # httpx is slow to import
-            from evalsite.core.metrics.service_client import ServiceClient
-
-            self._service = ServiceClient()
-            self._stack.push_async_callback(self._service.close)
+            pacer = self._pacers.get(key.partition(" ")[0])
+            client = open_client(endpoint, connections=connections, pacer=pacer, **self._options)
+            self._clients[key] = await self._stack.enter_async_context(client)
         return self
+
+    @cached_property
+    def _service(self) -> "ServiceClient":
+        from evalsite.core.metrics.service_client import ServiceClient  # httpx is slow to import
+
+        service = ServiceClient()
+        self._stack.push_async_callback(service.close)
+        return service
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
     async def score(self, metric: FrozenMetric, inputs: dict[str, Any]) -> Outcome | None:
+        """The metric may also be a case's check."""
         cooldown, usage = self._cooldowns[metric.name], JudgeUsage()
         if known := cooldown.known_failure():
             return known
@@ -122,7 +134,7 @@ class RemoteScorer:
             timeout = self._options["timeout"] + SERVICE_ALLOWANCE_S
             return await score_with_function(metric, inputs, timeout, self._judge(metric, usage))
         ask = self._ask_provider if metric.provider else self._ask_service
-        if metric.name in self._local:
+        if _is_local(metric):
             ask = self._ask_judge
         try:
             return outcome_of(await ask(metric, inputs, usage), metric.outputs)
@@ -131,14 +143,16 @@ class RemoteScorer:
 
     def _judge(self, metric: FrozenMetric, usage: JudgeUsage) -> Judge:
         assert metric.judge
-        judge = Judge(self._clients[metric.judge.id])
+        judge = Judge(self._clients[_key(metric.judge)])
         judge.usage = usage
         return judge
 
     async def _ask_judge(
         self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
     ) -> Scores:
-        scorer = self._local[metric.name]
+        scorer = self._local.get(metric.name)
+        if scorer is None or scorer.frozen is not metric:
+            scorer = LocalScorer(metric)
         return await scorer.metric.score(self._judge(metric, usage), **scorer.typed(inputs))
 
     async def _ask_provider(
@@ -214,6 +228,10 @@ async def _book(pacer: Pacer, calls: int) -> None:
     for _ in range(calls):
         await pacer.before_attempt()
         pacer.after_attempt()
+
+
+def _key(model: FrozenTarget) -> str:
+    return f"{model.id} {model.spec.model}"
 
 
 def _is_local(metric: FrozenMetric) -> bool:

@@ -23,6 +23,7 @@ class LocalScorer:
         metric = find_metric(frozen.type)
         assert metric is not None, "built-in metrics are never withdrawn"
         self.metric = msgspec.convert(frozen.config, metric)
+        self.frozen = frozen
         self._outputs = frozen.outputs
         self._inputs_type = inputs_type(metric)
         # Such a metric waits for a sandbox.
@@ -75,6 +76,8 @@ def outcome_of(scores: Scores, outputs: Sequence[Output]) -> Outcome:
             errors[str(result)] = None
         if result.details:
             details[output.name] = result.details
+    if not outputs:
+        details = {name: each.details for name, each in scores.items() if isinstance(each, Value)}
     if errors:
         outcome.error = storable(" ".join(errors))[:MAX_ERROR_LENGTH]
     if details:

@@ -13,22 +13,28 @@ MAX_CONDITION_LENGTH = 2000
 MAX_OUTPUTS = 50  # of a function
 # Joins a metric's name to an output's, as in `correct::exact_match`.
 SEPARATOR = "::"
+# Begins the name of an input that a metric's own settings ask for, such as a prompt's field.
+VARIABLE = "$"
 
 InputKind = Literal["text", "number", "boolean", "texts", "list", "object", "any"]
 
 
 class Source(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True, frozen=True):
-    """Where an input comes from: a case field, a response column or a constant."""
+    """Where an input comes from: a case field, a response column, a constant or an expression."""
 
     data: str | UnsetType = UNSET
     response: str | UnsetType = UNSET
     constant: Any = UNSET
+    expression: str | UnsetType = UNSET
     # The constant as it was written, such as `3.10`, for where text is needed.
     written: Any = UNSET
 
     def __post_init__(self) -> None:
-        if sum(each is not UNSET for each in (self.data, self.response, self.constant)) != 1:
-            raise ValueError("An input takes exactly one of `data`, `response` and `constant`")
+        given = (self.data, self.response, self.constant, self.expression)
+        if sum(each is not UNSET for each in given) != 1:
+            raise ValueError(
+                "An input takes exactly one of `data`, `response`, `constant` and `expression`"
+            )
 
 
 class OutputSpec(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -102,6 +108,13 @@ class FrozenProvider(Struct, frozen=True):
     version: int
 
 
+class Against(Struct, frozen=True, omit_defaults=True):
+    """Whose answers a pairwise metric compares with: a target of this run, or of another."""
+
+    target: int
+    run: str = ""
+
+
 class FrozenMetric(Struct, kw_only=True, omit_defaults=True):
     """All that is needed to score later, whatever becomes of an evaluator or a declaration."""
 
@@ -122,8 +135,17 @@ class FrozenMetric(Struct, kw_only=True, omit_defaults=True):
     evaluator: str | None = None
     # About how many calls to its judge one evaluation makes.
     judge_calls: int = 0
+    against: Against | None = None
     python: str = ""
     signature: Signature | None = None
+
+    @property
+    def is_checks(self) -> bool:
+        return self.type == "checks" and self.provider is None
+
+    @property
+    def is_pairwise(self) -> bool:
+        return self.type == "pairwise" and self.provider is None
 
     @property
     def learns_outputs(self) -> bool:

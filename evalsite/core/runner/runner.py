@@ -57,7 +57,7 @@ class Runner(Generic[Result]):
         self._snapshot = snapshot
         self._endpoints = endpoints
         self._sink = sink
-        self._player = Player(snapshot, read_file)
+        self._players = [Player(snapshot, read_file, index) for index in range(len(endpoints))]
         self._pacers = [pacers.of(target) for target in snapshot.targets[: len(endpoints)]]
         self._breakers = [
             Breaker[Result](has_answered=index in answered) for index in range(len(endpoints))
@@ -84,7 +84,7 @@ class Runner(Generic[Result]):
         self, case: CaseValue, target: int, client: Client | None = None
     ) -> list[PlayedStep]:
         """`client` stands in for the target's own, as a cache does."""
-        return await self._player.play(case, client or self.clients[target])
+        return await self._players[target].play(case, client or self.clients[target])
 
     def hand_in(self, target: int, result: Result, error: StepError | None) -> None:
         """Gives the trial to the sink, once it is clear that the target is not just shut."""
@@ -150,19 +150,29 @@ def try_cases(
     once = replace(snapshot, run=replace(snapshot.run, retries=0))
     runner = Runner(once, endpoints, read_file, _Nowhere(), pacers=pacers or Pacers())
 
-    async def try_target(target: int) -> list[Tried]:
+    async def play_all(target: int) -> list[list[PlayedStep]]:
         # One trial at a time, so that none is timed in a queue.
+        return [await runner.play(case, target) for case in cases]
+
+    async def grade_all(target: int, played: list[list[list[PlayedStep]]]) -> list[Tried]:
         trials = []
-        for case in cases:
-            steps = await runner.play(case, target)
+        for index, (case, steps) in enumerate(zip(cases, played[target], strict=True)):
+            # For what a judge costs, any answer will do in place of another run's.
+            others = {
+                each.name: played[0 if each.against.run else each.against.target][index]
+                for each in snapshot.metrics
+                if each.against
+            }
             began = time.monotonic()
-            scores = await grader.grade(case, steps)
+            scores = await grader.grade(case, steps, target, None, others)
             trials.append(Tried(steps, scores, time.monotonic() - began))
         return trials
 
     async def try_all() -> list[list[Tried]]:
         async with asyncio.timeout(LONGEST_TRY_S), runner, grader:
-            return await asyncio.gather(*map(try_target, range(len(endpoints))))
+            targets = range(len(endpoints))
+            played = await asyncio.gather(*map(play_all, targets))
+            return await asyncio.gather(*(grade_all(each, played) for each in targets))
 
     try:
         return asyncio.run(try_all())

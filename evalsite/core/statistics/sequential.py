@@ -4,9 +4,10 @@
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import permutations
 from math import exp, floor, log
 from operator import add
 from statistics import NormalDist
@@ -24,6 +25,7 @@ STAKES = (0.06, 0.25, 0.45, 0.65, 0.85)
 _ENOUGH = log(2 / (ALPHA * EARLY_SHARE))
 _PRECISION = 1e-6
 _STEPS = 1000
+_RICH = 100  # a log of wealth beyond any threshold, and far from overflow
 _LAST_SHARE = 1 - EARLY_SHARE
 
 
@@ -182,3 +184,67 @@ def last_look_difference(pairs: Pairs) -> Difference:
         low, high = (near, high) if value > 0 else (low, near)
     detectable = min(1.0, difference.detectable * wider)
     return replace(difference, interval=(low, high), p_value=p_value, detectable=detectable)
+
+
+class Race:
+    """Drops each of several runners once it is shown to be worse than another.
+
+    For each pair there are gamblers who bet that the one is better. A runner that is no worse than
+    any other makes all bets against it fair, so their mean wealth reaches 1 / ALPHA with a chance
+    of at most ALPHA, however often it is looked at.
+    """
+
+    def __init__(self, runners: int, margin: float | None = None) -> None:
+        self.running = list(range(runners))
+        self.dropped: dict[int, int] = {}  # and who was furthest ahead of each
+        self._margin = margin
+        self._enough = (runners - 1) / ALPHA
+        pairs = list(permutations(self.running, 2))
+        self._better = {pair: [0.0] * len(STAKES) for pair in pairs}
+        self._wealth = dict.fromkeys(pairs, 1.0)
+        self._not_far_behind = {pair: [0.0] * len(STAKES) for pair in pairs}
+        self._within_margin: set[tuple[int, int]] = set()
+
+    @property
+    def is_over(self) -> bool:
+        """One is left, or one is shown to be at most the margin behind every other that is."""
+        return any(
+            all((one, other) in self._within_margin for other in self.running if other != one)
+            for one in self.running
+        )
+
+    def add(self, scores: Sequence[float | None]) -> list[int]:
+        """Takes the next case's scores, with None for an error. Returns those that it drops."""
+        for pair in permutations(self.running, 2):
+            own, other = scores[pair[0]], scores[pair[1]]
+            if other is None:
+                continue
+            if own is not None and own != other:
+                logs = self._better[pair] = list(
+                    map(add, self._better[pair], _gains(own - other, 0.0))
+                )
+                self._wealth[pair] = exp(min(_log_mean(logs), _RICH))
+            if self._margin and pair not in self._within_margin:
+                gains = _gains((own or 0.0) - other, -self._margin)
+                logs = self._not_far_behind[pair] = list(
+                    map(add, self._not_far_behind[pair], gains)
+                )
+                if _log_mean(logs) >= log(self._enough):
+                    self._within_margin.add(pair)
+        against = {one: self._bets_against(one) for one in self.running}
+        beaten = [one for one, bets in against.items() if sum(bets.values()) >= self._enough]
+        # One must stay, even where the bets of those that are gone have beaten it.
+        beaten = sorted(beaten, key=lambda one: -sum(against[one].values()))[
+            : len(self.running) - 1
+        ]
+        for one in beaten:
+            self.drop(one, max(against[one], key=against[one].__getitem__))
+        return beaten
+
+    def drop(self, runner: int, by: int) -> None:
+        self.running.remove(runner)
+        self.dropped[runner] = by
+
+    def _bets_against(self, runner: int) -> dict[int, float]:
+        others = (each for each in (*self.running, *self.dropped) if each != runner)
+        return {other: self._wealth[other, runner] for other in others}

@@ -93,3 +93,4 @@ class FrozenTarget(Struct):
     project_id: str = ""
     folder: str = ""  # where its command starts
     public_only: bool = False  # A private address needs an operator's consent.
+    variant: str = ""  # Its `name` and its `params` then include the variant's.

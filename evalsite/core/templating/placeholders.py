@@ -1,5 +1,6 @@
 """Finds the placeholders in a text, and gives each its value."""
 
+import json
 import re
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from evalsite.core.templating.values import TYPES, Attachment, Spelled, convert, preview
+from evalsite.core.templating.values import TYPES, Attachment, Spelled, as_json, convert, preview
 from evalsite.errors import InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 
@@ -16,6 +17,8 @@ OPENING = re.compile(r"(\\?)\$\{\{")
 # The value of a placeholder such as `${{limit|integer:}}` that has none: its key is left out.
 LEFT_OUT: Any = object()
 _NO_DEFAULT: Any = object()
+_STEP = re.compile(r"\.([^.\[\]]+)|\[(-?[0-9]{1,9})\]")
+_PATH = re.compile(f"(?:{_STEP.pattern})+")
 
 
 class RenderError(Exception):
@@ -33,6 +36,10 @@ class Placeholder:
             self.name = name.strip()
             self.type = kind.strip().lower() if bar else None
             self.default_text = default if colon else None
+        self.written = self.name
+        self.name = root_of(self.written, known) or self.written
+        steps = _STEP.findall(self.written[len(self.name) :])
+        self.path: list[str | int] = [key or int(index) for key, index in steps]
         self._check()
         self._default = self._read_default()
 
@@ -67,12 +74,17 @@ class Placeholder:
             message = f"The default of '{self.name}' does not fit: {error}"
             raise InvalidInput(Problem(message, code="TYPE")) from error
 
-    def value(self, values: dict[str, Any]) -> Any:
+    def found(self, values: dict[str, Any]) -> Any:
+        """What the name and its path lead to, or None."""
         value = values.get(self.name)
+        return _follow(value, self.path) if self.path else value
+
+    def value(self, values: dict[str, Any]) -> Any:
+        value = self.found(values)
         if value is None:
             if self._default is not _NO_DEFAULT:
                 return self._default
-            if self.name not in values:
+            if self.path or self.name not in values:
                 raise self._missing()
         elif self.type in TYPES and not isinstance(value, Attachment):
             try:
@@ -86,7 +98,7 @@ class Placeholder:
         return value
 
     def text(self, values: dict[str, Any]) -> str:
-        value = values.get(self.name)
+        value = self.found(values)
         if value is None:
             if self.default_text is None:
                 raise self._missing()
@@ -97,8 +109,31 @@ class Placeholder:
         return value.data_url if isinstance(value, Attachment) else as_text(value)
 
     def _missing(self) -> RenderError:
-        optional = f"${{{{{self.name}:}}}}"
-        return RenderError(f"'{self.name}' has no value. If it may be empty, write {optional}.")
+        optional = f"${{{{{self.written}:}}}}"
+        return RenderError(f"'{self.written}' has no value. If it may be empty, write {optional}.")
+
+
+def root_of(written: str, known: Container[str]) -> str | None:
+    """The known name that it is or, as in `order.id` and `choices[0]`, that its path starts at."""
+    if written in known:
+        return written
+    ends = (each.start() for each in re.finditer(r"[.\[]", written))
+    roots = [written[:end] for end in ends if _PATH.fullmatch(written, end)]
+    return next((root for root in reversed(roots) if root in known), None)
+
+
+def _follow(value: Any, path: list[str | int]) -> Any:
+    text = value.text if isinstance(value, Spelled) else value
+    value = value.value if isinstance(value, Spelled) else value
+    if isinstance(text, str):  # A reply or a cell may hold JSON, whose numbers keep their spelling.
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text, parse_float=lambda each: _as_spelled(float(each), each))
+    for step in path:
+        if isinstance(step, int) and isinstance(value, list):
+            value = value[step] if -len(value) <= step < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return as_json(value) if isinstance(value, dict | list) else value
 
 
 def _as_spelled(value: Any, text: str) -> Any:

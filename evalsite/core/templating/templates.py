@@ -67,9 +67,7 @@ class TemplateCompiler:
         parts = self._split(text, path)
         if len(parts) == 1 and isinstance(parts[0], Placeholder):
             only = parts[0]
-            return lambda values: (only.text if values.get(only.name) is None else only.value)(
-                values
-            )
+            return lambda values: (only.text if only.found(values) is None else only.value)(values)
         names = [part.name for part in parts if isinstance(part, Placeholder)]
         as_one_text = _joined(parts)
 

@@ -42,13 +42,18 @@ class CaseQuery(CaseFilter):
     )
 
 
+class SideBySideQuery(serializers.Serializer):
+    disagree = serializers.BooleanField(default=False, help_text="Only where their results differ.")
+    search = serializers.CharField(default="", help_text="In names, inputs and answers' starts.")
+
+
 class BreakdownQuery(TargetQuery):
     field = serializers.CharField(help_text="A field of the run's cases.")
 
 
 class CompareQuery(serializers.Serializer):
     base = serializers.CharField(
-        default="pinned", help_text="A run's id or its start, `latest` or `pinned`; or RUN:TARGET."
+        default="pinned", help_text="A run's id or name, `latest` or `pinned`; or RUN:TARGET."
     )
     target = serializers.CharField(default=None, help_text="Picks one target of this run.")
     margin = serializers.FloatField(default=None, help_text="0.02 is two points.")

@@ -21,6 +21,7 @@ from runs.results.baselines import compare_with, resolve_baseline, targets_left_
 from runs.results.breakdowns import breakdown
 from runs.results.downloads import download
 from runs.results.listing import CaseListing, chosen_cases, target_index
+from runs.results.side_by_side import SideBySide
 from runs.results.summaries import summary_of
 
 
@@ -82,6 +83,17 @@ class RunCases(_OfRun):
         """A row for each finished case on one target, with its repeats grouped."""
         query = asked(request, queries.CaseQuery)
         listing: Any = _listing(self.parent, query).but(order=query["ordering"])
+        rows = self.get_serializer(self.paginate_queryset(listing), many=True)
+        return self.get_paginated_response(rows.data)
+
+
+class RunSideBySide(_OfRun):
+    serializer_class = shapes.SideBySideSerializer
+
+    @extend_schema(parameters=[queries.SideBySideQuery])
+    def list(self, request: Request, run_id: str) -> Response:
+        """A row for each finished case, with the result of every target."""
+        listing: Any = SideBySide(self.parent, **asked(request, queries.SideBySideQuery))
         rows = self.get_serializer(self.paginate_queryset(listing), many=True)
         return self.get_paginated_response(rows.data)
 

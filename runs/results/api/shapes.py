@@ -56,6 +56,12 @@ class CaseResultSerializer(Serializer):
     latency_ms = _number()
 
 
+class SideBySideSerializer(Serializer):
+    position = IntegerField()
+    name = CharField()
+    answers = DictField(child=CaseResultSerializer(), help_text="By target.")
+
+
 class BreakdownSerializer(Serializer):
     field = CharField()
     values = IntegerField(help_text="How many distinct values the field has.")

@@ -35,9 +35,15 @@ def markdown_summary(summary: Summary) -> str:
     blocks = [f"### {_text(summary.suite)}: {outcome}"]
     if summary.stop_message:
         blocks.append(_text(summary.stop_message, 500))
+    if summary.ranking:
+        rows = ([_text(name), *rest] for name, *rest in wording.ranking_rows(summary))
+        blocks += [
+            _text(wording.ranking_sentence(summary), 1000),
+            _table(wording.RANKING_HEADINGS, *rows),
+        ]
     for target in summary.targets:
         blocks += _target(target, summary)
-    cases = wording.count(summary.cases.selected, "case")
+    cases = wording.count(summary.cases.selected, "case") + ", partial" * bool(summary.partial)
     cost = wording.money(summary.cost)
     blocks.append(f"<sub>evalsite run {summary.id[:8]}, {cases}, cost {cost}</sub>")
     return "\n\n".join(blocks) + "\n"

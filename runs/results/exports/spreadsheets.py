@@ -6,7 +6,6 @@ from operator import attrgetter
 from typing import Any
 
 from datasets.writing.spreadsheets import csv_chunks, xlsx_chunks
-from evalsite.core.spec import column_origins
 from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
 from runs.results.exports.steps import StepRecord, exported_records
@@ -44,7 +43,7 @@ def available_columns(run: Run) -> Columns:
     after_error = rules.shown(rules.after_target_error)
     columns: Columns = {name: attrgetter(path) for name, path in _LEADING.items()}
     columns |= {f"data::{f.name}": partial(_field, f.name) for f in snapshot.fields}
-    columns |= {f"response::{n}": partial(_column, n) for n in column_origins(snapshot.requests)}
+    columns |= {f"response::{n}": partial(_column, n) for n in snapshot.columns}
     for metric in snapshot.metrics:
         for output in metric.outputs:
             key = metric.key(output.name)

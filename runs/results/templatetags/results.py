@@ -9,12 +9,13 @@ from django.utils.html import format_html
 from evalsite.core import wording
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.statistics.scores import reaches
-from evalsite.core.summary import TargetSummary
+from evalsite.core.summary import Ranked, Summary, TargetSummary
 from evalsite.web.templatetags.figures import milliseconds
 from runs.models import Run, Step
 from runs.results.grafana import traces_url
 from runs.results.views import bars
 from runs.results.views.lines import SERIES_COLOURS
+from runs.results.views.scatter import score_against_cost
 
 register = template.Library()
 
@@ -24,6 +25,7 @@ for chart in (
     bars.difference_bar,
     bars.difference_scale,
     bars.histogram,
+    score_against_cost,
 ):
     register.simple_tag(chart)
 for words in (
@@ -39,6 +41,8 @@ for words in (
     wording.comparison_notes,
     wording.correction_note,
     wording.savings_sentence,
+    wording.ranking_sentence,
+    wording.cheapest_of_several,
 ):
     register.filter(words.__name__, words)
 
@@ -53,6 +57,18 @@ _TONES = {
 @register.filter
 def tone(word: str | None) -> str:
     return _TONES.get(word or "", "accent")
+
+
+@register.filter
+def stop_tone(summary: Summary) -> str:
+    return "info" if summary.early_stop or summary.saved else "warn"
+
+
+@register.filter
+def best_first(summary: Summary) -> list[tuple[TargetSummary, Ranked | None]]:
+    by_name = {each.name: each for each in summary.targets}
+    ranked: Any = [(by_name[each.name], each) for each in summary.ranking or ()]
+    return ranked or [(each, None) for each in summary.targets]
 
 
 @register.filter

@@ -31,10 +31,10 @@ def case_input(run: Run, case: CaseValue, turn: int) -> str:
     return (label + (asked or max(texts, key=len, default="")))[: columns.PREVIEW_LENGTH + 1]
 
 
-class _Listed(TableData):
+class Listed(TableData):
     """django-tables2 would turn anything but a queryset into a list."""
 
-    data: CaseListing
+    data: Any
 
     def __len__(self) -> int:
         return len(self.data)
@@ -89,7 +89,7 @@ class CaseGrid(Grid):
         self.project_url = request.scope.url
         super().__init__(
             request,
-            _Listed(listing),
+            Listed(listing),
             extra_columns=extra,
             exclude=("passes", "pass_at_k", "pass_all_k") if self.run.repeats == 1 else (),
             sequence=("...", "input", "preview", "latency_ms"),
@@ -103,7 +103,7 @@ class CaseGrid(Grid):
         self.empty = Empty(f"No {kind}cases{' yet' * self.run.is_active}", text, "list-checks")
 
     def search(self, rows: Any, query: str) -> Any:
-        return _Listed(rows.data.but(search=query))
+        return Listed(rows.data.but(search=query))
 
     def prepare_page(self, records: list[Any]) -> None:
         cases = load_cases([record["case_id"] for record in records])

@@ -86,7 +86,7 @@ def _sides(request: PageRequest, scope: Scope, run: Run) -> tuple[RunSide | None
     index = target_index(run, asked)
     if not (reference := request.GET.get("base")):
         return usual_sides(run, index if asked else None)
-    name, target = split_reference(reference)
+    name, target = split_reference(reference, scope.project)
     other, candidate = resolve_run(scope.project, name, suite=run.suite), RunSide(run, index)
     base = RunSide(other, target_index(other, target)) if target else partner(other, candidate)
     if other == run and base.index == candidate.index:  # the candidate was changed to the base

@@ -6,7 +6,7 @@ from typing import Any
 from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.transcript import Message
 from evalsite.jsontext import as_text
-from runs.models import Run, Step
+from runs.models import Run
 from runs.records import stored_steps
 from runs.results.exports.steps import StepRecord
 
@@ -38,7 +38,7 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
         calls = step.columns.get("tool_calls")
         yield {
             "step": record.step,
-            "title": _title(run, record.step, has_turns=bool(record.case.turns)),
+            "title": _title(run, record, has_turns=bool(record.case.turns)),
             "said": [(role, shortened(text)) for role, text in new[-MOST_MESSAGES:]],
             "answer": shortened(step.columns.get("answer") or ""),
             "reasoning": shortened(step.columns.get("reasoning") or ""),
@@ -53,8 +53,8 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _title(run: Run, step: Step, *, has_turns: bool) -> str:
-    requests, parts = run.frozen.requests, []
+def _title(run: Run, record: StepRecord, *, has_turns: bool) -> str:
+    step, requests, parts = record.step, run.frozen.requests_of(record.trial.target), []
     if len(requests) > 1:
         name = requests[step.request].name if step.request < len(requests) else ""
         parts.append(f"Request {step.request + 1}{f': {name}' if name else ''}")

@@ -48,7 +48,7 @@ class LineChart:
         self.height = 150 if small else 280
         ends = [end for points in series.values() for point in points for end in point.interval]
         ends += [] if threshold is None else [threshold]
-        self.ticks = _ticks(min(ends, default=0), max(ends, default=1), 3 if small else 5)
+        self.ticks = round_ticks(min(ends, default=0), max(ends, default=1), 3 if small else 5)
 
     def __html__(self) -> SafeString:
         parts = [*self._axes(), *self._marks(), *self._threshold()]
@@ -137,7 +137,7 @@ class LineChart:
             )
 
 
-def _ticks(low: float, high: float, most: int) -> list[float]:
+def round_ticks(low: float, high: float, most: int) -> list[float]:
     """Round numbers that enclose the range, in about `most` steps or fewer."""
     rough = (high - low or abs(high) or 1) / most
     unit = 10 ** floor(log10(rough))

@@ -36,7 +36,9 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
             end_abandoned_runs()
         run.refresh_from_db()
     summary = summary_of(run)
-    index = target_index(run, request.GET.get("target"))
+    # Nobody opens a race for one that it dropped.
+    winner = summary.ranking[0].name if summary.ranking and summary.targets[0].dropped else None
+    index = target_index(run, request.GET.get("target") or winner)
     pinned_id = PinnedBaseline.objects.filter(suite=run.suite).values_list("run", flat=True).first()
     return {
         "run": run,
@@ -51,14 +53,15 @@ def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
         "pinned_id": pinned_id,
         "can_pin": run.status == Run.Status.COMPLETED
         and run.score is not None
-        and not run.early_stop,
+        and not run.is_partial,
     }
 
 
 @page
 def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
-    listing = listing_for(context["run"], request.GET).but(search="")  # the grid searches
+    listing = listing_for(context["run"], request.GET)
+    listing = listing.but(target=context["target_index"], search="")  # the grid searches
     grid = CaseGrid(request, listing, asdict(context["target"].cases))
     return render(request, "results/run.html", {**context, "grid": grid})
 

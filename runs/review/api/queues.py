@@ -15,6 +15,7 @@ from runs.review.answers import answers_by_number
 from runs.review.api import serializers as shapes
 from runs.review.api.reports import CalibrationSerializer
 from runs.review.calibration import calibrate
+from runs.review.judges import judge_of
 from runs.review.label_export import labels_response
 from runs.review.label_import import import_labels
 from runs.review.labels import find_item, give_label, waiting_for, withdraw_label
@@ -98,8 +99,11 @@ class Items(mixins.ListModelMixin, ScopedViewSet):
     def paginate_queryset(self, queryset: Any) -> Any:
         items: Any = super().paginate_queryset(queryset)
         answers = answers_by_number(self.parent.run, [item.trial_number for item in items])
+        judge = judge_of(self.parent)
         for item in items:
-            item.answer = answers[item.trial_number]
+            answer = answers[item.trial_number]
+            item.question = answer.question
+            item.answer, item.answer_b, *_ = *judge.shown(answer).values(), None
         return items
 
     def find_object(self, reference: str) -> ReviewItem:

@@ -49,6 +49,9 @@ class JudgeAgreementSerializer(_Agreement):
     missed_failures = ShareSerializer()
     false_alarms = ShareSerializer()
     matrix = serializers.DictField(child=ShareSerializer())
+    outcomes = serializers.DictField(
+        allow_null=True, help_text="Of pairs: how many, by the labels' and the judge's verdict."
+    )
 
 
 class JudgeChangeSerializer(Serializer):
@@ -67,6 +70,7 @@ class DisagreementSerializer(Serializer):
     kind = serializers.ChoiceField(["missed_failure", "false_alarm"])
     question = serializers.CharField()
     answer = serializers.CharField()
+    other_answer = serializers.CharField(allow_null=True)
     judge_score = serializers.FloatField()
     judge_reason = serializers.CharField()
     labels = serializers.ListField(child=serializers.DictField(child=serializers.CharField()))

@@ -61,12 +61,13 @@ class ReviewItemSerializer(ModelSerializer):
     """With no score and no label, so that a reviewer stays blind."""
 
     case = serializers.CharField(source="case_name")
-    question = serializers.CharField(source="answer.question")
-    answer = serializers.CharField(source="answer.text")
+    question = serializers.CharField()
+    answer = serializers.CharField(help_text="Of a pair, A.")
+    answer_b = serializers.CharField(allow_null=True, help_text="Of a pair only.")
 
     class Meta:
         model = ReviewItem
-        fields = ["number", "case", "trial_number", "answer_id", "question", "answer"]
+        fields = ["number", "case", "trial_number", "answer_id", "question", "answer", "answer_b"]
 
 
 class ReviewItemQuery(Serializer):

@@ -14,7 +14,7 @@ from runs.review.views.grids import VERDICT_TONES
 
 register = template.Library()
 register.filter("version_change", wording.version_change)
-register.filter("verdict_tone", lambda verdict: VERDICT_TONES[verdict])
+register.filter("verdict_tone", lambda verdict: VERDICT_TONES.get(verdict, "neutral"))
 
 SUGGESTED_DATASETS = 20
 

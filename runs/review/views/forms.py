@@ -3,10 +3,11 @@ from typing import Any
 from django import forms
 
 from datasets.reading import EXTENSIONS
+from evalsite.core.metrics.spec import Against
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest
 from runs.models import Run
-from runs.review.judges import ReviewedOutput
+from runs.review.judges import ReviewedOutput, choose_judge
 from runs.review.queues import DEFAULT_SIZE
 
 
@@ -41,6 +42,9 @@ class NewQueueForm(QueueSettingsForm):
         fields["output"].choices = [(each.key, each.key) for each in ReviewedOutput.all(self.run)]
         fields["target"].choices = [(each.name, each.name) for each in self.run.frozen.targets]
         del fields["pass_mark"]
+        if against := choose_judge(self.run).metric.against:
+            first = self.run.frozen.targets[min(1, len(self.run.frozen.targets) - 1)]
+            fields["target"].initial = first.name if against == Against(0) else None
         if len(self.run.frozen.targets) == 1:
             del fields["target"]
 
@@ -49,7 +53,7 @@ class ImportLabelsForm(Form):
     file = forms.FileField(
         widget=forms.FileInput({"accept": ",".join(EXTENSIONS)}),
         help_text="CSV, XLSX or JSON Lines, with the columns testCaseName and verdict "
-        "(pass, fail or unsure). An exported file has them.",
+        "(pass, fail or unsure; for pairs a, b or tie). An exported file has them.",
     )
     reviewer = forms.CharField(required=False, help_text="For rows that name none. Default: you.")
     encoding = forms.CharField(required=False, help_text="Only if it is not UTF-8, such as cp1252.")

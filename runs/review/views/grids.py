@@ -10,7 +10,7 @@ from evalsite.web.grid import Empty, Grid
 from runs.review.labels import progress
 from runs.review.models import Label, ReviewQueue
 
-VERDICT_TONES = {"pass": "good", "fail": "bad", "unsure": "neutral"}
+VERDICT_TONES = {"pass": "good", "wins": "good", "fail": "bad", "loses": "bad"}
 
 
 class QueueGrid(Grid):
@@ -88,7 +88,9 @@ class LabelGrid(Grid):
     empty = Empty("No labels yet", "Label the answers here, or import a file.", icon="tags")
 
     def render_verdict(self, record: Label) -> str:
-        return markup.badge(record.get_verdict_display(), VERDICT_TONES[record.verdict])
+        return markup.badge(
+            record.get_verdict_display(), VERDICT_TONES.get(record.verdict, "neutral")
+        )
 
     def render_reviewer(self, record: Label) -> str:
         by_model = record.source == Label.Source.MODEL

@@ -71,8 +71,10 @@ def review_item(request: PageRequest, scope: Scope, pk: Any, number: int) -> Htt
         "mine": mine,
         "comment": comment,
         "longest_comment": LONGEST_TEXT,
-        "exchanges": list(_exchanges(queue, item)),
     }
+    context |= (
+        _pair(queue, item) if queue.is_of_pairs else {"exchanges": list(_exchanges(queue, item))}
+    )
     return render(request, "review/item.html", context)
 
 
@@ -86,6 +88,20 @@ def _own_label(request: PageRequest, queue: ReviewQueue, item: ReviewItem) -> La
         }
     )
     return label
+
+
+def _pair(queue: ReviewQueue, item: ReviewItem) -> dict[str, Any]:
+    """Without the prompts, which would tell whose each answer is."""
+    answer, judge = find_answer(queue.run, item.trial_number), judge_of(queue)
+    parts = {
+        "asked": {"Question": answer.question},
+        "pair": judge.shown(answer),
+        "given": judge.references(answer.records[-1]),
+    }
+    return {
+        part: {title: shortened(text, LONGEST_SHOWN) for title, text in texts.items()}
+        for part, texts in parts.items()
+    }
 
 
 def _exchanges(queue: ReviewQueue, item: ReviewItem) -> Iterator[dict[str, Any]]:

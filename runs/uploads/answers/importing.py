@@ -115,6 +115,7 @@ def freeze_for_answers(suite: Suite) -> Snapshot:
     stand_in = Target(project=suite.project)
     stand_in.spec = TargetSpec(name=DEFAULT_TARGET, model=DEFAULT_TARGET)
     snapshot = freeze_for(suite, RunOptions(targets=suite.targets[:1] or [stand_in]))
+    snapshot.targets, snapshot.variants = snapshot.targets[:1], {}
     if len(snapshot.requests) > 1:
         raise Conflict(
             f"Suite '{suite.name}' sends a chain of {len(snapshot.requests)} requests, and a row "
@@ -125,11 +126,8 @@ def freeze_for_answers(suite: Suite) -> Snapshot:
 
 def _run_options(suite: Suite, options: AnswerOptions, sheet: AnswerSheet) -> RunOptions:
     check_margin(options.margin)
-    answerers = [Target(name=name) for name in sheet.targets]
-    wanted = RunOptions(
-        name=options.name, margin=options.margin, budget=options.budget, targets=answerers
-    )
-    return with_baseline(suite, wanted, options.baseline)
+    wanted = RunOptions(name=options.name, margin=options.margin, budget=options.budget)
+    return with_baseline(suite, wanted, options.baseline, list(sheet.targets))
 
 
 def _every_case(suite: Suite, snapshot: Snapshot) -> Iterator[CaseValue]:

@@ -106,6 +106,8 @@ def _origin(source: Source | None) -> str:
     if source is None or source == Source(constant=None):
         return NO_VALUE
     kind, value = next(iter(msgspec.to_builtins(source).items()))
+    if source.expression is not msgspec.UNSET:
+        return source.expression[:300]
     if source.written is not msgspec.UNSET:
         return as_text(source.written)[:300]
     return msgspec.json.encode(value).decode()[:300] if kind == "constant" else f"{kind}.{value}"

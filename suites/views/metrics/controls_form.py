@@ -8,6 +8,7 @@ from django import forms
 from django.forms.boundfield import BoundField
 from msgspec import UNSET
 
+from evalsite.core.metrics.binding import unbound_input
 from evalsite.core.metrics.catalog import needs_judge
 from evalsite.core.metrics.inputs import STEP_COLUMNS, obvious_source
 from evalsite.core.metrics.schemas import Schema, kind_of, properties_of, required_of
@@ -15,12 +16,17 @@ from evalsite.core.metrics.spec import MAX_CONDITION_LENGTH, MetricSpec, Source
 from evalsite.errors import Problem
 from evalsite.web.forms import CodeEditor, JSONField
 from metrics.listing import with_code
-from metrics.resolving import needed_inputs, unbound_input
+from metrics.resolving import required_inputs
 from metrics.views.evaluator_form import possible_judges
 from suites.views.metrics.controls import Control, control_for
 from suites.views.metrics.forms import MetricForm, editable_part
 
-SOURCES = [("data", "Test cases"), ("response", "Response column"), ("constant", "Constant")]
+SOURCES = [
+    ("data", "Test cases"),
+    ("response", "Response column"),
+    ("constant", "Constant"),
+    ("expression", "Expression"),
+]
 
 
 class ControlsForm(MetricForm):
@@ -58,7 +64,7 @@ class ControlsForm(MetricForm):
         self._case_fields = [field.name for field in self.suite.fields]
         self._settings = dict(self._setting_schemas())
         self._inputs = properties_of(declaration.input_schema)
-        self._required = needed_inputs(self.definition, base)
+        self._required = required_inputs(self.definition, base)
         required_settings = required_of(declaration.config_schema)
         for name, schema in self._settings.items():
             value = base.config.get(name, schema.get("default", UNSET))
@@ -177,6 +183,17 @@ class ControlsForm(MetricForm):
                 initial=written.get(part),
                 widget=forms.Select({"aria-label": f"{name}: {dict(SOURCES)[part]}"}),
             )
+        self.fields[f"{key}-expression"] = forms.CharField(
+            required=False,
+            initial=written.get("expression"),
+            widget=forms.TextInput(
+                {
+                    "aria-label": f"{name}: Expression",
+                    "class": "mono",
+                    "placeholder": '$substringAfter(data.answer, "#### ")',
+                }
+            ),
+        )
         undescribed = {key: value for key, value in schema.items() if key != "description"}
         label = f"{name}: Constant"
         constant = written.get("constant", UNSET)

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from evalsite.core.checks.metrics import check_steps_named
-from evalsite.core.metric_inputs import check_condition
+from evalsite.core.metrics.binding import check_condition
 from evalsite.core.metrics.spec import MetricSpec
 from evalsite.errors import NotFound, Problem
 from metrics.resolving import check_metric
@@ -28,7 +28,14 @@ def metric_problems(suite: Suite, metric: MetricSpec, *, replacing: str | None) 
         *([Problem("Another metric of the suite has this name.", ("name",))] if taken else []),
         *check_condition(metric.condition, fields=fields, columns=columns),
         *check_steps_named(metric.condition, suite.spec.requests),
-        *check_metric(suite.project, metric, fields=fields, columns=columns, has_judge=has_judge),
+        *check_metric(
+            suite.project,
+            metric,
+            fields=fields,
+            columns=columns,
+            has_judge=has_judge,
+            has_embeddings=suite.model_for(metric, "embeddings_model") is not None,
+        ),
     ]
 
 

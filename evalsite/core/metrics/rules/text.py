@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import Annotated, Literal
+from collections import Counter
+from typing import Annotated, Any, Literal
 
 from evalsite.core.metrics.interface import Metric, NotScorable, Output, Scores, Value, about
 from evalsite.core.metrics.patterns import check_pattern, matches
@@ -10,6 +11,7 @@ from evalsite.core.metrics.rules.typography import (
     THIN,
     folded,
     is_minus,
+    is_unspaced,
     plain,
     single_spaced,
     ungrouped,
@@ -22,6 +24,7 @@ from evalsite.core.metrics.rules.words import (
     holds_words,
     without_articles,
 )
+from evalsite.jsontext import as_text
 
 Actual = Annotated[str, about("The text to check.")]
 GroundTruth = Annotated[str, about("The expected text.")]
@@ -174,4 +177,37 @@ class RegexMatch(Metric, frozen=True):
         return {"regex_match": await matches(self.pattern, actual)}
 
 
-METRICS = (ExactMatch, NormalizedMatch, Contains, RegexMatch)
+class TokenF1(Metric, frozen=True):
+    """How far the words of the answer and of the reference overlap, as in SQuAD."""
+
+    id = "token_f1"
+    title = "Token F1"
+    outputs = (Output("token_f1", "The harmonic mean of precision and recall."),)
+
+    def score(
+        self,
+        *,
+        actual: Actual,
+        ground_truth: Annotated[
+            Any, about("The expected text, or several, of which the best counts.")
+        ],
+    ) -> Scores:
+        references = ground_truth if isinstance(ground_truth, list) else [ground_truth]
+        if not references or not all(isinstance(each, str | int | float) for each in references):
+            raise NotScorable("The reference must be a text, or a list of texts.")
+        said = _tokens(actual)
+        return {"token_f1": max(_f1(said, _tokens(as_text(each))) for each in references)}
+
+
+def _tokens(text: str) -> Counter[str]:
+    """In a script with no spaces, each character is one."""
+    words = NormalizedMatch(ignore_articles=True)._normalized(_spelled_plainly(text), False)
+    return Counter("".join(f" {c} " if is_unspaced(c) else c for c in words).split())
+
+
+def _f1(said: Counter[str], expected: Counter[str]) -> float:
+    total = said.total() + expected.total()
+    return 2 * (said & expected).total() / total if total else 1.0
+
+
+METRICS = (ExactMatch, NormalizedMatch, Contains, RegexMatch, TokenF1)

@@ -29,7 +29,7 @@ def holds_words(text: str, part: str) -> bool:
 def holds_letter(text: str, letter: str, *, ignore_case: bool) -> bool:
     """As a label, such as that of a choice: not the article "a", nor the e of "e.g."."""
     places = re.finditer(letter, text, re.IGNORECASE | re.ASCII if ignore_case else 0)
-    return any(_is_label(text, found.start()) for found in places)
+    return any(is_label(text, found.start()) for found in places)
 
 
 def without_articles(text: str) -> str:
@@ -54,7 +54,7 @@ def has_sign_at(text: str, at: int) -> bool:
     return sign[0] != "-" or bool(re.fullmatch(r"(?i).|ab|rh|cl|oh|.*\d", name[0]))
 
 
-def _is_label(text: str, at: int) -> bool:
+def is_label(text: str, at: int) -> bool:
     if _starts_inside(text, at) or _ends_inside(text, at, at + 1):
         return False
     before, after = text[max(at - 3, 0) : at], text[at + 1 : at + 4]
