@@ -96,6 +96,7 @@ def freeze_metric(
         signature=spec.signature,
         outputs=_outputs(definition, configured, spec),
         judged=definition.metric is None or runs_in_service(definition.metric),
+        scope=spec.scope or (definition.metric.scope if definition.metric else None),
         condition=(spec.condition or "").strip() or None,
         threshold=spec.threshold,
         config=definition.config | spec.config,
@@ -215,4 +216,5 @@ def _version(frozen: FrozenMetric, configured: Metric | None) -> str:
     release = library_version(type(configured)) if configured else None
     release = frozen.signature.digest if frozen.signature else release
     decisive = [frozen.type, config, sources, frozen.condition, outputs, models, provider, release]
+    decisive += [frozen.scope] if frozen.scope else []
     return hashlib.sha256(to_json(decisive).encode()).hexdigest()[:12]

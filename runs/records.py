@@ -4,7 +4,7 @@ Rows are named tuples of a model's columns, since making model instances would t
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from math import fsum
@@ -20,6 +20,7 @@ from evalsite.core.metrics.spec import Outcome
 from evalsite.core.protocols import protocol_for
 from evalsite.core.recording import restore, unsent_part
 from evalsite.core.snapshot import Snapshot
+from evalsite.core.summary import Activity
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.jsontext import as_text, storable, to_json
 from runs.models import Run, Score, Step, Trial
@@ -62,6 +63,12 @@ class Totals(NamedTuple):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    user_cost: float | None
+    activity: str | None
+
+    @property
+    def paid(self) -> float:
+        return (self.cost or 0) + (self.user_cost or 0)
 
 
 class StepRow(NamedTuple):
@@ -143,13 +150,14 @@ def played_trial(
 ) -> PlayedTrial:
     """`grades` is None for a trial that will be scored later, but for those that are `given`."""
     if error := steps[-1].error:
-        scoring = TrialScores(Trial.Status.TARGET_ERROR, "{}", error.cause, _short(error.message))
+        status = Trial.Status.TARGET_ERROR if error.is_the_targets else Trial.Status.HARNESS_ERROR
+        scoring = TrialScores(status, "{}", error.cause, _short(error.message))
     else:
         scoring = TrialScores(Trial.Status.PLAYED) if grades is None else trial_scores(grades)
     rows = [_step_row(steps, index) for index in range(len(steps))]
     size = sum(len(cell) for row in rows for cell in row if isinstance(cell, str))
     scores = [_score_row(grade) for grade in grades or given]
-    return PlayedTrial(key, scoring, _totals(steps), rows, scores, size)
+    return PlayedTrial(key, scoring, totals_of(steps), rows, scores, size)
 
 
 def scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
@@ -242,7 +250,7 @@ def stored_grade(score: Score) -> Graded:
     return Graded(step=score.step, metric=score.metric, outcome=outcome)
 
 
-def _totals(steps: list[PlayedStep]) -> Totals:
+def totals_of(steps: list[PlayedStep]) -> Totals:
     answered = steps[:-1] if steps[-1].error else steps
     answer = answered[-1].columns.get("answer") if answered else None
     return Totals(
@@ -253,6 +261,27 @@ def _totals(steps: list[PlayedStep]) -> Totals:
         _total(step.input_tokens for step in answered),
         _total(step.output_tokens for step in answered),
         _total(_cost(step) for step in steps),
+        _total(step.user.cost for step in steps if step.user),
+        _activity(steps),
+    )
+
+
+def _activity(steps: list[PlayedStep]) -> str | None:
+    """Only of a trial with a tool loop, a simulated user or a recorded conversation."""
+    last = steps[-1]
+    if not (last.ended or last.user or any(s.reply[1:] or s.answer.latency_ms for s in steps)):
+        return None
+    said = [message for step in steps for message in step.reply]
+    # An uploaded step leaves a lone reply in its body.
+    in_bodies = [s for s in steps if s.body is not None and not (s.reply or s.error)]
+    return to_json(
+        Activity(
+            turns=sum(bool(step.reply) for step in steps) + len(in_bodies),
+            steps=sum(each.role == "assistant" for each in said) + len(in_bodies),
+            tool_calls=sum(len(each.tool_calls) for each in said),
+            tool_errors=Counter(each.error for each in said if each.error),
+            endings={last.ended: 1} if last.ended else {},
+        )
     )
 
 

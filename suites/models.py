@@ -12,6 +12,7 @@ from evalsite.core.metrics.spec import MetricSpec
 from evalsite.core.spec import (
     MAX_NAME_LENGTH,
     MODEL_SETTINGS,
+    STATE,
     Definition,
     as_document,
     column_origins,
@@ -70,16 +71,22 @@ class Suite(ProjectOwned):
 
     @property
     def own_models(self) -> dict[str, Target]:
-        """The judges that are written inside its metrics, by the ids that stand for them there."""
+        """The targets written inside its metrics, tools and user, by the ids that stand there."""
         if self.is_pinned:
             return self.pinned_models
-        ids = []
-        for metric in self.definition.get("metrics", ()):
-            for key in MODEL_SETTINGS:
-                with suppress(ValueError):
-                    ids.append(UUID(str(metric.get("config", {}).get(key))))
+        spec, ids = self.spec, []
+        written = [metric.config.get(key) for metric in spec.metrics for key in MODEL_SETTINGS]
+        for name in (*written, *(each.target for each in spec.helpers.values())):
+            with suppress(ValueError):
+                ids.append(UUID(str(name)))
         own = Target.objects.filter(project=self.project_id, private=True, pk__in=ids)
         return {str(target.pk): target for target in own}
+
+    def helper(self, name: object) -> Target | None:
+        """The toolset or the user's model of this name: the suite's own, or else a stored one."""
+        own = (each for each in (*self.targets, self.judge) if each and each.name == name)
+        shared = Target.objects.filter(project=self.project_id, private=False, name=str(name))
+        return self.own_models.get(str(name)) or next(own, None) or shared.first()
 
     def model_for(self, metric: MetricSpec, key: str) -> Target | None:
         """The suite's own target that this setting of the metric means, if it means one."""
@@ -102,7 +109,8 @@ class Suite(ProjectOwned):
         columns = [name for chain in spec.chains.values() for name in column_origins(chain)]
         if any(each.definition.get("signature", {}).get("gives_columns") for each in self.targets):
             columns += reply_columns(spec.metrics, [field.name for field in self.fields])
-        return list(dict.fromkeys(columns))
+        columns += [STATE] * any(each.python for each in spec.all_tools.values())
+        return list(dict.fromkeys(columns + ["user_goal"] * bool(spec.user)))
 
     @property
     def takes_prompts(self) -> bool:
@@ -116,7 +124,9 @@ class Suite(ProjectOwned):
     def has_functions(self) -> bool:
         """Such a suite runs only where its code is."""
         parts = [*(each.definition for each in self.targets), *self.definition.get("metrics", ())]
-        return any("python" in each for each in parts)
+        has_tools = self.definition.keys() & {"tools", "variants"}
+        tools = self.spec.all_tools.values() if has_tools else ()
+        return any("python" in each for each in parts) or any(each.python for each in tools)
 
     @property
     def type(self) -> str:

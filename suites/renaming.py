@@ -15,7 +15,15 @@ from evalsite.core.metrics.inputs import obvious_source
 from evalsite.core.metrics.schemas import properties_of
 from evalsite.core.metrics.spec import SEPARATOR, MetricSpec, Source
 from evalsite.core.requests import TEMPLATE_KEYS, CompiledRequest
-from evalsite.core.spec import MODEL_SETTINGS, Definition, RequestSpec, Variant, column_origins
+from evalsite.core.spec import (
+    MODEL_SETTINGS,
+    Definition,
+    RequestSpec,
+    ToolSpec,
+    UserSpec,
+    Variant,
+    column_origins,
+)
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.core.templating.placeholders import rewrite_placeholders
 from evalsite.errors import InvalidInput
@@ -99,6 +107,8 @@ def renamed(spec: Definition, renames: Renames, fields: Collection[str]) -> Defi
         spec,
         requests=[_request(each, renames, fields, columns) for each in spec.requests],
         variants={k: _variant(each, renames, fields, columns) for k, each in spec.variants.items()},
+        tools=[_tool(each, renames, fields) for each in spec.tools],
+        user=spec.user and _user(spec.user, renames, fields),
         filter=_filter(spec.filter, renames.fields),
         metrics=[_metric(each, renames) for each in spec.metrics],
         score=replace(spec.score, weights=weights),
@@ -112,6 +122,8 @@ def changed_parts(before: Definition, after: Definition) -> list[str]:
     return [
         *(f"request {number}" for number, (old, new) in requests if old != new),
         *(f"the variant '{k}'" for k, old in before.variants.items() if old != after.variants[k]),
+        *(["the tools"] if before.tools != after.tools else []),
+        *(["the simulated user"] if before.user != after.user else []),
         *(["the run condition"] if before.filter != after.filter else []),
         *(f"the metric '{old.name}'" for old, new in metrics if old != new),
     ]
@@ -224,7 +236,31 @@ def _variant(
         for key in ("system", "prompt")
     }
     requests = [_request(each, renames, fields, columns) for each in variant.requests]
-    return replace(variant, **texts, requests=requests)
+    tools = variant.tools and [_tool(each, renames, fields) for each in variant.tools]
+    return replace(variant, **texts, requests=requests, tools=tools)
+
+
+def _tool(tool: ToolSpec, renames: Renames, fields: Collection[str]) -> ToolSpec:
+    def template(value: Any) -> Any:
+        return _template(value, renames.fields, fields)
+
+    holders: Holders = {("$data",): renames.fields}
+    return replace(
+        tool,
+        target=_helper(tool.target, renames),
+        result=template(tool.result),
+        jsonata=tool.jsonata and _expression(template(tool.jsonata), holders, renames, fields),
+        fail=tool.fail and replace(tool.fail, times=template(tool.fail.times)),
+    )
+
+
+def _user(user: UserSpec, renames: Renames, fields: Collection[str]) -> UserSpec:
+    goal, persona = (_template(each, renames.fields, fields) for each in (user.goal, user.persona))
+    return replace(user, target=_helper(user.target, renames), goal=goal, persona=persona)
+
+
+def _helper(target: Any, renames: Renames) -> Any:
+    return renames.targets.get(target, target) if isinstance(target, str) else target
 
 
 def _request(

@@ -2,7 +2,7 @@ from django.urls import include, path
 
 from evalsite.web.api.views import Router
 from suites.api.views import Suites
-from suites.views import cases, catalogue, detail, method, playground, trying, wizard
+from suites.views import agent, cases, catalogue, detail, method, playground, trying, wizard
 from suites.views.metrics import views as metrics
 
 _of_a_suite = [
@@ -25,6 +25,12 @@ _of_a_suite = [
     path("method/add/", method.add_request, name="suite-request-add"),
     path("method/rename/", method.rename_request, name="suite-request-rename"),
     path("method/remove/", method.remove_request, name="suite-request-remove"),
+    path("agent/", agent.agent_tab, name="suite-agent"),
+    path("agent/tool/", agent.edit_tool, name="suite-tool"),
+    path("agent/tool/remove/", agent.remove_tool, name="suite-tool-remove"),
+    path("agent/steps/", agent.edit_steps, name="suite-steps"),
+    path("agent/user/", agent.edit_user, name="suite-user"),
+    path("agent/user/remove/", agent.remove_user, name="suite-user-remove"),
     path("metrics/", metrics.metrics_tab, name="suite-metrics"),
     path("metrics/add/", metrics.choose_metric, name="suite-metric-choose"),
     path("metrics/new/", metrics.add_metric, name="suite-metric-add"),

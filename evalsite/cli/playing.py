@@ -145,7 +145,7 @@ def names_a_file(reference: str) -> bool:
     return reference.lower().endswith((".yaml", ".yml", ".json")) or Path(reference).is_file()
 
 
-def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
+def load_suite(project: "Project", path: Path, *, overwrite: bool, plays: bool = True) -> "Suite":
     """The file's suite, stored and pinned: another file of its name may be stored right after."""
     from django.db import transaction
 
@@ -153,7 +153,9 @@ def load_suite(project: "Project", path: Path, *, overwrite: bool) -> "Suite":
     from suites.services.freezing import pin
 
     with transaction.atomic():
-        suite, warnings = load_suite_file(project, path, actor=local_actor(), overwrite=overwrite)
+        suite, warnings = load_suite_file(
+            project, path, actor=local_actor(), overwrite=overwrite, plays=plays
+        )
         pin(suite)
     tell("Warning", warnings)
     return suite

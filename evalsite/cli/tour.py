@@ -22,6 +22,10 @@ from suites.models import Suite
 
 # What the packaged suite files say in place of the bot's address, which is new each time.
 STAND_IN_URL = "http://127.0.0.1:1/v1"
+AGENT_MODEL = """target: &model
+  url: https://api.openai.com/v1
+  model: gpt-4.1-mini
+  api_key_env: OPENAI_API_KEY"""
 LENIENT_RUBRIC = "Pass the answer if it sounds relevant."
 STRICT_RUBRIC = "Pass the answer only if it is about the topic of the question."
 
@@ -30,6 +34,7 @@ def take_tour(project: Project, url: str) -> Iterator[Run]:
     tour = _Tour(project, url)
     yield from _find_changes(tour)
     yield from _check_a_judge(tour)
+    yield from _catch_an_agent(_Tour(project, url, "agent"), url)
 
 
 def _find_changes(tour: "_Tour") -> Iterator[Run]:
@@ -62,12 +67,28 @@ def _check_a_judge(tour: "_Tour") -> Iterator[Run]:
     click.echo("\n".join(calibration_lines(calibrate(queue))) + "\n", err=True)
 
 
+def _catch_an_agent(tour: "_Tour", url: str) -> Iterator[Run]:
+    def model(name: str) -> str:
+        return f'{{url: "{url}", model: {name}, price: {{input: 0.4, output: 1.6}}}}'
+
+    def version(name: str) -> Suite:
+        user = ("target: *model", f"target: {model('shop-customer')}")
+        return tour.suite("suite.yaml", (AGENT_MODEL, f"target: {model(name)}"), user)
+
+    _say("Last, an agent that refunds orders with tools, and talks with a simulated customer.")
+    old = _run(version("shop-v1"), name="Checks first")
+    pin_baseline(old, actor=local_actor())
+    yield old
+    _say("Its next version sounds just as good. But what does it do?")
+    yield _run(version("shop-v2"), name="Refunds at once", baseline=old)
+
+
 class _Tour:
-    def __init__(self, project: Project, url: str) -> None:
+    def __init__(self, project: Project, url: str, example: str = "faq") -> None:
         self._project = project
         self._url = url
-        self._source = examples.FOLDER / "faq"
-        self.folder = settings.HOME / "demo"
+        self._source = examples.FOLDER / example
+        self.folder = settings.HOME / "demo" / ("" if example == "faq" else example)
         for file in filter(Path.is_file, self._source.iterdir()):
             write_output(self.folder / file.name, [file.read_bytes()])
 

@@ -122,9 +122,10 @@ class Grader:
         requests, first = self._snapshot.requests_of(target), self._first_requests[target]
         views = [StepView(case, steps, index, requests) for index in range(len(steps))]
         graded = []
-        for index, view in enumerate(views):
+        for index, own in enumerate(views):
             for plan in self._instant:
-                if view.step.request < first[plan.metric.name]:
+                view = own.for_scope(plan.metric.scope)
+                if view is None or own.step.request < first[plan.metric.name]:
                     continue
                 if outcome := await self._grade(plan, view):
                     graded.append(Graded(index, plan.metric.name, outcome))
@@ -132,9 +133,10 @@ class Grader:
             return graded
         jobs = [
             (index, plan, view)
-            for index, view in enumerate(views)
+            for index, own in enumerate(views)
             for plan in self._slow
-            if view.step.request >= first[plan.metric.name]
+            if own.step.request >= first[plan.metric.name]
+            and (view := own.for_scope(plan.metric.scope))
             and (only is None or plan.metric.name in only)
         ]
         outcomes = await asyncio.gather(
@@ -186,7 +188,11 @@ class Grader:
             checks = self._checks[metric.name].read(*checks_in(view.case, view.data, metric))
         except InvalidInput as error:
             raise NotScorable(f"The case's checks are wrong: {error}") from None
-        outcomes = [await self._grade(self._plan(check), view) for check in checks]
+        views = [view.for_scope(check.scope or metric.scope) for check in checks]
+        pairs = zip(checks, views, strict=True)
+        outcomes = [
+            await self._grade(self._plan(check), own) if own else None for check, own in pairs
+        ]
         results = [(check, each) for check, each in zip(checks, outcomes, strict=True) if each]
         return combined(results) if results else None
 
@@ -204,11 +210,13 @@ class Grader:
         is_last = view.step.request == len(view.requests) - 1
         place = (other[-1].request if is_last else view.step.request, view.step.turn)
         index = next((at for at, s in enumerate(other) if (s.request, s.turn) == place), None)
-        if index is None:
+        if (index := len(other) - 1 if view.is_whole else index) is None:
             return None
         requests = view.requests + view.requests[-1:] * (other[-1].request + 1 - len(view.requests))
         ours = await self._inputs(plan, view)
-        theirs = await self._inputs(plan, StepView(view.case, other, index, requests))
+        theirs = await self._inputs(
+            plan, StepView(view.case, other, index, requests, is_whole=view.is_whole)
+        )
         answers = {"actual_output": ours["actual_output"], "other_output": theirs["actual_output"]}
         return await plan.scorer(plan.metric, theirs | answers)
 

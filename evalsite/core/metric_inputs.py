@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metrics.attachments import has_attachment
@@ -24,27 +25,48 @@ from evalsite.core.metrics.spec import (
     FrozenMetric,
     Input,
     MetricSpec,
+    Scope,
     Source,
 )
 from evalsite.core.protocols import get_protocol
-from evalsite.core.spec import RequestSpec, column_origins
+from evalsite.core.spec import STATE, RequestSpec, column_origins
 from evalsite.core.templating.expressions import compile_expression
 from evalsite.core.templating.values import Attachment, Spelled
-from evalsite.core.transcript import Message, PlayedStep
+from evalsite.core.transcript import Message, PlayedStep, whole_transcript
 from evalsite.errors import InvalidInput
 
 CONTEXT = "context"
+_SUMMED = ("latency_ms", "cost", "input_tokens", "output_tokens")
 
 
 class StepView:
     def __init__(
-        self, case: CaseValue, steps: list[PlayedStep], index: int, requests: list[RequestSpec]
+        self,
+        case: CaseValue,
+        steps: list[PlayedStep],
+        index: int,
+        requests: list[RequestSpec],
+        *,
+        is_whole: bool = False,
     ) -> None:
-        self.step = steps[index]
-        self.data = case.turn_data()[self.step.turn] if case.turns else case.data
+        """With `is_whole`, the last step stands for the conversation that it ends."""
+        self.step = _as_one(steps) if is_whole else steps[index]
+        # A simulated user goes on after the case's own turns.
+        self.data = (
+            case.turn_data()[min(self.step.turn, len(case.turns) - 1)] if case.turns else case.data
+        )
+        self.is_whole, self._index = is_whole, index
         self.case = case
         self._steps = steps
         self.requests = requests
+
+    def for_scope(self, scope: Scope | None) -> "StepView | None":
+        """What a metric reads here, or None if it waits for the end of the conversation."""
+        if scope == "turn" or not (scope or self._steps[-1].ended):
+            return self
+        if self.is_whole or self._index < len(self._steps) - 1:
+            return self if self.is_whole else None
+        return StepView(self.case, self._steps, self._index, self.requests, is_whole=True)
 
     def inputs_for(
         self,
@@ -160,6 +182,8 @@ class StepView:
             return getattr(self.step, name)
         if name == "reasoning":
             return ""
+        if name in (STATE, "ended"):
+            return self.data.get(STATE) if name == STATE else self._steps[-1].ended
         if name == "conversation":
             return [message.as_chat() for message in self.step.messages]
         if name == "transcript":
@@ -170,6 +194,26 @@ class StepView:
         # A function's reply may have its context under any of the usual names.
         alike = obvious_source(name, (), self.step.reply_columns) if name == CONTEXT else None
         return self.step.reply_columns[alike.response] if alike and alike.response else UNSET
+
+
+def _as_one(steps: list[PlayedStep]) -> PlayedStep:
+    """The last answer, after all that led to it, with all the calls and the sums of the figures."""
+    last, messages = steps[-1], whole_transcript(steps)
+    answer = max((at for at, each in enumerate(messages) if each.role == "assistant"), default=0)
+    made = (each.columns.get("tool_calls") for each in steps)
+    calls = [
+        call
+        for each in made
+        for call in (each if isinstance(each, list) else [each] if each else [])
+    ]
+    figures = {name: [getattr(each, name) for each in steps] for name in _SUMMED}
+    return replace(
+        last,
+        messages=messages[:answer],
+        reply=messages[answer:],
+        columns=last.columns | {"tool_calls": calls},
+        **{name: None if None in parts else sum(parts) for name, parts in figures.items()},
+    )
 
 
 def checks_in(

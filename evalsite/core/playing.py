@@ -1,18 +1,20 @@
 """Plays one trial: every request of the chain, in every turn of a case."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
-import msgspec
+from msgspec.structs import replace
 
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.protocols import protocol_for
-from evalsite.core.protocols.conversation import continued
+from evalsite.core.protocols import WireProtocol, protocol_for
+from evalsite.core.protocols.conversation import ChatProtocol, continued
 from evalsite.core.requests import CompiledRequest, compile_chain, with_spellings
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import BUILT_IN_COLUMNS
+from evalsite.core.spec import BUILT_IN_COLUMNS, STATE
 from evalsite.core.targets.calls import Call, CallError, Reply
+from evalsite.core.targets.client import TargetClient
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.templating.columns import Column, column_bindings
@@ -20,10 +22,15 @@ from evalsite.core.templating.expressions import ExpressionError
 from evalsite.core.templating.placeholders import RenderError
 from evalsite.core.templating.templates import Values
 from evalsite.core.templating.values import Attachment
-from evalsite.core.transcript import PlayedStep, StepError
+from evalsite.core.transcript import Message, PlayedStep, StepError, UserCalls
 from evalsite.errors import EvalsiteError, InvalidInput
-from evalsite.jsontext import storable
+from evalsite.jsontext import as_text, storable
 
+if TYPE_CHECKING:
+    from evalsite.core.agents.tools import Tools
+    from evalsite.core.agents.user import UserScript
+
+OVER_BUDGET = "budget: spent"
 ReadFile = Callable[[str, str], tuple[str, str, bytes]]
 
 
@@ -34,6 +41,41 @@ class Client(Protocol):
     async def send(self, call: Call) -> Reply: ...
 
 
+# The clients of the toolsets and of the simulated user, by the suite's references to them.
+Helpers = Mapping[str, TargetClient]
+# Is told what each call has cost, and says whether the trial may make another.
+Meter = Callable[[float], bool]
+
+
+@dataclass(slots=True)
+class _Trial:
+    case: CaseValue
+    client: Client
+    helpers: Helpers
+    meter: Meter | None
+    steps: list[PlayedStep] = field(default_factory=list)
+    columns: Values = field(default_factory=dict)
+    tools: "Tools | None" = None
+    ran_out_of_steps: bool = False
+
+    def add(self, index: int, turn: int, request: CompiledRequest) -> PlayedStep:
+        protocol = protocol_for(self.client.endpoint.spec, request.spec.path)
+        self.steps.append(PlayedStep(request=index, turn=turn, protocol=protocol.name))
+        return self.steps[-1]
+
+    def spend(self, cost: float | None, *, goes_on: bool) -> None:
+        if self.meter and not self.meter(cost or 0) and goes_on:
+            raise CallError(OVER_BUDGET, "The budget ran out before this trial had ended.")
+
+    def keep_conversation(self, text: str | None) -> None:
+        """Gives the last step all that was said, which its request need not have carried."""
+        *earlier, step = self.steps[-2:]
+        said = step.messages
+        if text and (not said or said[-1].is_request or said[-1].role != "user"):
+            said = [Message("user", text)]
+        step.messages = [*earlier[0].transcript, *said[-1:]] if earlier else said
+
+
 class Player:
     """`read_file(dataset_id, reference)` is called in a thread, for file fields only."""
 
@@ -42,7 +84,20 @@ class Player:
         requests = snapshot.requests_of(target)
         self._snapshot = snapshot
         self._read_file = read_file
-        self._requests = compile_chain(requests, [each.name for each in snapshot.fields])
+        fields = [each.name for each in snapshot.fields]
+        self._toolbox, self._user = None, None
+        if tools := snapshot.tools_of(target):
+            from evalsite.core.agents.tools import Toolbox  # most suites have neither
+
+            self._toolbox = Toolbox(tools, fields, snapshot.run.timeout)
+        if snapshot.user:
+            from evalsite.core.agents.user import Dialogue, UserScript
+
+            self._user = UserScript(snapshot.user, fields)
+            self._dialogue = Dialogue(requests[0], snapshot.targets[target].spec, fields)
+            fields = self._dialogue.fields
+            (self._reply,) = compile_chain([self._dialogue.reply], fields)
+        self._requests = compile_chain(requests, fields)
         if problems := [problem for request in self._requests for problem in request.problems]:
             raise InvalidInput(*problems)
         self._columns = [
@@ -59,35 +114,102 @@ class Player:
             for each in self._requests
         ]
 
-    async def play(self, case: CaseValue, client: Client) -> list[PlayedStep]:
+    async def play(
+        self,
+        case: CaseValue,
+        client: Client,
+        helpers: Helpers | None = None,
+        meter: Meter | None = None,
+    ) -> list[PlayedStep]:
         """The steps in order. After a failure nothing more is sent: the last step has the error."""
+        trial = _Trial(case, client, helpers or {}, meter)
         spec = client.endpoint.spec
-        steps: list[PlayedStep] = []
-        columns: Values = {}
-        for index, request in enumerate(self._requests):
-            protocol = protocol_for(spec, request.spec.path)
-            for turn, data in enumerate(turns_of(case, request, spec)):
-                step = PlayedStep(request=index, turn=turn, protocol=protocol.name)
-                previous = steps[-1] if turn and request.spec.history else None
-                steps.append(step)
-                try:
-                    written = with_spellings(data, case) if case.spellings else data
-                    if spec.signature and "name" in spec.signature.names:
-                        written = {"name": case.name} | written
-                    call = await self._build(index, written, columns, spec)
-                    if self._compares_models:
-                        _check_model(call, spec.model)
-                    await _exchange(step, call, previous, client)
-                except (CallError, RenderError, ExpressionError) as error:
-                    _fail(step, columns, case, error)
-                    return steps
-                step.columns = columns = self._with_built_in(columns, step)
-                for column in self._columns_to_read(step):
-                    _keep(step, column, await column.read_async(column_bindings(step)))
-        return steps
+        try:
+            if self._user:
+                await self._converse(trial, self._user)
+            else:
+                for index, request in enumerate(self._requests):
+                    for turn, data in enumerate(turns_of(case, request, spec)):
+                        await self._turn(trial, trial.add(index, turn, request), request, data)
+        except (CallError, RenderError, ExpressionError) as error:
+            _fail(trial.steps[-1], trial.columns, case, error)
+        return trial.steps
 
-    async def _build(self, index: int, data: Values, columns: Values, target: TargetSpec) -> Call:
-        request, readable = self._requests[index], data
+    async def _converse(self, trial: "_Trial", script: "UserScript") -> None:
+        """The suite's own turns, if it has a prompt, and then the simulated user's."""
+        from evalsite.core.agents.user import GOAL, SimulatedUser
+
+        case, spec, (opening,) = trial.case, trial.client.endpoint.spec, self._requests
+        scripted = turns_of(case, opening, spec) if self._dialogue.opening else []
+        step, last = trial.add(0, 0, opening), case.turn_data()[-1]
+        model = trial.helpers[str(script.spec.target)]
+        user = SimulatedUser(script, self._snapshot.user_prompt, with_spellings(last, case), model)
+        step.user = UserCalls()
+        while True:
+            assert step.user
+            if step.turn < len(scripted):
+                request, text = opening, None
+                data = {"conversation_id": user.id} | scripted[step.turn]
+            elif text := await user.speak(step.user):
+                request, data = self._reply, last | user.variables(text, self._dialogue.names)
+            else:
+                break
+            await self._turn(trial, step, request, data, {GOAL: user.goal})
+            trial.keep_conversation(text)
+            asked = next((m.text for m in reversed(step.messages) if m.role == "user"), "")
+            user.hears(text or asked, as_text(step.columns.get("answer") or ""))
+            if trial.ran_out_of_steps:
+                step.ended = "max_steps"
+                return
+            paid, step = step.user.cost, trial.add(0, step.turn + 1, request)
+            step.user = UserCalls()
+            trial.spend(paid, goes_on=not user.ended)
+        unused, step = trial.steps.pop().user, trial.steps[-1]
+        step.ended = user.ended
+        if step.user and unused and unused.calls:
+            step.user.add(unused.cost)
+
+    async def _turn(
+        self,
+        trial: "_Trial",
+        step: PlayedStep,
+        request: CompiledRequest,
+        data: Values,
+        given: Values | None = None,
+    ) -> None:
+        """`given` are columns that no reply has."""
+        case, spec = trial.case, trial.client.endpoint.spec
+        previous = trial.steps[-2] if step.turn and request.spec.history else None
+        written = with_spellings(data, case) if case.spellings else data
+        if spec.signature and "name" in spec.signature.names:
+            written = {"name": case.name} | written
+        call = await self._build(request, step.request, written, trial.columns, spec)
+        if self._compares_models:
+            _check_model(call, spec.model)
+        protocol = _with_history(step, call, previous, spec)
+        if self._toolbox and isinstance(protocol, ChatProtocol):
+            tools = trial.tools = trial.tools or await self._toolbox.open(data, trial.helpers)
+            tools.data = written
+            await _loop(trial, step, call, protocol, self._snapshot.max_steps)
+            given = (given or {}) | ({STATE: tools.state} if self._toolbox.has_state else {})
+        else:
+            _record(step, await _send(step, call, protocol, trial.client))
+            trial.spend(step.cost, goes_on=False)
+        if given:
+            step.reply_columns = given | step.reply_columns
+        step.columns = trial.columns = self._with_built_in(trial.columns, step)
+        for column in self._columns_to_read(step):
+            _keep(step, column, await column.read_async(column_bindings(step)))
+
+    async def _build(
+        self,
+        request: CompiledRequest,
+        index: int,
+        data: Values,
+        columns: Values,
+        target: TargetSpec,
+    ) -> Call:
+        readable = data
         if columns and "reasoning" in self._built_in:
             columns = {"reasoning": ""} | columns
         if self._files[index]:
@@ -123,7 +245,7 @@ class Player:
 
     def reread(self, steps: list[PlayedStep]) -> list[PlayedStep]:
         """Stored steps, with this snapshot's columns. This may block."""
-        again = [msgspec.structs.replace(step, warnings=[]) for step in steps]
+        again = [replace(step, warnings=[]) for step in steps]
         columns: Values = {}
         for step in again:
             if step.error is None:
@@ -133,11 +255,10 @@ class Player:
         return again
 
 
-async def _exchange(
-    step: PlayedStep, call: Call, previous: PlayedStep | None, client: Client
-) -> None:
-    """Sends the call after the conversation so far, and records both sides in the step."""
-    spec = client.endpoint.spec
+def _with_history(
+    step: PlayedStep, call: Call, previous: PlayedStep | None, spec: TargetSpec
+) -> WireProtocol:
+    """Puts the conversation so far before the call's own messages."""
     protocol = protocol_for(spec, call.path)  # A variable in the path may have chosen another.
     step.protocol = protocol.name
     if call.messages is not None:
@@ -146,21 +267,69 @@ async def _exchange(
         step.messages = call.messages
     elif previous:
         call.json = protocol.with_history(call.json, previous.transcript, spec)
+    return protocol
+
+
+async def _send(step: PlayedStep, call: Call, protocol: WireProtocol, client: Client) -> Reply:
+    """The step keeps its first request."""
     try:
         reply = await client.send(call)
-        step.sent = reply.sent
+        step.sent = step.sent or reply.sent
     except CallError as error:
-        step.sent = error.sent
+        step.sent = step.sent or error.sent
         raise
     finally:
         if step.sent and not step.messages:
             step.messages = protocol.asked(step.sent)
-    step.reply, step.reply_columns = reply.as_messages(), reply.columns
-    step.status, step.body, step.attempts = reply.status, reply.body, reply.attempts
+    return reply
+
+
+def _record(step: PlayedStep, reply: Reply) -> None:
+    """A later reply in the same step adds to its figures."""
+    usage = reply.usage
+    figures = (reply.latency_ms, usage.input_tokens, usage.output_tokens, reply.cost)
+    if step.reply:
+        before = (step.latency_ms, step.input_tokens, step.output_tokens, step.cost)
+        sums: Any = [
+            None if None in pair else sum(pair) for pair in zip(before, figures, strict=True)
+        ]
+        figures = sums
+    else:
+        step.first_token_ms = reply.first_token_ms
+    step.latency_ms, step.input_tokens, step.output_tokens, step.cost = figures
+    step.reply, step.reply_columns = step.reply + reply.as_messages(), reply.columns
+    step.status, step.body = reply.status, reply.body
+    step.attempts = max(step.attempts, reply.attempts)
     step.refused, step.cut_off = reply.refused, reply.cut_off
-    step.latency_ms, step.first_token_ms = reply.latency_ms, reply.first_token_ms
-    step.input_tokens, step.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
-    step.cost = reply.cost
+
+
+async def _loop(
+    trial: _Trial, step: PlayedStep, call: Call, protocol: ChatProtocol, max_steps: int
+) -> None:
+    """Answers the model's calls until it makes none."""
+    assert trial.tools
+    if protocol.items_in(call.json) is None:
+        raise RenderError("With tools, its body must be a conversation.")
+    body = protocol.with_tools(call.json, trial.tools.offered, trial.client.endpoint.spec)
+    for left in reversed(range(max_steps)):
+        reply = await _send(step, replace(call, json=body), protocol, trial.client)
+        _record(step, reply)
+        said = step.reply[-1]
+        said.latency_ms, said.cost = reply.latency_ms, reply.cost
+        # The arguments of a call that was cut off may be any part of what was meant.
+        is_whole = not (reply.cut_off or reply.refused)
+        calls = protocol.waiting_calls(said.native or []) if is_whole else []
+        trial.spend(reply.cost, goes_on=bool(calls and left))
+        if not (calls and left):
+            trial.ran_out_of_steps = bool(calls)
+            step.cut_off |= trial.ran_out_of_steps
+            return
+        results = await trial.tools.answer(calls)
+        items = protocol.with_results(said.native or [], results)
+        body = protocol.with_items(body, items)
+        # A later turn sends these items again, and the results' messages need none of their own.
+        said.native = items
+        step.reply += [replace(each, native=[]) for each in results]
 
 
 def turns_of(case: CaseValue, request: CompiledRequest, target: TargetSpec) -> list[Values]:
@@ -188,10 +357,12 @@ def _keep(step: PlayedStep, column: Column, outcome: tuple[Any, str | None]) -> 
 def _fail(step: PlayedStep, columns: Values, case: CaseValue, error: Exception) -> None:
     # The built-in columns are the step's own, so an earlier step's would mislead.
     step.columns = {name: value for name, value in columns.items() if name not in BUILT_IN_COLUMNS}
-    step.cost = 0.0
+    if not step.reply:  # else the calls before the failure were paid for
+        step.cost = 0.0
     if isinstance(error, CallError):
-        step.status, step.body, step.attempts = error.status, error.body, error.attempts
-        step.error = StepError(error.cause, error.message, error.fatal)
+        step.error = StepError(error.cause, storable(error.message), error.fatal)
+        if step.error.is_the_targets:
+            step.status, step.body, step.attempts = error.status, error.body, error.attempts
     else:
         message = f"The request for the case '{case.name}' can't be built: {error}"
         step.error = StepError("template", storable(message))

@@ -12,33 +12,39 @@ from evalsite.core.protocols import get_protocol
 from evalsite.core.protocols.base import WRONG_SHAPE, WireProtocol
 from evalsite.core.protocols.reasoning import split_reasoning
 from evalsite.core.targets.calls import CallError
-from evalsite.core.transcript import Message, PlayedStep
+from evalsite.core.transcript import Ending, Message, PlayedStep, UserCalls
 
 
 class Unsent(Struct, omit_defaults=True):
-    """The part of a step's transcript that no body holds: a function's, or an imported answer."""
+    """The part of a transcript that no body holds: a function's, a loop's or a recording's."""
 
     carried: int = 0  # how many messages of the step before come first
     messages: list[Message] = []
     reply: list[Message] = []
     reply_columns: dict[str, Any] = {}
+    user: UserCalls | None = None
+    ended: Ending | None = None
 
 
 def without_copies(step: PlayedStep) -> PlayedStep:
     """Without the messages that its bodies hold."""
     if step.protocol and not get_protocol(step.protocol).has_bodies:
         return step
-    messages = step.messages if step.sent is None else []
-    return structs.replace(step, messages=messages, reply=step.reply if step.body is None else [])
+    # A deployed agent that remembers is sent only the latest of a simulated user's messages.
+    messages = step.messages if step.sent is None or step.user else []
+    is_in_body = step.body is not None and len(step.reply) == 1 and not step.error
+    return structs.replace(step, messages=messages, reply=[] if is_in_body else step.reply)
 
 
 def unsent_part(step: PlayedStep, previous: PlayedStep | None) -> Unsent | None:
     step = without_copies(step)
-    if not (step.messages or step.reply or step.reply_columns):
+    if not (step.messages or step.reply or step.reply_columns or step.user):
         return None
     earlier = previous.transcript if previous else []
     carried = len(earlier) if step.messages[: len(earlier)] == earlier else 0
-    return Unsent(carried, step.messages[carried:], step.reply, step.reply_columns)
+    return Unsent(
+        carried, step.messages[carried:], step.reply, step.reply_columns, step.user, step.ended
+    )
 
 
 def restore(step: PlayedStep, unsent: Any, previous: PlayedStep | None) -> None:
@@ -46,7 +52,7 @@ def restore(step: PlayedStep, unsent: Any, previous: PlayedStep | None) -> None:
     protocol, kept = get_protocol(step.protocol), convert(unsent or {}, Unsent)
     earlier = previous.transcript[: kept.carried] if previous and kept.carried else []
     step.messages, step.reply = earlier + kept.messages, kept.reply
-    step.reply_columns = kept.reply_columns
+    step.reply_columns, step.user, step.ended = kept.reply_columns, kept.user, kept.ended
     if step.sent and isinstance(imported := step.sent.get("imported_columns"), dict):
         step.reply_columns = imported  # where 1.0 kept them
     if step.sent and not step.messages:

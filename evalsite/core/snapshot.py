@@ -5,7 +5,15 @@ from msgspec import Struct
 from evalsite.core.cases.filters import Filter
 from evalsite.core.cases.values import Field
 from evalsite.core.metrics.spec import FrozenMetric
-from evalsite.core.spec import RequestSpec, RunSettings, ScoreSettings, column_origins
+from evalsite.core.spec import (
+    STATE,
+    RequestSpec,
+    RunSettings,
+    ScoreSettings,
+    ToolSpec,
+    UserSpec,
+    column_origins,
+)
 from evalsite.core.targets.spec import FrozenTarget
 
 # Of the rules that read and score a reply. Raise it when the same reply would score differently,
@@ -28,6 +36,24 @@ class Snapshot(Struct, kw_only=True):
     run: RunSettings = RunSettings()
     edition: int = EDITION
     variants: dict[str, list[RequestSpec]] = {}  # `requests` are then the first one's
+    tools: dict[str, list[ToolSpec]] = {}  # by variant, which is "" in a suite with none
+    max_steps: int = 10
+    user: UserSpec | None = None
+    user_prompt: str = ""
+    helpers: dict[str, FrozenTarget] = {}  # toolsets and the user's model, by their references
+
+    @property
+    def called(self) -> list[FrozenTarget]:
+        """All that playing calls: the targets, and then the helpers."""
+        return [*self.targets, *self.helpers.values()]
+
+    @property
+    def all_tools(self) -> list[ToolSpec]:
+        return [tool for tools in self.tools.values() for tool in tools]
+
+    def tools_of(self, target: FrozenTarget | int) -> list[ToolSpec]:
+        variant = (self.targets[target] if isinstance(target, int) else target).variant
+        return self.tools.get(variant, [])
 
     def requests_of(self, target: FrozenTarget | int) -> list[RequestSpec]:
         variant = (self.targets[target] if isinstance(target, int) else target).variant
@@ -37,4 +63,5 @@ class Snapshot(Struct, kw_only=True):
     def columns(self) -> list[str]:
         """The response columns, of all variants."""
         chains = self.variants.values() or [self.requests]
-        return list({name: None for chain in chains for name in column_origins(chain)})
+        names = [name for chain in chains for name in column_origins(chain)]
+        return list(dict.fromkeys(names + [STATE] * any(each.python for each in self.all_tools)))

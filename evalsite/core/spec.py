@@ -3,18 +3,25 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, to_builtins
+from msgspec import UNSET, Meta, Struct, field, to_builtins
 from msgspec.structs import replace
 
 from evalsite.core.cases.filters import Filter
 from evalsite.core.cases.values import Field
+from evalsite.core.functions.signature import Signature
 from evalsite.core.metrics.spec import MetricSpec, Source
+from evalsite.core.targets.calls import Tool
 from evalsite.core.targets.spec import TargetSpec
+from evalsite.errors import Path
 
 MAX_REQUESTS = 11
 MAX_COLUMNS = 50
 MAX_TARGETS = 50  # each target with each variant
 MAX_NAME_LENGTH = 200
+MAX_TOOLS = 128
+MAX_STEPS = 100
+MAX_TURNS = 200
+STATE = "state"  # the field, and the column that tools may have changed
 # Datasets often have fields with these names. The bare name then means the field.
 YIELDING_COLUMNS = ("reasoning",)
 BUILT_IN_COLUMNS = ("answer", "tool_calls", *YIELDING_COLUMNS)
@@ -88,6 +95,55 @@ class RequestSpec(Document, kw_only=True):
         }
 
 
+class ToolFailure(Document, kw_only=True):
+    """The first `times` calls of a trial get this error. With no `times`, all do."""
+
+    error: str = "The tool failed."
+    times: Annotated[int, Meta(ge=0)] | str | None = None
+
+
+class ToolSpec(Document, kw_only=True):
+    """A tool and what answers it, or the tools of the toolset `target`."""
+
+    name: str = ""
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+    result: Any = UNSET
+    jsonata: str | None = None
+    python: str = ""
+    signature: Signature | None = None
+    target: str | TargetSpec | None = None
+    only: list[str] = []
+    fail: ToolFailure | None = None
+
+    def __post_init__(self) -> None:
+        self.name = self.name or self.python.rpartition(":")[2].rpartition(".")[2].strip("<>")
+
+    def offered(self) -> Tool:
+        """As the model is told of it. A function describes what the suite leaves out."""
+        signature = self.signature or Signature()
+        taken = [each for each in signature.parameters if each.name != STATE]
+        schema: dict[str, Any] = {"properties": {each.name: each.schema for each in taken}}
+        if required := [each.name for each in taken if not each.has_default]:
+            schema["required"] = required
+        schema = schema if self.parameters is None else self.parameters
+        return Tool(
+            self.name, self.description or signature.description, {"type": "object", **schema}
+        )
+
+
+class UserSpec(Document, kw_only=True):
+    """A model that plays the user."""
+
+    target: str | TargetSpec
+    goal: str
+    persona: str = ""
+    max_turns: Annotated[int, Meta(ge=1, le=MAX_TURNS)] = 10
+
+
+Steps = Annotated[int, Meta(ge=1, le=MAX_STEPS)]
+
+
 class Variant(Document, kw_only=True):
     """One way to ask. What it leaves out is the suite's own."""
 
@@ -95,6 +151,7 @@ class Variant(Document, kw_only=True):
     prompt: str | None = None
     params: dict[str, Any] = {}
     requests: list[RequestSpec] = []
+    tools: list[ToolSpec] | None = None
 
     def chain(self, own: list[RequestSpec]) -> list[RequestSpec]:
         """Its `prompt` and `system` are those of the last request. Its params win over a body's."""
@@ -135,6 +192,9 @@ class SuiteSpec(Document, kw_only=True):
     columns: dict[str, str | ColumnSpec] = {}
     requests: list[RequestSpec] = []
     variants: dict[str, Variant] = {}
+    tools: list[ToolSpec] = []
+    max_steps: Steps = 10
+    user: UserSpec | None = None
     metrics: list[MetricSpec] = []
     score: ScoreSettings = ScoreSettings()
     run: RunSettings = RunSettings()
@@ -150,6 +210,9 @@ class SuiteSpec(Document, kw_only=True):
         return Definition(
             requests=self.chain,
             variants=self.variants,
+            tools=self.tools,
+            max_steps=self.max_steps,
+            user=self.user,
             filter=self.filter,
             metrics=self.metrics,
             score=self.score,
@@ -162,6 +225,9 @@ class Definition(Document, kw_only=True):
 
     requests: list[RequestSpec] = field(default_factory=lambda: [RequestSpec()])
     variants: dict[str, Variant] = {}
+    tools: list[ToolSpec] = []
+    max_steps: Steps = 10
+    user: UserSpec | None = None
     filter: Filter | None = None
     metrics: list[MetricSpec] = []
     score: ScoreSettings = ScoreSettings()
@@ -172,6 +238,23 @@ class Definition(Document, kw_only=True):
         """The requests that a run sends, by variant. With no variants, the one key is empty."""
         chains = {name: each.chain(self.requests) for name, each in self.variants.items()}
         return chains or {"": self.requests}
+
+    def tools_of(self, variant: str) -> list[ToolSpec]:
+        own = self.variants[variant].tools if variant in self.variants else None
+        return self.tools if own is None else own
+
+    @property
+    def all_tools(self) -> dict[Path, ToolSpec]:
+        """The suite's and its variants', by their places."""
+        lists: dict[Path, list[ToolSpec]] = {("tools",): self.tools}
+        lists |= {("variants", k, "tools"): v.tools or [] for k, v in self.variants.items()}
+        return {(*at, n): tool for at, tools in lists.items() for n, tool in enumerate(tools)}
+
+    @property
+    def helpers(self) -> dict[Path, ToolSpec | UserSpec]:
+        """The parts that name a `target` which is not under test: toolsets, and the user."""
+        parts: dict[Path, Any] = {**self.all_tools, ("user",): self.user}
+        return {at: each for at, each in parts.items() if each and each.target}
 
     def column_names(self, targets: Iterable[str]) -> list[str]:
         """Each target with each variant, as results name them."""

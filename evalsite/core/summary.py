@@ -189,10 +189,11 @@ class TrialCounts(Struct):
     metric_errors: int
     pending: int
     skipped: Annotated[int, about("Not played, because the run stopped early.")]
+    harness_errors: Annotated[int, about("A tool or the simulated user failed.")] = 0
 
     @property
     def errors(self) -> int:
-        return self.target_errors + self.metric_errors
+        return self.target_errors + self.harness_errors + self.metric_errors
 
     @property
     def answered(self) -> int:
@@ -200,7 +201,7 @@ class TrialCounts(Struct):
 
 
 class ErrorCount(Struct):
-    kind: Annotated[str, about("`target` or `metric`.")]
+    kind: Annotated[str, about("`target`, `harness` or `metric`.")]
     cause: str
     count: int
     example: str
@@ -224,6 +225,17 @@ class Costs(Struct):
 
     target: float | None
     judges: float | None
+    user: Annotated[float | None, about("The simulated user.")] = 0.0
+
+
+class Activity(Struct):
+    """What an agent did. The first three are means of a trial, and the others are counts."""
+
+    turns: float
+    steps: Annotated[float, about("Calls to the model.")]
+    tool_calls: float
+    tool_errors: Annotated[dict[str, int], about("Results that told the model of an error.")]
+    endings: Annotated[dict[str, int], about("Why conversations ended.")]
 
 
 class PassRate(Struct):
@@ -274,6 +286,7 @@ class TargetSummary(Struct, omit_defaults=True, kw_only=True):
     pass_rates: Annotated[list[PassRate], about("With repeats only.")]
     worst_cases: list[WorstCase]
     comparison: Annotated[Comparison | None, about("If the run has a baseline.")] = None
+    activity: Annotated[Activity | None, about("With tools, or whole conversations.")] = None
     dropped: Annotated[Dropped | None, about("If a race stopped playing it.")] = None
 
     @property

@@ -117,10 +117,20 @@ def _output(key: str, output: OutputSummary) -> list[str]:
 
 def _facts(target: TargetSummary) -> Iterator[list[str]]:
     yield [dim("Trials"), wording.trials_line(target)]
+    if activity := target.activity:
+        lines = {
+            "Activity": wording.activity_line(activity),
+            "Tool errors": wording.tool_errors_line(activity),
+            "Endings": wording.endings_line(activity),
+            "User's cost": wording.money(target.costs.user) if target.costs.user else "",
+        }
+        yield from ([dim(name), line] for name, line in lines.items() if line)
     for rate in target.pass_rates[-1:]:
         k, flaky = rate.k, count(target.cases.flaky, "flaky case")
         rates = f"pass@{k} {figure(rate.pass_at_k)}, pass^{k} {figure(rate.pass_all_k)}"
         yield [dim("Repeats"), f"{rates}, {flaky}"]
+        if earlier := target.pass_rates[:-1]:
+            yield ["", ", ".join(f"pass^{e.k} {figure(e.pass_all_k)}" for e in earlier)]
     if latency := target.latency_ms:
         p50, p95, p99 = map(wording.milliseconds, (latency.p50, latency.p95, latency.p99))
         yield [dim("Latency"), f"p50 {p50}, p95 {p95}, p99 {p99}"]

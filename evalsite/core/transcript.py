@@ -1,6 +1,7 @@
 """What happened in a trial, in one shape for all protocols."""
 
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
 
 from msgspec import Struct
 
@@ -8,6 +9,10 @@ from evalsite.jsontext import as_text
 
 SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
+# Why a conversation with a simulated user ended. One that took place elsewhere is `recorded`.
+Ending = Literal["done", "gave_up", "max_turns", "max_steps", "recorded"]
+# These begin the cause of a failure that is not the target's, as in `user: timeout`.
+HARNESS = ("user:", "tool:", "budget:")
 
 
 class ToolCall(TypedDict):
@@ -32,6 +37,10 @@ class Message(Struct, omit_defaults=True):
     # The provider's own items, which go back to it in later turns with their signatures. Only the
     # protocol reads them. With None it writes the fields above.
     native: list[Any] | None = None
+    # In a tool loop: what this one call took and, of a result, why it is an error.
+    latency_ms: float | None = None
+    cost: float | None = None
+    error: str = ""
 
     @property
     def text(self) -> str:
@@ -53,6 +62,21 @@ class StepError(Struct):
     message: str
     fatal: bool = False  # no other trial can succeed either: a wrong key, a spent quota
 
+    @property
+    def is_the_targets(self) -> bool:
+        return not self.cause.startswith(HARNESS)
+
+
+class UserCalls(Struct):
+    """What the simulated user took, to write a turn's message and to end after the last."""
+
+    calls: int = 0
+    cost: float | None = 0.0
+
+    def add(self, cost: float | None) -> None:
+        self.calls += 1
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
+
 
 class PlayedStep(Struct, kw_only=True):
     """One request in one turn. A request that reads no per-turn field is sent once, as turn 0."""
@@ -61,8 +85,9 @@ class PlayedStep(Struct, kw_only=True):
     turn: int = 0
     protocol: str = ""
     messages: list[Message] = []  # all that the target was given, earlier turns included
-    reply: list[Message] = []  # all that it said; the last is its answer
-    # What went over the wire, for people to inspect and for response columns.
+    reply: list[Message] = []  # all that it said, with its tools' results
+    # What went over the wire, for people to inspect and for response columns. Of a tool loop, the
+    # first request and the last reply: each later request adds the messages of `reply`.
     sent: dict[str, Any] | None = None
     status: int | None = None
     body: Any = None
@@ -78,6 +103,8 @@ class PlayedStep(Struct, kw_only=True):
     output_tokens: int | None = None
     cost: float | None = None
     error: StepError | None = None
+    user: UserCalls | None = None
+    ended: Ending | None = None  # in the last step
 
     @property
     def transcript(self) -> list[Message]:
@@ -86,11 +113,32 @@ class PlayedStep(Struct, kw_only=True):
 
     @property
     def answer(self) -> Message:
-        return self.reply[-1] if self.reply else Message("assistant")
+        said = (each for each in reversed(self.reply) if each.role == "assistant")
+        return next(said, None) or Message("assistant")
+
+    @property
+    def around_answer(self) -> tuple[list[Message], list[Message]]:
+        """The calls and results that led to the answer, and whatever followed it."""
+        places = (at for at, each in enumerate(self.reply) if each.role == "assistant")
+        if self.error or (at := max(places, default=None)) is None:
+            return self.reply, []
+        results = any(each.role in RESULT_ROLES for each in self.reply[at:])
+        return (self.reply, []) if results else (self.reply[:at], self.reply[at + 1 :])
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [call for message in self.reply for call in message.tool_calls]
+
+
+def whole_transcript(steps: Sequence[PlayedStep]) -> list[Message]:
+    """Each message once, whether or not the requests carried the history."""
+    earlier: list[Message] = []
+    own: list[Message] = []  # of the present request
+    for step in steps:
+        if not (step.turn and any(each.role == "assistant" for each in step.messages)):
+            earlier += own
+        own = step.transcript
+    return earlier + own
 
 
 def content_text(content: Any) -> str:

@@ -4,6 +4,7 @@ from msgspec import UNSET
 
 from evalsite.core.statistics.scores import reaches
 from evalsite.core.summary import (
+    Activity,
     Comparison,
     CorrectedScore,
     Measure,
@@ -77,11 +78,35 @@ def trial_notes(target: TargetSummary) -> list[str]:
     """What became of the trials that were not plainly scored."""
     trials = target.trials
     errors = {"target error": trials.target_errors, "metric error": trials.metric_errors}
+    errors["harness error"] = trials.harness_errors
     others = {"pending": trials.pending, "skipped": trials.skipped}
     others |= {"refused": target.refused, "cut off": target.cut_off}
     return [count(number, noun) for noun, number in errors.items() if number] + [
         f"{number:,} {state}" for state, number in others.items() if number
     ]
+
+
+ENDINGS = {
+    "done": "ended by the user",
+    "gave_up": "given up by the user",
+    "max_turns": "out of turns",
+    "max_steps": "out of steps",
+}
+
+
+def activity_line(activity: Activity) -> str:
+    means = {"turns": activity.turns, "steps": activity.steps, "tool calls": activity.tool_calls}
+    return f"{', '.join(f'{mean:.1f} {name}' for name, mean in means.items())} a trial"
+
+
+def endings_line(activity: Activity) -> str:
+    return ", ".join(
+        f"{n:,} {ENDINGS[why]}" for why, n in activity.endings.items() if why in ENDINGS
+    )
+
+
+def tool_errors_line(activity: Activity) -> str:
+    return ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in activity.tool_errors.items())
 
 
 def trials_line(target: TargetSummary) -> str:

@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from evalsite.examples import shop_bot
+
 ANSWERS = {
     "returns": "You can return anything within 30 days.",
     "refunds": "Refunds reach your account in 5 working days.",
@@ -116,12 +118,15 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        self._send(200, {"data": [{"id": name} for name in (*MODELS, JUDGE)]})
+        self._send(200, {"data": [{"id": name} for name in (*MODELS, JUDGE, *shop_bot.MODELS)]})
 
     def do_POST(self) -> None:
         try:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             question = request["messages"][-1]["content"]
+            if request["model"] in shop_bot.MODELS:
+                self._answer(request, shop_bot.reply(request["model"], request["messages"]))
+                return
             if request["model"] == JUDGE:
                 answer = judge(request["messages"][0]["content"], question)
             else:
@@ -130,8 +135,12 @@ class _Handler(BaseHTTPRequestHandler):
             message = f"Send text `messages`, and one of these models: {', '.join(MODELS)}."
             self._send(400, {"error": {"message": message}})
             return
-        choice = {"message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}
-        usage = {"prompt_tokens": len(question.split()), "completion_tokens": len(answer.split())}
+        self._answer(request, {"role": "assistant", "content": answer})
+
+    def _answer(self, request: dict[str, Any], message: dict[str, Any]) -> None:
+        asked, said = request["messages"][-1]["content"], message["content"] or ""
+        choice = {"message": message, "finish_reason": "stop"}
+        usage = {"prompt_tokens": len(asked.split()), "completion_tokens": len(said.split())}
         self._send(200, {"model": request["model"], "choices": [choice], "usage": usage})
 
     def _send(self, status: int, payload: dict[str, Any]) -> None:

@@ -42,6 +42,9 @@ class SuiteKeys(TypedDict, total=False):
     columns: Section
     requests: Sequence[Section]
     variants: Mapping[str, Section]
+    tools: Sequence[Callable[..., Any] | Section]
+    max_steps: int
+    user: Section
     metrics: Sequence[MetricLike]
     score: Section
     run: Section
@@ -160,6 +163,10 @@ def _add(job: Job, key: str, value: Any) -> None:
         job.document[key] = _target(job, value, place, None)
     elif key == "targets":
         job.document[key] = _targets(job, value)
+    elif key == "tools":
+        job.document[key] = _tools(job, value, place)
+    elif key == "variants" and isinstance(value, Mapping):
+        job.document[key] = {name: _variant(job, name, each) for name, each in value.items()}
     elif key == "metrics":
         job.document[key] = _metrics(job, value)
     else:
@@ -217,6 +224,23 @@ def _target(job: Job, target: Any, place: tuple[str | int, ...], name: str | Non
         reference = "<target>" if place == ("target",) else f"<targets.{written['name']}>"
         _keep_function(job, written, reference, place)
     return _json(written, *place)
+
+
+def _variant(job: Job, name: str, variant: Any) -> Any:
+    if isinstance(variant, Mapping) and variant.get("tools"):
+        variant = {**variant, "tools": _tools(job, variant["tools"], ("variants", name, "tools"))}
+    return _json(variant, "variants", name)
+
+
+def _tools(job: Job, tools: Any, at: tuple[str, ...]) -> list[Any]:
+    listed = []
+    for index, tool in enumerate(_listed(tools)):
+        written = _as_mapping(tool, (*at, index), "a function or a mapping")
+        if not isinstance(function := written.get("python", ""), str):
+            written.setdefault("name", name_of(function))
+            _keep_function(job, written, f"<{_dotted(at)}.{written['name']}>", (*at, index))
+        listed.append(_json(written, *at, index))
+    return listed
 
 
 def _metrics(job: Job, metrics: Any) -> list[Any]:

@@ -69,7 +69,7 @@ class Function:
                 named.setdefault(each.name, None)
         return self._callable(*positional, **named)
 
-    def signature(self, folder: str) -> Signature:
+    def signature(self, folder: str, role: str) -> Signature:
         code = _code_of(self._callable)
         hints = _hints(code)
         returned = _options(hints.get("return", Any))
@@ -82,6 +82,13 @@ class Function:
             gives_columns=not all(_json_type(each) or each is NoneType for each in returned),
             judged=self.is_judged,
         )
+        for each in signature.parameters if role == "tool" else ():
+            from evalsite.core.metrics.schemas import expanded
+
+            # A model is told more of an argument than its kind.
+            with suppress(TypeError):
+                each.schema = msgspec.json.schema(hints.get(each.name, Any))
+                each.schema = expanded(each.schema) if "$defs" in each.schema else each.schema
         if outputs := getattr(self.metric, "outputs", None):
             from evalsite.core.metrics.declarations import output_schema
 
@@ -221,6 +228,12 @@ def read_answer(result: Any, earlier_turns: int) -> dict[str, Any]:
         if (figure := getattr(result, name)) is not None:
             answer[name] = _figure(name, figure)
     return answer
+
+
+def read_result(result: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What a tool returned, and the state as it has left it."""
+    state = {"state": _json(arguments["state"], "The state")} if "state" in arguments else {}
+    return {"value": _json(result, "The tool's result"), **state}
 
 
 def _figure(name: str, figure: Any) -> float:

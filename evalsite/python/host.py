@@ -24,7 +24,14 @@ from evalsite.core.functions.channel import Channel, Message, parent
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import to_json
-from evalsite.python.functions import BadResult, Function, load, read_answer, read_scores
+from evalsite.python.functions import (
+    BadResult,
+    Function,
+    load,
+    read_answer,
+    read_result,
+    read_scores,
+)
 from evalsite.python.values import jsonable
 
 LONGEST_MESSAGE = 2000
@@ -95,7 +102,9 @@ class Host:
             function = self._function(request)
             if request["do"] == "describe":
                 folder = "" if request["function"] in self._given else request["folder"]
-                self.channel.reply(request, {"signature": to_builtins(function.signature(folder))})
+                self.channel.reply(
+                    request, {"signature": to_builtins(function.signature(folder, request["role"]))}
+                )
                 return
             began = perf_counter()
             result = self._call(request)
@@ -137,6 +146,8 @@ class Host:
         seconds = perf_counter() - began
         if request["role"] == "metric":
             read = read_scores(result)
+        elif request["role"] == "tool":
+            read = read_result(result, request["arguments"])
         else:
             read = read_answer(result, (request["config"] or {}).get("earlier_turns", 0))
         self.channel.reply(request, read | {"seconds": seconds})

@@ -132,7 +132,7 @@ TOPICS = [
                 "The most that a ZIP file or a workbook may unpack to.",
             ),
             Variable("EVALSITE_DATASET_MAX_CASES", "`1000000`", "The most cases in a dataset."),
-            Variable("TEST_CASE_MULTI_TURN_MAX_TURNS", "`10`", "The most turns in a case."),
+            Variable("TEST_CASE_MULTI_TURN_MAX_TURNS", "`200`", "The most turns in a case."),
         ],
     ),
     Topic(

@@ -11,6 +11,7 @@ from evalsite.accounts.models import Project
 from evalsite.core.functions.documents import LOCAL_ONLY
 from evalsite.core.functions.signature import Signature
 from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
+from evalsite.core.spec import ToolSpec
 from evalsite.core.targets.addresses import (
     consent_refusal,
     host_of,
@@ -197,9 +198,9 @@ def check_in_reach(who: str, signature: Signature | None, *, local: bool = True)
 
 
 def described_here(
-    who: str, role: str, spec: TargetSpec | MetricSpec | FrozenMetric, *, local: bool
+    who: str, role: str, spec: TargetSpec | MetricSpec | FrozenMetric | ToolSpec, *, local: bool
 ) -> Signature:
-    """The signature that a target's or a metric's function has now."""
+    """The signature that a target's, a metric's or a tool's function has now."""
     check_in_reach(who, spec.signature, local=local)
     from evalsite.core.functions.hosts import describe
 

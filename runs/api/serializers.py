@@ -111,6 +111,7 @@ class EstimateSerializer(Serializer):
     cost = serializers.FloatField(allow_null=True, help_text="US dollars; null if unknown.")
     seconds = serializers.FloatField(allow_null=True)
     targets = EstimatePartSerializer(many=True)
+    user = EstimatePartSerializer(allow_null=True, help_text="The simulated user.")
     judges = EstimatePartSerializer(many=True, help_text="One for each judged metric.")
     notes = serializers.ListField(child=serializers.CharField())
 

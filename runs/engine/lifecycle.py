@@ -9,6 +9,7 @@ from django.db.models import F
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from evalsite.core.playing import OVER_BUDGET
 from evalsite.jsontext import storable
 from runs.models import Lease, Run, Slice
 from runs.results.summaries import store_summary
@@ -58,7 +59,11 @@ def settle(run_id: UUID) -> None:
     run = active.select_for_update(no_key=True).first()
     if run is None or Lease.objects.filter(run_id=run_id).exists():
         return
-    if not Slice.objects.filter(run_id=run_id, stage__lt=Slice.Stage.DONE).exists():
+    is_cut_short = (
+        run.stop_reason == Run.StopReason.BUDGET
+        and run.trials.filter(error_cause=OVER_BUDGET).exists()
+    )
+    if not (is_cut_short or run.slices.filter(stage__lt=Slice.Stage.DONE).exists()):
         run.stop_reason, run.stop_message, run.early_stop = "", "", None
         if run.standing_stop and run.trials_finished < run.trials_total:
             run.stop_reason = run.standing_stop["reason"]

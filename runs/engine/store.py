@@ -79,7 +79,7 @@ def store_batch(
         for stage, slice_ids in batch.slices.items():
             pass_slices_on(lease_id, slice_ids, stage)
     spent = sum(trial.new_cost or 0 for trial in scored)
-    spent += sum(trial.totals.cost or 0 for trial in played) if paid else 0
+    spent += sum(trial.totals.paid for trial in played) if paid else 0
     statuses = [trial.scoring.status for trial in played]
     statuses += [trial.scoring.status for trial in scored]
     progress = _count(run_key, len(played), statuses, spent)

@@ -19,6 +19,7 @@ from evalsite.core.runner.budget import Budget, Cost
 from evalsite.core.runner.pacing import Pacers
 from evalsite.core.runner.runner import Runner
 from evalsite.core.transcript import PlayedStep, StepError
+from evalsite.targets.opening import check_in_reach
 from evalsite.targets.services import open_endpoint
 from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
@@ -112,10 +113,15 @@ class TrialWork:
         # Scoring stored replies needs no target, nor its key.
         plays = self._run.slices.filter(stage=Slice.Stage.PLAY).exists()
         targets = snapshot.targets if plays else []
-        answered = self._run.trials.exclude(status=Trial.Status.TARGET_ERROR)
+        for tool in (each for each in snapshot.all_tools if each.python and plays):
+            check_in_reach(f"Tool '{tool.name}'", tool.signature)
+        answered = self._run.trials.exclude(status__in=Trial.UNANSWERED)
         self._runner: Runner[tuple[Claim, PlayedTrial]] = Runner(
             snapshot,
-            [open_endpoint(target, local=self._local) for target in targets],
+            [
+                open_endpoint(target, local=self._local)
+                for target in (snapshot.called if plays else ())
+            ],
             read_file,
             self,
             pacers=self._pacers,
@@ -246,7 +252,7 @@ class TrialWork:
         """Returns what was paid."""
         trial = played_trial(job.key, steps, grades)
         self._runner.hand_in(job.key.target, (job.claim, trial), steps[-1].error)
-        return self._runner.known(trial.totals.cost)
+        return sum(map(self._runner.known, (trial.totals.cost, trial.totals.user_cost)))
 
     async def _score(self, job: ScoreJob) -> Cost:
         # What a judge has said already is not paid for again.

@@ -49,12 +49,13 @@ class Estimate:
     cost: float | None
     seconds: float | None
     targets: list[Part]
+    user: Part | None
     judges: list[Part]
     notes: list[str]
 
     @property
     def parts(self) -> list[Part]:
-        return [*self.targets, *self.judges]
+        return [*self.targets, *filter(None, [self.user]), *self.judges]
 
     @property
     def basis_note(self) -> str:
@@ -77,6 +78,10 @@ def estimate_run(
     cases = spread_cases(selection.ids, CASES_COUNTED)
     trials_each = len(selection.ids) * snapshot.run.repeats
     steps = [steps_a_trial(snapshot, target, cases) for target in snapshot.targets]
+    known = [rates.targets.get(each.name) for each in snapshot.targets]
+    if snapshot.user:  # Until a conversation has been seen, each is taken to be as long as it may.
+        steps = [[(each and each.turns) or snapshot.user.max_turns] for each in known]
+    user = _user_part(snapshot, trials_each, steps, known)
     targets = [
         _target_part(target, trials_each * sum(sent), rates.targets.get(target.name))
         for target, sent in zip(snapshot.targets, steps, strict=True)
@@ -86,16 +91,18 @@ def estimate_run(
         for metric in snapshot.metrics
         if metric.judged
     ]
-    cost = known_sum(part.cost for part in (*targets, *judges))
+    parts = [*targets, *filter(None, [user]), *judges]
+    cost = known_sum(part.cost for part in parts)
     return Estimate(
         suite=suite.name,
         cases=CaseCounts(len(selection.ids), selection.invalid, selection.filtered),
         repeats=snapshot.run.repeats,
         trials=trials_each * len(targets),
-        calls=sum(part.calls for part in (*targets, *judges)),
+        calls=sum(part.calls for part in parts),
         cost=cost,
         seconds=_seconds(snapshot, trials_each, targets, judges, rates),
         targets=targets,
+        user=user,
         judges=judges,
         notes=rates.notes + _notes(snapshot, options, cost),
     )
@@ -108,11 +115,24 @@ def _cost(count: float, rate: Rate | None, models: list[FrozenTarget]) -> float 
     return 0.0 if is_free else None
 
 
-def _target_part(target: FrozenTarget, calls: float, rate: Rate | None) -> Part:
-    cost = _cost(calls, rate, [target])
+def _target_part(target: FrozenTarget, turns: float, rate: Rate | None) -> Part:
+    cost, calls = _cost(turns, rate, [target]), turns * (rate.calls_a_turn if rate else 1)
     return Part(
         target.name, round(calls), cost, has_price(target.spec), rate.basis if rate else None
     )
+
+
+def _user_part(
+    snapshot: Snapshot, trials_each: int, steps: list[list[float]], rates: list[Rate | None]
+) -> Part | None:
+    if snapshot.user is None:
+        return None
+    model, most = snapshot.helpers[str(snapshot.user.target)], snapshot.user.max_turns
+    calls = trials_each * sum(min(sum(each) + 1, most) for each in steps)
+    cost = known_sum(each and each.user_cost for each in rates)
+    basis = rates[0].basis if rates[0] and rates[0].turns else None
+    cost = _cost(calls, None, [model]) if cost is None else cost * trials_each
+    return Part(model.name, round(calls), cost, has_price(model.spec), basis)
 
 
 def _judge_part(
@@ -147,7 +167,9 @@ def _seconds(
     if judging is None or any(part.basis is None for part in (*targets, *judges)):
         return None
     a_trial = [
-        (rates.targets[each.name].seconds or 0) * each.calls / trials_each for each in targets
+        (rate.seconds or 0) * each.calls / rate.calls_a_turn / trials_each
+        for each in targets
+        for rate in [rates.targets[each.name]]
     ]
     playing = sum(a_trial) / len(a_trial)
     waves = math.ceil(trials_each * len(targets) / snapshot.run.concurrency)
@@ -184,6 +206,10 @@ def _notes(snapshot: Snapshot, options: RunOptions, cost: float | None) -> list[
         notes.append("Replies that the cache holds take no call, so the run may need less.")
     if options.until_decided:
         notes.append("The run stops once the comparison is decided, so it may need less.")
+    if snapshot.user:
+        notes.append("The time leaves out the simulated user's calls.")
+    if snapshot.tools:
+        notes.append(f"With tools, a turn takes from 1 to {snapshot.max_steps} calls.")
     if options.race:
         notes.append(
             "A race stops playing each one that is shown to be worse, so it may need less."

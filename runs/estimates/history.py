@@ -1,8 +1,10 @@
 """Rates for an estimate: from past runs, or from a few cases that are played now."""
 
+import json
 import math
 
-from django.db.models import Avg, Count, Q
+from django.db.models import Avg, Count, F, Q
+from django.db.models.functions import Coalesce
 
 from datasets.services import read_file
 from evalsite.core.cases.values import CaseValue
@@ -15,8 +17,9 @@ from evalsite.errors import InvalidInput, Problem
 from evalsite.targets.services import open_endpoint
 from runs.engine.database import Database
 from runs.engine.heartbeat import shared_pacers
-from runs.estimates.rates import Rate, Rates, known_mean, mean_cost, spread_cases
+from runs.estimates.rates import Rate, Rates, known_mean, mean_cost, spread_cases, with_activity
 from runs.models import Run, Score, Step, Trial
+from runs.records import totals_of
 from runs.services.creating import RunOptions, freeze_for, link_pairwise, select_for
 from suites.models import Suite
 from suites.services.grading import open_grader
@@ -52,13 +55,13 @@ def cost_to_go_on(run: Run, *, retrying: bool = False) -> float | None:
 
     Replies and scores are counted apart, since a stopped run may have many more of the first.
     """
-    unanswered = Q(status=Trial.Status.TARGET_ERROR)
+    unanswered = Q(status__in=Trial.UNANSWERED)
     unscored = Q(status=Trial.Status.METRIC_ERROR if retrying else Trial.Status.PLAYED)
     figures = {
         "stored": Count("id"),
         "unanswered": Count("id", filter=unanswered),
         "unscored": Count("id", filter=unscored),
-        "reply": Avg("cost", filter=~unanswered),
+        "reply": Avg(F("cost") + Coalesce("user_cost", 0.0), filter=~unanswered),
         "scoring": Avg("judge_cost", filter=Q(status=Trial.Status.SCORED)),
     }
     targets, is_judged = len(run.frozen.targets), any(each.judged for each in run.frozen.metrics)
@@ -100,7 +103,9 @@ def _target_rate(run: Run, target: FrozenTarget) -> Rate | None:
             steps = list(made.filter(error_cause="").defer("sent", "body", "columns"))
             if (latency := known_mean(step.latency_ms for step in steps)) is not None:
                 cost = mean_cost(steps, target, then)
-                return Rate(basis="past runs", cost=cost, seconds=latency / 1000)
+                trials = run.trials.filter(id__in={step.trial_id for step in steps})
+                rate = Rate(basis="past runs", cost=cost, seconds=latency / 1000)
+                return with_activity(rate, list(trials.values_list("activity", "user_cost")))
     return None
 
 
@@ -161,13 +166,17 @@ def take_sample(suite: Suite, options: RunOptions, size: int) -> Rates:
 
 
 def _measure(rates: Rates, snapshot: Snapshot, cases: list[CaseValue]) -> None:
-    endpoints = [open_endpoint(target) for target in snapshot.targets]
+    endpoints = [open_endpoint(target) for target in snapshot.called]
     with Database() as database:
         pacers = shared_pacers(database)
         grader = open_grader(snapshot, pacers)
         by_target = try_cases(snapshot, endpoints, read_file, grader, cases, pacers)
     for target, trials in zip(snapshot.targets, by_target, strict=True):
         _add_target(rates, target.name, [step for trial in trials for step in trial.steps])
+        totals = [totals_of(each.steps) for each in trials if not each.steps[-1].error]
+        if rate := rates.targets.get(target.name):
+            seen = [(json.loads(each.activity or "null"), each.user_cost) for each in totals]
+            rates.targets[target.name] = with_activity(rate, seen)
     if answered := [trial for trials in by_target for trial in trials if not trial.steps[-1].error]:
         rates.judging_seconds = known_mean(trial.judging_seconds for trial in answered)
         for metric in snapshot.metrics:

@@ -1,9 +1,9 @@
 """What a run is made of: how many calls, and what each takes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
@@ -33,6 +33,10 @@ class Rate:
     cost: float | None
     # Of a target.
     seconds: float | None = None
+    # Of an agent. Its `cost` and `seconds` are then a whole turn's.
+    turns: float | None = None
+    calls_a_turn: float = 1
+    user_cost: float | None = None  # of a trial
     # Of a metric, whose condition decides it.
     evaluations_a_step: float | None = None
 
@@ -54,6 +58,21 @@ class Rates:
             judging_seconds=sample.judging_seconds if sample.metrics else self.judging_seconds,
             notes=sample.notes if sample.targets else self.notes + sample.notes,
         )
+
+
+def with_activity(rate: Rate, trials: list[tuple[dict[str, Any] | None, float | None]]) -> Rate:
+    """From each trial's `activity`, and what its simulated user cost."""
+    known = [(activity, cost) for activity, cost in trials if activity and activity["turns"]]
+    if not known:
+        return rate
+    turns, calls = (sum(each[key] for each, _ in known) for key in ("turns", "steps"))
+    had_user = [cost for each, cost in known if each["endings"]]
+    return replace(
+        rate,
+        turns=turns / len(known) if had_user else None,
+        calls_a_turn=calls / turns,
+        user_cost=known_mean(had_user),
+    )
 
 
 def known_mean(values: Iterable[float | None]) -> float | None:
@@ -92,4 +111,6 @@ def evaluations_a_trial(
     """At most: the metric's condition may skip some."""
     if metric.is_pairwise and metric.config.get("against") == target.name:
         return 0
+    if metric.scope == "conversation" or (snapshot.user and not metric.scope):
+        return 1
     return sum(steps[first_request_for(metric, snapshot.requests_of(target)) :])

@@ -30,9 +30,11 @@ class Trial(models.Model):
         PLAYED = "played"  # the replies are stored and wait for their scores
         SCORED = "scored"
         TARGET_ERROR = "target_error"
+        HARNESS_ERROR = "harness_error"  # a tool or the simulated user failed, not the target
         METRIC_ERROR = "metric_error"
 
-    ERRORS = (Status.TARGET_ERROR, Status.METRIC_ERROR)
+    UNANSWERED = (Status.TARGET_ERROR, Status.HARNESS_ERROR)
+    ERRORS = (*UNANSWERED, Status.METRIC_ERROR)
 
     run = models.ForeignKey("runs.Run", delete_in_database, related_name="trials", db_index=False)
     number = models.PositiveIntegerField(help_text="Orders by case, then target, then repeat.")
@@ -60,6 +62,10 @@ class Trial(models.Model):
     output_tokens = models.BigIntegerField(null=True, blank=True)
     cost = models.FloatField(null=True, blank=True)
     judge_cost = models.FloatField(null=True, blank=True, help_text="0 where nothing was judged.")
+    user_cost = models.FloatField(null=True, blank=True, help_text="Of a simulated user.")
+    activity = OrderedJSONField(
+        null=True, blank=True, help_text="Of an agent: its turns and calls, and why it ended."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="trial_stored_once")]

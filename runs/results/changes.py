@@ -7,6 +7,7 @@ from evalsite.core.summary import SuiteEdit
 
 Frozen = dict[str, Any]  # a snapshot, or a part of one, as stored
 
+USER = "simulated user"
 SCORING = ("metric", "judge", "score settings")
 
 
@@ -35,6 +36,7 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
     for key, value in _without(spec, "name", "price", "limits", "description", "signature").items():
         yield ("model" if key in ("model", "params") else "target", f"Target: {key}"), value
     yield ("target", "Target: its function's code"), spec.get("signature", {}).get("digest")
+    yield from _agent_parts(snapshot, variant or "")
     for metric in snapshot.get("metrics", []):
         if "signature" in metric:  # Its outputs are results, and its version has all the rest.
             metric = _without(metric, "signature", "python", "outputs") | {
@@ -53,6 +55,24 @@ def _parts(snapshot: Frozen, target: int) -> Iterator[tuple[tuple[str, str], Any
     yield ("cases", "Run condition"), snapshot.get("filter")
     yield ("scoring rules", "Edition of evalsite's rules"), snapshot.get("edition", 1)
     yield ("repeats", "Repeats"), snapshot.get("run", {}).get("repeats", 1)
+
+
+def _agent_parts(snapshot: Frozen, variant: str) -> Iterator[tuple[tuple[str, str], Any]]:
+    def helper(part: Frozen) -> Frozen:
+        spec = snapshot["helpers"][part["target"]]["spec"]
+        return _without(spec, "name", "price", "limits", "description")
+
+    for tool in snapshot.get("tools", {}).get(variant, ()):
+        shown, name = _without(tool, "signature"), tool.get("name")
+        if "target" in tool:
+            shown["target"], name = helper(tool), snapshot["helpers"][tool["target"]]["name"]
+        if "signature" in tool:
+            shown["code"] = tool["signature"].get("digest")
+        yield ("tools", f"Tool: {name}"), shown
+        yield ("tools", "Steps in a turn"), snapshot["max_steps"]
+    if user := snapshot.get("user"):
+        parts = user | {"target": helper(user), "instructions": snapshot["user_prompt"]}
+        yield from (((USER, f"Simulated user: {key}"), value) for key, value in parts.items())
 
 
 _NOT_SHOWN = (

@@ -25,7 +25,7 @@ from evalsite.core.summary import (
 from evalsite.core.wording import comparison_sentence, count
 from evalsite.errors import Conflict, InvalidInput, NotFound, suggest
 from runs.results.analyses import remembered
-from runs.results.changes import SCORING, changes_between, kinds_of
+from runs.results.changes import SCORING, USER, changes_between, kinds_of
 from runs.results.compared import Figures, RunSide, Side
 from runs.results.differences import PairedCases, Test
 from runs.results.tally import left_out, tidy, tidy_interval
@@ -168,6 +168,8 @@ def _as_measured(
     if base.output_keys and candidate.output_keys and not scoring:
         scoring = sorted(base.output_keys ^ candidate.output_keys)
     warnings = [_DIFFERENT_RULES.format("; ".join(scoring))] if scoring else []
+    if any(change.kind == USER for change in changes):
+        warnings.append("The simulated users differ, which can move a score by several points.")
     return FullComparison(
         verdict=seen.verdict if seen else "undecided",
         difference=tidy(seen.value) if seen else None,

@@ -20,14 +20,22 @@ from runs.models import Run
 from runs.results.compared import Figures, Side, fingerprint
 from runs.results.rules import Rules
 from runs.results.tally import known_sum
-from runs.results.trials import METRIC_ERROR, SCORED, TARGET_ERROR, CaseFolder, CaseResult, TrialRow
+from runs.results.trials import (
+    HARNESS_ERROR,
+    METRIC_ERROR,
+    SCORED,
+    TARGET_ERROR,
+    CaseFolder,
+    CaseResult,
+    TrialRow,
+)
 
 
 class _Line(msgspec.Struct, gc=False):
     case: str
     target: str
     repeat: int
-    status: Literal["scored", "target_error", "metric_error", "pending"]
+    status: Literal["scored", "target_error", "harness_error", "metric_error", "pending"]
     data: dict[str, Any]
     scores: dict[str, float | None]
     turns: list[dict[str, Any]] | None = None
@@ -155,6 +163,7 @@ class _FileSide:
             total=len(statuses),
             scored=statuses.count(SCORED),
             target_errors=errors,
+            harness_errors=statuses.count(HARNESS_ERROR),
             metric_errors=statuses.count(METRIC_ERROR),
             pending=len(statuses) - len(answered) - errors,
             skipped=0,

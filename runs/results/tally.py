@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any, overload
 
 from django.core.cache import cache
+from msgspec import json
 from msgspec.structs import astuple, replace
 
 from evalsite.core.snapshot import EDITION
@@ -22,6 +23,7 @@ from evalsite.core.statistics.scores import (
 from evalsite.core.statistics.sequential import StoppedMoments
 from evalsite.core.summary import (
     COULD_NOT_TELL,
+    Activity,
     CaseCounts,
     CaseSelection,
     Costs,
@@ -47,6 +49,7 @@ from runs.results.cases import KINDS, count_kinds, is_stored, pack
 from runs.results.ranking import Ranking, cheapest
 from runs.results.rules import Rules
 from runs.results.trials import (
+    HARNESS_ERROR,
     METRIC_ERROR,
     PLAYED,
     SCORED,
@@ -60,7 +63,7 @@ from runs.results.turns import shown_answers, worst_repeat
 
 BINS = 10
 WORST_CASES = 5
-USUAL_TRIES = (1, 2, 3, 5, 10)
+USUAL_TRIES = range(1, 11)
 _WORTH_SHARING = 10_000
 _WORST_FIRST = ("incomplete", "fail", "pass", None)
 
@@ -87,7 +90,9 @@ def known_sum(values: Iterable[Any]) -> Any:
 def left_out(trials: TrialCounts, rules: Rules) -> int:
     """How many trials an error kept out of the score."""
     is_excluded = rules.settings.on_error == "exclude"
-    return trials.metric_errors + (trials.target_errors if is_excluded else 0)
+    return (
+        trials.metric_errors + trials.harness_errors + (trials.target_errors if is_excluded else 0)
+    )
 
 
 def moments_for(stopped_early: bool) -> Moments:
@@ -186,7 +191,10 @@ def _savings(run: Run, targets: list[TargetSummary]) -> Savings | None:
         return spent * (run.trials_total - made) / made if made and spent is not None else None
 
     # A reply may have been paid for although the stop came before its score.
-    replies = rest_of((each.costs.target for each in targets), run.trials_played)
+    replies = rest_of(
+        (cost for each in targets for cost in (each.costs.target, each.costs.user)),
+        run.trials_played,
+    )
     judging = rest_of((each.costs.judges for each in targets), run.trials_total - skipped)
     return Savings(skipped // run.trials_per_case, tidy(known_sum([replies, judging])), skipped)
 
@@ -197,8 +205,11 @@ class TargetTally:
         self.statuses: Counter[str] = Counter()
         self.flags: Counter[str] = Counter(refused=0, cut_off=0)
         self.errors: dict[tuple[str, str], ErrorCount] = {}
-        self.sums: dict[str, Any] = dict.fromkeys(("input", "output", "target", "judges"), 0)
+        self.sums: dict[str, Any] = dict.fromkeys(
+            ("input", "output", "target", "judges", "user"), 0
+        )
         self.latency = Percentiles()
+        self.activity: Counter[Any] = Counter()
         # One for each output, and the last for the cases' scores.
         self.moments = [moments_for(stopped_early) for _ in range(len(rules.keys) + 1)]
         self.bins = [[0] * BINS for _ in self.moments]
@@ -214,7 +225,7 @@ class TargetTally:
             self._add_cases(cases)
 
     def _add_trials(self, trials: list[TrialRow]) -> None:
-        answered = [trial for trial in trials if trial.status != TARGET_ERROR]
+        answered = [trial for trial in trials if trial.status not in (TARGET_ERROR, HARNESS_ERROR)]
         self.statuses.update(map(attrgetter("status"), trials))
         for flag in self.flags:
             self.flags[flag] += sum(map(attrgetter(flag), trials))
@@ -225,6 +236,9 @@ class TargetTally:
             "target": map(attrgetter("cost"), trials),
             "judges": (trial.judge_cost for trial in answered if trial.status != PLAYED),
         }
+        if active := [trial for trial in trials if trial.activity]:
+            parts["user"] = map(attrgetter("user_cost"), active)
+            self._add_activity(trial.activity for trial in answered if trial.activity)
         for name, values in parts.items():
             self.sums[name] = known_sum((self.sums[name], known_sum(values)))
         # Not from the cases: their values include the zeros of `on_error: zero`.
@@ -234,8 +248,35 @@ class TargetTally:
                 if any(quoted in trial.outputs for trial in answered):
                     self.applied.add(column)
         for trial in trials:
-            if trial.status in (TARGET_ERROR, METRIC_ERROR):
+            if trial.status in (TARGET_ERROR, HARNESS_ERROR, METRIC_ERROR):
                 self._add_error(trial)
+
+    def _add_activity(self, written: Iterable[str]) -> None:
+        for text, trials in Counter(written).items():
+            each = json.decode(text, type=Activity)
+            counts = {
+                "trials": 1,
+                "turns": each.turns,
+                "steps": each.steps,
+                "tool_calls": each.tool_calls,
+            }
+            self.activity.update({key: number * trials for key, number in counts.items()})
+            for kind in ("tool_errors", "endings"):
+                self.activity.update(
+                    {(kind, k): n * trials for k, n in getattr(each, kind).items()}
+                )
+
+    def _activity(self) -> Activity | None:
+        if not (trials := self.activity["trials"]):
+            return None
+        turns, steps, calls = (
+            tidy(self.activity[k] / trials) for k in ("turns", "steps", "tool_calls")
+        )
+        errors, endings = (
+            {key[1]: number for key, number in self.activity.most_common() if key[0] == kind}
+            for kind in ("tool_errors", "endings")
+        )
+        return Activity(turns, steps, calls, errors, endings)
 
     def _add_error(self, trial: TrialRow) -> None:
         kind, cause = trial.status.removesuffix("_error"), trial.error_cause
@@ -287,7 +328,8 @@ class TargetTally:
             errors=sorted(self.errors.values(), key=lambda error: -error.count),
             latency_ms=self._latency(),
             tokens=Tokens(sums["input"], sums["output"]),
-            costs=Costs(tidy(sums["target"]), tidy(sums["judges"])),
+            costs=Costs(tidy(sums["target"]), tidy(sums["judges"]), tidy(sums["user"])),
+            activity=self._activity(),
             pass_rates=self._pass_rates(run.repeats) if run.repeats > 1 else [],
             worst_cases=[self._worst_case(run, index, case) for case in self.worst],
         )
@@ -298,6 +340,7 @@ class TargetTally:
             total=total,
             scored=self.statuses[SCORED],
             target_errors=self.statuses[TARGET_ERROR],
+            harness_errors=self.statuses[HARNESS_ERROR],
             metric_errors=self.statuses[METRIC_ERROR],
             pending=0 if self.stopped_early else rest,
             skipped=rest if self.stopped_early else 0,

@@ -15,6 +15,7 @@ from runs.results.rules import Rules, Values, mean_values
 TRIALS_IN_A_STRETCH = 2000
 PLAYED, SCORED = Trial.Status.PLAYED.value, Trial.Status.SCORED.value
 TARGET_ERROR, METRIC_ERROR = Trial.Status.TARGET_ERROR.value, Trial.Status.METRIC_ERROR.value
+HARNESS_ERROR = Trial.Status.HARNESS_ERROR.value
 
 
 class TrialRow(NamedTuple):
@@ -33,6 +34,8 @@ class TrialRow(NamedTuple):
     output_tokens: int | None = None
     cost: float | None = None
     judge_cost: float | None = None
+    user_cost: float | None = None
+    activity: str | None = None
     target: int = 0
 
 
@@ -135,7 +138,7 @@ class CaseFolder:
         if status == TARGET_ERROR:
             values, lost = rules.after_target_error, rules.settings.on_error == "exclude"
         else:
-            values, lost = rules.values(msgspec.json.decode(outputs)), status == METRIC_ERROR
+            values, lost = rules.values(msgspec.json.decode(outputs)), status != SCORED
         passed = rules.passes(values)
         counts = map(int, (passed is True, passed is not None, status != SCORED, lost))
         return _Share(values, rules.score(values), passed is True, *counts)

@@ -96,7 +96,7 @@ def batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 
 def answered_trials(run: Run) -> QuerySet[Trial]:
-    return run.trials.exclude(status=Trial.Status.TARGET_ERROR)
+    return run.trials.exclude(status__in=Trial.UNANSWERED)
 
 
 def answers_of(run: Run, trials: Iterable[Trial], *, payloads: bool = False) -> Iterator[Answer]:
@@ -116,7 +116,7 @@ def find_answer(run: Run, number: int) -> Answer:
     trial = run.trials.filter(number=min(number, run.trials_total)).first()
     if trial is None:
         raise NotFound(f"Run {run.short_id} has no trial {number}.")
-    if trial.status == Trial.Status.TARGET_ERROR:
+    if trial.status in Trial.UNANSWERED:
         raise Conflict(f"The case '{trial.case_name}' ended in an error, so it has no answer.")
     return next(answers_of(run, [trial], payloads=True))
 

@@ -132,7 +132,7 @@ def answers_in(run: Run, queue: ReviewQueue, items: Sequence[ReviewItem]) -> dic
     for column in ("case_name", "preview"):
         missing = {number: each for number, each in wanted.items() if number not in found}
         values = sorted({getattr(each.trial, column) for each in missing.values()})
-        trials = run.trials.filter(target=queue.target).exclude(status=Trial.Status.TARGET_ERROR)
+        trials = run.trials.filter(target=queue.target).exclude(status__in=Trial.UNANSWERED)
         for batch in batches(values):
             found |= _matches(run, trials.filter(**{f"{column}__in": batch})[:_MOST_TRIED], missing)
     return found

@@ -8,6 +8,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from evalsite.accounts import audit
+from evalsite.core.playing import OVER_BUDGET
 from evalsite.core.runner.budget import is_spent
 from evalsite.errors import Conflict, InvalidInput, Problem
 from runs.engine.leases import revoke_expired_leases, revoke_leases
@@ -46,9 +47,14 @@ def resume_run(run: Run, *, actor: str, budget: float | None = None, local: bool
             run.slices.filter(only__isnull=False).update(only=None, stage=first_stage)
         if run.origin == Run.Origin.PLAYED:
             run.standing_stop = None
-        if (
-            run.race and run.status == Run.Status.COMPLETED
-        ):  # It is over, so all that is left is wanted.
+            if (
+                not run.is_active
+                and (cut_short := run.trials.filter(error_cause=OVER_BUDGET)).exists()
+            ):
+                _send_back(run, cut_short, Slice.Stage.PLAY)
+                _forget(cut_short)
+        # A race that is over is resumed for all that it skipped.
+        if run.race and run.status == Run.Status.COMPLETED:
             if run.trials_finished < run.trials_total:
                 run.slices.update(stage=Slice.Stage.PLAY)
             run.race, run.dropped = False, None
@@ -67,7 +73,7 @@ def retry_run(run: Run, *, actor: str, budget: float | None = None, local: bool 
         if run.is_active:
             raise Conflict(f"Run {run.short_id} is {run.status}: let it end, or resume it.")
         unscored = run.trials.filter(status=Trial.Status.METRIC_ERROR)
-        unplayed = run.trials.filter(status=Trial.Status.TARGET_ERROR)
+        unplayed = run.trials.filter(status__in=Trial.UNANSWERED)
         if run.origin != Run.Origin.PLAYED:  # its replies were never ours to ask for
             unplayed = unplayed.none()
         if unscored.exists() or unplayed.exists():

@@ -15,12 +15,14 @@ from django.db import connection, transaction
 from datasets.revisions import values_of
 from datasets.services import Selection, select_cases
 from evalsite.accounts import audit
+from evalsite.core.cases.conversations import INPUT
 from evalsite.core.checks.metrics import check_case_inputs
 from evalsite.core.grading import judges_of
 from evalsite.core.metrics.spec import Against
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import RunSettings, column_name
+from evalsite.core.spec import RequestSpec, RunSettings, column_name
 from evalsite.core.targets.prices import has_price
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import Conflict, InvalidInput, NotFound, Problem, TooLarge, suggest
 from evalsite.jsontext import to_json
 from evalsite.storage import insert_rows
@@ -96,7 +98,7 @@ def create_run(
     snapshot = freeze_for(suite, options)
     check_functions(snapshot, local=local, plays=True)
     if local:  # a key that is missing here is a mistake to report, not a run that failed
-        for target in (*snapshot.targets, *judges_of(snapshot)):
+        for target in (*snapshot.called, *judges_of(snapshot)):
             open_endpoint(target, local=True)
     selection = select_for(suite, snapshot, options)
     run = new_run(suite, snapshot, selection, options, actor=actor, local=local)
@@ -126,6 +128,19 @@ def freeze_for(suite: Suite, options: RunOptions, *, plays: bool = True) -> Snap
     if options.budget is not None:
         check_budget(snapshot, options.budget, plays=plays)
     return snapshot
+
+
+def stand_in_target(suite: Suite) -> Target:
+    """For a suite with no target, which only scores what was answered elsewhere."""
+    spec, fields = suite.spec, [each.name for each in suite.fields]
+    # One for whole conversations has no question either, which a model would need.
+    is_mute = spec.requests[0] == RequestSpec(columns=spec.requests[0].columns)
+    is_plain = is_mute and not (spec.tools or spec.user or INPUT in fields)
+    target = Target(project=suite.project)
+    target.spec = TargetSpec(
+        name="imported", model="imported", protocol="http" if is_plain else "chat"
+    )
+    return target
 
 
 def column_names(suite: Suite, options: RunOptions) -> list[str]:
@@ -283,7 +298,8 @@ def check_budget(snapshot: Snapshot, budget: float, *, plays: bool = True) -> No
     """Work that `plays` nothing pays only judges."""
     if not 0 < budget < math.inf:
         raise InvalidInput(Problem("A budget is a number of US dollars above 0.", ("budget",)))
-    paid = [*snapshot.targets, *judges_of(snapshot)] if plays else judges_of(snapshot)
+    user = [snapshot.helpers[str(snapshot.user.target)]] if snapshot.user else []
+    paid = [*snapshot.targets, *user, *judges_of(snapshot)] if plays else judges_of(snapshot)
     if unpriced := [target.name for target in paid if not has_price(target.spec)]:
         message = (
             f"A budget can't be kept, because the price of '{unpriced[0]}' is unknown. "

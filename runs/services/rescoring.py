@@ -26,6 +26,7 @@ from runs.services.creating import (
     new_run,
     save_planned,
     select_for,
+    stand_in_target,
 )
 from suites.models import Suite
 from suites.services.freezing import pinned
@@ -54,7 +55,8 @@ def rescore_run(
         raise Conflict(f"Run {source.short_id} is {source.status}: let it end first.")
     suite = with_current_functions(pinned(suite or source.suite), local=local, plays=False)
     options = replace(options or RunOptions(), source=source, repeats=source.repeats)
-    snapshot = _answered_as_before(freeze_for(suite, options, plays=False), source.frozen)
+    asked = options if suite.targets else replace(options, targets=[stand_in_target(suite)])
+    snapshot = _answered_as_before(freeze_for(suite, asked, plays=False), source.frozen)
     selection = select_for(suite, snapshot)
     pairs = _pair_cases(source, selection.ids)
     if not pairs:
@@ -122,6 +124,8 @@ def _answered_as_before(snapshot: Snapshot, before: Snapshot) -> Snapshot:
     }
     snapshot.targets, snapshot.requests = before.targets, next(iter(chains.values()))
     snapshot.variants = {name: chain for name, chain in chains.items() if name}
+    for name in ("tools", "max_steps", "user", "user_prompt", "helpers"):
+        setattr(snapshot, name, getattr(before, name))
     snapshot.request_fields = before.request_fields
     snapshot.fields_read = list(dict.fromkeys([*snapshot.fields_read, *before.request_fields]))
     return snapshot
@@ -165,7 +169,9 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
                 steps = stored[source.trial_number(pairs[case.id], key.target, key.repeat)]
                 trial = played_trial(key, players[key.target].reread(steps), None)
                 # The source paid for the replies. Their steps still tell what each call cost.
-                batch.played.append(trial._replace(totals=trial.totals._replace(cost=0.0)))
+                batch.played.append(
+                    trial._replace(totals=trial.totals._replace(cost=0.0, user_cost=0.0))
+                )
         store_batch(run.id, batch)
 
 

@@ -67,8 +67,9 @@ def parse_trials(document: Any, run: Run) -> list[UploadedTrial]:
 
 def check_steps(index: int, trial: UploadedTrial, case: CaseValue, run: Run) -> None:
     """Refuses steps that playing this case could not have given."""
+    turns = len(case.turn_data()) + (run.frozen.user.max_turns + 1 if run.frozen.user else 0)
     for at, key, message in _mistakes(
-        trial.steps, len(run.frozen.requests_of(trial.target)), len(case.turn_data())
+        trial.steps, len(run.frozen.requests_of(trial.target)), turns
     ):
         raise InvalidInput(Problem(message, ("trials", index, "steps", at, key)))
 
@@ -107,6 +108,8 @@ def _mistakes(steps: list[PlayedStep], requests: int, turns: int) -> Iterator[tu
         for name, ceiling in CEILINGS.items():
             if not 0 <= (getattr(step, name) or 0) <= ceiling:
                 yield at, name, f"It is from 0 to {ceiling:,.0f}."
+        if step.user and not 0 <= (step.user.cost or 0) <= CEILINGS["cost"]:
+            yield at, "user", f"Its `cost` is from 0 to {CEILINGS['cost']:,.0f}."
         if step.protocol and step.protocol not in PROTOCOLS:
             yield at, "protocol", f"It is one of: {', '.join(PROTOCOLS)}."
         if not isinstance((step.sent or {}).get("url", ""), str):

@@ -96,7 +96,7 @@ def update_suite(
     description: str | None = None,
     **parts: Any,
 ) -> Suite:
-    """Replaces some of `requests`, `variants`, `filter`, `metrics`, `score` and `run`.
+    """Replaces some parts of its `Definition`.
 
     The suite may be left invalid. References follow what is renamed, and the weights of metrics
     that are gone go with them.

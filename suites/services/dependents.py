@@ -34,6 +34,13 @@ def users_of(row: Model) -> list[str]:
         suites = suites.filter(definition__regex=str(row.pk))
     judged = (suite for suite in suites if row.pk in (suite.judge_id, suite.embeddings_id))
     defaults = [] if getattr(row, "private", False) else [f"suite '{suite}'" for suite in judged]
+    if isinstance(row, Target):
+        defaults += [
+            f"{'the simulated user' if place == ('user',) else 'the tools'} of suite '{suite}'"
+            for suite in suites
+            for place, part in suite.spec.helpers.items()
+            if suite.helper(part.target) == row
+        ]
     return defaults + [
         f"the metric '{metric.name}' of suite '{suite}'"
         for suite in suites

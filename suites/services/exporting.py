@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Sum
 from django.db.models.functions import Length
+from msgspec import convert
 from msgspec.structs import replace
 
 from datasets.models import Dataset
@@ -13,7 +14,7 @@ from datasets.reading import is_file_name
 from datasets.services import inline_cases
 from evalsite.core.documents.source import MAX_FILE_BYTES
 from evalsite.core.metrics.spec import MetricSpec
-from evalsite.core.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, SuiteSpec, as_document
+from evalsite.core.spec import MODEL_SETTINGS, SHORT_FORM_KEYS, Definition, SuiteSpec, as_document
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, NotFound
 from evalsite.jsontext import to_json
@@ -42,12 +43,23 @@ def suite_document(suite: Suite, *, standalone: bool = False) -> dict[str, Any]:
         "embeddings": suite.embeddings and _target(suite.embeddings, standalone),
         "agents": [agent.name for agent in suite.agents.all()],
         "dataset": suite.dataset and _dataset_reference(suite.dataset),
-        **as_document(replace(suite.spec, metrics=written_metrics(suite, standalone=standalone))),
+        **as_document(written_definition(suite, standalone=standalone)),
     }
     requests = parts.get("requests", [])
     if len(requests) == 1 and set(requests[0]) <= set(SHORT_FORM_KEYS):
         parts |= parts.pop("requests")[0]
     return {key: parts[key] for key in SuiteSpec.__struct_fields__ if parts.get(key)}
+
+
+def written_definition(suite: Suite, *, standalone: bool) -> Definition:
+    spec = replace(suite.spec, metrics=written_metrics(suite, standalone=standalone))
+    for tool in spec.all_tools.values():
+        tool.signature = None
+    for part in spec.helpers.values():
+        target = suite.helper(part.target)
+        if target and (part.target != target.name or (standalone and not target.private)):
+            part.target = convert(written_target(target), TargetSpec)
+    return spec
 
 
 def written_metrics(suite: Suite, *, standalone: bool) -> list[MetricSpec]:

@@ -8,6 +8,14 @@ from msgspec.structs import replace
 
 from evalsite.accounts.models import Project
 from evalsite.core.cases.filters import check_filter
+from evalsite.core.checks.agents import (
+    as_played,
+    check_callers,
+    check_tools,
+    check_user,
+    fields_played,
+    user_prompt,
+)
 from evalsite.core.checks.fit import (
     check_fields_given,
     check_fit,
@@ -20,7 +28,8 @@ from evalsite.core.checks.syntax import check_syntax
 from evalsite.core.checks.variants import check_against, check_variants, in_variant, with_params
 from evalsite.core.metric_inputs import fields_read_by, reads_of
 from evalsite.core.metrics.binding import check_condition
-from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, MetricSpec, OutputSpec
+from evalsite.core.metrics.judging.ready import READY_EVALUATORS
+from evalsite.core.metrics.spec import SEPARATOR, FrozenMetric, MetricSpec, OutputSpec, Source
 from evalsite.core.requests import compile_chain
 from evalsite.core.snapshot import Snapshot
 from evalsite.core.spec import (
@@ -32,6 +41,7 @@ from evalsite.core.spec import (
     column_name,
     column_origins,
 )
+from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import InvalidInput, Problem, under
 from evalsite.targets.models import Target
 from metrics.lookup import resolve_metric
@@ -73,7 +83,8 @@ def check_suite(
     if len(spec.variants) > MAX_TARGETS:
         return problems
     for name, requests in spec.chains.items():
-        variant, own = spec.variants.get(name), replace(spec, requests=requests, variants={})
+        variant, tools = spec.variants.get(name), spec.tools_of(name)
+        own = replace(spec, requests=requests, tools=tools, variants={})
         found = _check_chain(suite, own, targets, variant, names)
         problems += (in_variant(each, name, variant) for each in found)
     return list(dict.fromkeys(problems))
@@ -91,17 +102,36 @@ def _check_chain(
     problems = check_syntax(spec.requests, names or ())
     if len(spec.requests) > MAX_REQUESTS:
         return problems
+    problems += check_agent(suite, spec, specs)
     if names is None:
         problems.append(NO_DATASET)
     else:
-        problems += check_references(spec.requests, suite.fields)
-        problems += check_fields_given(spec.requests, specs, names)
+        requests, fields = as_played(spec, specs[0] if specs else TargetSpec(), suite.fields)
+        problems += check_references(requests, fields)
+        problems += check_fields_given(requests, specs, [each.name for each in fields])
         problems += under(("filter",), check_filter(spec.filter, suite.fields))
     for target, own in zip(targets, specs, strict=True):
-        problems += check_fit(spec.requests, own, names)
+        requests, fields = as_played(spec, own, suite.fields)
+        problems += check_fit(requests, own, None if names is None else [f.name for f in fields])
         problems += check_secrets(spec.requests, own, target.secrets)
     problems += check_models_differ(spec.requests, specs, names or ())
     return problems + check_metrics(suite, spec, names)
+
+
+def check_agent(suite: Suite, spec: Definition, targets: list[TargetSpec]) -> list[Problem]:
+    """The tools and the simulated user of a suite with no variants."""
+    fields = [each.name for each in suite.fields] if suite.dataset else None
+    helpers = {name: target.spec for name, target in _helpers(suite, spec).items()}
+    return [
+        *check_tools(spec.tools, helpers, fields),
+        *(check_callers(spec.requests, targets) if spec.tools else ()),
+        *check_user(spec, targets, helpers, fields),
+    ]
+
+
+def _helpers(suite: Suite, spec: Definition) -> dict[str, Target]:
+    names = dict.fromkeys(str(each.target) for each in spec.helpers.values())
+    return {name: target for name in names if (target := suite.helper(name))}
 
 
 def pin(suite: Suite) -> Suite:
@@ -186,12 +216,19 @@ def snapshot_of(
         for request in compile_chain(chains[target.variant], names)
         for name in request.fields_read(target.spec)
     }
+    tools = {name: own for name in chains if (own := spec.tools_of(name))}
+    by_requests |= fields_played(tools, spec.user, names)
     by_all = by_requests.union(*(fields_read_by(metric, names) for metric in metrics))
     return Snapshot(
         name=suite.name,
         requests=next(iter(chains.values())),
         variants={name: chain for name, chain in chains.items() if name},
         targets=frozen_targets,
+        tools=tools,
+        max_steps=spec.max_steps,
+        user=spec.user,
+        user_prompt=user_prompt(spec.user),
+        helpers={name: target.freeze() for name, target in _helpers(suite, spec).items()},
         dataset_id=str(suite.dataset.pk) if suite.dataset else "",
         dataset_version=suite.dataset.version if suite.dataset else 0,
         fields=suite.fields,
@@ -235,6 +272,7 @@ def as_applied(
     project: Project, metric: MetricSpec, spec: Definition, fields: Collection[str]
 ) -> MetricSpec:
     """In a chain only the last reply answers the case, so only that one is held to its fields."""
+    metric = _with_rubric(project, metric, spec, fields)
     requests = max(spec.chains.values(), key=len)
     is_built_in = not any("answer" in request.columns for request in requests)
     if len(requests) == 1 or (metric.condition or "").strip() or not is_built_in:
@@ -248,6 +286,19 @@ def as_applied(
     compares = ("response", "answer") in reads and any(path[0] == "data" for path in reads)
     is_for_the_last = compares or metric.type in ("checks", "pairwise")
     return replace(metric, condition="request.last") if is_for_the_last else metric
+
+
+def _with_rubric(
+    project: Project, metric: MetricSpec, spec: Definition, fields: Collection[str]
+) -> MetricSpec:
+    """A ready judge of whole conversations is told the goal or the policy, where one is known."""
+    ready = READY_EVALUATORS.get(metric.evaluator or "")
+    if not (ready and ready.rubric_field) or resolve_metric(project, metric).evaluator:
+        return metric
+    rubric = {"rubric": Source(data=ready.rubric_field)} if ready.rubric_field in fields else {}
+    if spec.user and ready.rubric_field == "goal":
+        rubric = {"rubric": Source(response="user_goal")}
+    return replace(metric, scope=metric.scope or "conversation", inputs=rubric | metric.inputs)
 
 
 def _may_be_for_want_of_fields(problem: Problem) -> bool:

@@ -22,6 +22,9 @@ def _signatures(suite: Suite) -> Iterator[tuple[str, Signature]]:
     for spec in (target.spec for target in suite.targets if target.private):
         if spec.signature:
             yield function_key("target", spec.python, {}), spec.signature
+    for tool in suite.spec.all_tools.values():
+        if tool.signature:
+            yield function_key("tool", tool.python, {}), tool.signature
     for metric in suite.spec.metrics:
         if metric.signature:
             yield function_key("metric", metric.python, metric.config), metric.signature
@@ -34,6 +37,9 @@ def with_current_functions(suite: Suite, *, local: bool, plays: bool = True) -> 
             signature = described_here(f"Target '{target}'", "target", spec, local=local)
             target.spec = replace(spec, signature=signature)
     definition = suite.spec
+    for tool in (each for each in definition.all_tools.values() if each.python and plays):
+        tool.signature = described_here(f"Tool '{tool.name}'", "tool", tool, local=local)
+        suite.spec = definition
     if any(metric.python for metric in definition.metrics):
         suite.spec = replace(definition, metrics=[_current(m, local) for m in definition.metrics])
     return suite
@@ -51,6 +57,8 @@ def check_functions(snapshot: Snapshot, *, local: bool, plays: bool) -> None:
     for target in snapshot.targets if plays else ():
         if target.spec.python:
             described_here(f"Target '{target.name}'", "target", target.spec, local=local)
+    for tool in (each for each in snapshot.all_tools if each.python and plays):
+        described_here(f"Tool '{tool.name}'", "tool", tool, local=local)
     for metric in snapshot.metrics:
         if metric.signature and not metric.signature.uploaded:
             who = f"Metric '{metric.name}'"

@@ -87,10 +87,12 @@ class Linker:
         """The suite as the document would make it: a pinned copy, which is never saved."""
         suite, stored = self._suite, self._suite.spec.metrics
         named = (target for each in stored for target in shared_models(suite, each).values())
-        used = (*suite.targets, suite.judge, suite.embeddings, *named)
+        helpers = (suite.helper(each.target) for each in suite.spec.helpers.values())
+        used = (*suite.targets, suite.judge, suite.embeddings, *named, *helpers)
         self._shared = [target for target in used if target and not target.private]
         self._keep_evaluators(spec, stored)
         self._link_metrics(spec)
+        self._link_helpers(spec)
         pin_versions(suite.project, spec.metrics, stored)
         draft = self._draft = copy.copy(suite)
         draft.name, draft.description = spec.name.strip(), spec.description
@@ -185,7 +187,8 @@ class Linker:
 
     def _link_metrics(self, spec: SuiteSpec) -> None:
         """A judge that is written inside a metric is a target, and its id stands for it there."""
-        own = {target.name: target for target in self._suite.own_models.values()}
+        helpers = [each.target for each in self._suite.spec.helpers.values()]
+        own = {each.name: each for id, each in self._suite.own_models.items() if id not in helpers}
         linked: dict[str, str] = {}
         for index, metric in enumerate(spec.metrics):
             for key in MODEL_SETTINGS if metric.provider is None else ():
@@ -198,6 +201,17 @@ class Linker:
                         if target := self._model(model, own.pop(model.display_name, None), *path):
                             linked[text] = str(target.pk) if target.private else target.name
                 metric.config = metric.config | {key: linked.get(text)}
+
+    def _link_helpers(self, spec: SuiteSpec) -> None:
+        """Likewise a toolset or a user's model that is written out."""
+        stored, own = self._suite.spec.helpers, self._suite.own_models
+        for place, part in spec.definition.helpers.items():
+            if isinstance(written := part.target, TargetSpec):
+                old = own.pop(str(stored[place].target), None) if place in stored else None
+                target = self._target(written, old, (*place, "target"))
+                part.target = written.display_name
+                if target:
+                    part.target = str(target.pk) if target.private else target.name
 
     def _agent(self, name: str, index: int) -> Target | None:
         """Agents only file the suite, so one that this installation lacks holds up nothing."""

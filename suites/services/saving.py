@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from django.db import transaction
-from msgspec.structs import replace
 
 from datasets.files import FileStore
 from datasets.revisions import ids_of, values_of
@@ -44,8 +43,8 @@ from suites.services.catalogue import (
     save_as,
     weighing_new,
 )
-from suites.services.exporting import suite_document, written_metrics
-from suites.services.freezing import check_suite, freeze, notices
+from suites.services.exporting import suite_document, written_definition
+from suites.services.freezing import NO_TARGET, check_suite, freeze, notices
 from suites.services.functions import stored_signatures
 from suites.services.linking import Linker
 
@@ -91,9 +90,12 @@ class SuiteDraft:
     def warnings(self) -> list[str]:
         return self._linker.warnings + [each.message for each in notices(self.suite)]
 
-    def check(self, *, rows: bool = False, allow_mendable: bool = False) -> None:
+    def check(
+        self, *, rows: bool = False, allow_mendable: bool = False, plays: bool = True
+    ) -> None:
         """Raises every mistake, with its line. Storing reads each row anyway, so those of a sound
-        suite are read here only with `rows`."""
+        suite are read here only with `rows`. One that `plays` nothing needs no target."""
+        self._plays = plays
         if rows or self._mistakes(allow_mendable):
             self._linker.check_rows()
             if mistakes := self._mistakes(allow_mendable):
@@ -105,7 +107,7 @@ class SuiteDraft:
         if unlinked:
             sound -= {"dataset", "target"}  # which would be said to be missing
         parsed = Parsed(parsed.spec, parsed.problems + unlinked, sound)
-        found = check_suite(self.suite)
+        found = [each for each in check_suite(self.suite) if self._plays or each != NO_TARGET]
         found = found if parsed.spec.requests else in_short_form(found)
         if allow_mendable:
             found = [each for each in found if _cannot_be_mended(each)]
@@ -176,7 +178,7 @@ def check_suite_file(project: Project, path: Path, *, actor: str) -> list[str]:
 
 
 def load_suite_file(
-    project: Project, path: Path | str, *, actor: str, overwrite: bool = False
+    project: Project, path: Path | str, *, actor: str, overwrite: bool = False, plays: bool = True
 ) -> tuple[Suite, list[str]]:
     """For the local command line: the file may name dataset files, variables and commands.
 
@@ -184,7 +186,9 @@ def load_suite_file(
     reported with its line, and then nothing is stored.
     """
     path = Path(path)
-    return follow_source(project, _read(path), actor=actor, overwrite=overwrite, folder=path.parent)
+    return follow_source(
+        project, _read(path), actor=actor, overwrite=overwrite, folder=path.parent, plays=plays
+    )
 
 
 @transaction.atomic
@@ -195,6 +199,7 @@ def follow_source(
     actor: str,
     overwrite: bool,
     as_copy: bool = False,
+    plays: bool = True,
     folder: Path | None = None,
     dataset_file: Path | None = None,
 ) -> tuple[Suite, list[str]]:
@@ -213,7 +218,7 @@ def follow_source(
     with SuiteDraft(
         suite, source, parsed, actor=actor, folder=folder, dataset_file=dataset_file
     ) as draft:
-        draft.check()
+        draft.check(plays=plays)
         if as_copy and stored:
             return draft.store_cases_apart(), draft.warnings
         after = state_of(draft.store())
@@ -296,7 +301,7 @@ def _namesake(project: Project, parsed: Parsed) -> Suite | None:
 
 def _keep_references(suite: Suite, spec: SuiteSpec, *, weigh: bool) -> None:
     stored = copy.copy(suite)  # with its metrics as a document has them, to compare
-    stored.spec = replace(suite.spec, metrics=written_metrics(suite, standalone=False))
+    stored.spec = written_definition(suite, standalone=False)
     kept = with_references_kept(stored, spec.definition)
     if weigh:
         kept.score = weighing_new(suite, kept.metrics, kept.score)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from datasets.services import find_case, read_file
 from evalsite.core.cases.values import CaseValue, Field, Values
+from evalsite.core.checks.agents import as_played, fields_played
 from evalsite.core.checks.fit import check_fit
 from evalsite.core.checks.references import check_references, lookalikes
 from evalsite.core.checks.syntax import check_syntax
@@ -24,10 +25,17 @@ from evalsite.core.transcript import PlayedStep
 from evalsite.errors import InvalidInput, NotFound, Problem, suggest, under
 from evalsite.jsontext import cleaned
 from evalsite.targets.models import Target
+from evalsite.targets.opening import check_in_reach
 from evalsite.targets.services import find_target, open_endpoint
 from suites.models import Suite
 from suites.services.cases import needed_fields
-from suites.services.freezing import NO_TARGET, check_metrics, frozen_metric, snapshot_of
+from suites.services.freezing import (
+    NO_TARGET,
+    check_agent,
+    check_metrics,
+    frozen_metric,
+    snapshot_of,
+)
 from suites.services.grading import open_grader
 
 # Someone is waiting, and a thread of the server with them.
@@ -60,6 +68,8 @@ def fields_to_try(suite: Suite, requests: list[RequestSpec]) -> list[Field]:
     needed, names = needed_fields(suite, requests), [field.name for field in suite.fields]
     metrics, _ = _usable_metrics(suite, replace(suite.spec, requests=requests, variants={}), names)
     scored = {name for metric in metrics for name in fields_read_by(metric, names)}
+    scored |= fields_played({"": suite.spec.tools}, suite.spec.user, names)
+    needed = [each for each in needed if each in suite.fields or not suite.spec.user]
     return needed + [each for each in suite.fields if each.name in scored and each not in needed]
 
 
@@ -105,6 +115,7 @@ def prepare_try_out(
     spec = suite.spec
     variant = variant or (None if requests else next(iter(spec.variants.values()), None))
     spec.requests = (variant or Variant()).chain(requests or spec.requests)
+    spec.tools = variant.tools if variant and variant.tools is not None else spec.tools
     spec.variants = {"": Variant(params=variant.params)} if variant else {}
     spec.run = RunSettings(timeout=min(spec.run.timeout, LONGEST_CALL_S), retries=0)
     target = target or next(iter(suite.targets), None)
@@ -112,17 +123,20 @@ def prepare_try_out(
         raise InvalidInput(NO_TARGET)
     names = [field.name for field in suite.fields]
     problems = list(check_variants({"this": variant}, [target.spec])) if variant else []
-    if problems := problems or check_syntax(spec.requests, names) or _wrong_kind(spec, target):
+    problems = problems or check_syntax(spec.requests, names) or _wrong_kind(spec, target)
+    if problems := problems or check_agent(suite, spec, [target.spec]):
         raise InvalidInput(*problems)
     metrics, warnings = _usable_metrics(suite, spec, names) if with_metrics else ([], [])
-    unbound = check_references(spec.requests, suite.fields) if suite.dataset else []
+    unbound = check_references(*as_played(spec, target.spec, suite.fields)) if suite.dataset else []
     warnings += [each.message for each in unbound + lookalikes(spec, names)]
     snapshot = snapshot_of(suite, spec, [target], metrics)
-    endpoint = open_endpoint(snapshot.targets[0], caller_token=caller_token)
+    for tool in (each for each in snapshot.all_tools if each.python):
+        check_in_reach(f"Tool '{tool.name}'", tool.signature)
+    endpoints = [open_endpoint(each, caller_token=caller_token) for each in snapshot.called]
     grader = open_grader(snapshot, open_endpoint=open_endpoint, read_file=read_file)
 
     def send() -> TryOut:
-        [[(steps, scores, _)]] = try_cases(snapshot, [endpoint], read_file, grader, [case])
+        [[(steps, scores, _)]] = try_cases(snapshot, endpoints, read_file, grader, [case])
         return TryOut(case.name, snapshot.targets[0].name, steps, scores, warnings)
 
     return send

@@ -61,6 +61,8 @@ def _warning(scope: Scope, suite: Suite, spec: Definition, problem: Problem) -> 
         "filter": ("suite-cases", "Edit the run condition"),
         "metrics": ("suite-metrics", "Edit the metric"),
         "variants": ("suite-playground", "Edit the variant"),
+        "tools": ("suite-agent", "Edit the tool"),
+        "user": ("suite-agent", "Edit the simulated user"),
         "score": ("suite-metrics", "Edit the score settings"),
     }.get(str(section), ("suite-method", "Edit the request"))
     place, ending, message = "", "", problem.message

@@ -17,6 +17,7 @@ from evalsite.core.grading import Graded
 from evalsite.core.spec import RequestSpec
 from evalsite.core.templating.columns import column_bindings
 from evalsite.core.transcript import PlayedStep
+from evalsite.core.wording import ENDINGS
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, to_json
 from evalsite.web.forms import Form
@@ -107,6 +108,10 @@ class ShownStep:
     scores: list[dict[str, Any]]
     kept_reply: str
 
+    @property
+    def ending(self) -> str | None:
+        return ENDINGS.get(self.step.ended or "")
+
 
 @edit_page
 def try_panel(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
@@ -160,10 +165,10 @@ def shown_steps(result: TryOut, requests: list[RequestSpec]) -> Iterator[ShownSt
         if step.error:
             yield ShownStep(step, title, _asked(step), [], [], "")
             continue
-        built_in = ["answer", "tool_calls"] if step.tool_calls else ["answer"]
+        built_in = ["answer", "tool_calls"] if step.answer.tool_calls else ["answer"]
         names = [
             name
-            for name in dict.fromkeys([*built_in, "reasoning", *request.columns])
+            for name in dict.fromkeys([*built_in, "reasoning", "state", *request.columns])
             if name in step.columns
         ]
         yield ShownStep(

@@ -25,7 +25,7 @@ SCHEMA = [
         ({"q": "x", "n": True}, "TYPE"),
         ({"q": "x", "scan": "missing.pdf"}, "TYPE"),
         ({"turns": [{"q": "x", "n": 1}]}, "INVALID_SCOPE"),
-        ({"turns": [{"q": "x"}] * 11}, "TOO_MANY_TURNS"),
+        ({"turns": [{"q": "x"}] * 201}, "TOO_MANY_TURNS"),
         ({"q": "x", "input": {"messages": [{"role": "robot", "content": "x"}]}}, "MESSAGES"),
     ],
 )

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
+from evalsite.examples import shop_bot
 from tests.docs.manual import ROOT, Page
 from tests.fixtures.model_server import Answer
 from tests.fixtures.waiting import wait_until
@@ -105,27 +106,23 @@ def test_the_rag_pipeline(cli, model_server):
     assert ElementTree.parse(cli.folder / "junit.xml").findall(".//failure")
 
 
-def test_the_agent_fails_where_its_guide_says(cli, model_server):
-    """The browser tests make such a suite by clicks."""
-    init, _ = commands_of("agent-in-the-browser", cli, model_server)
+def test_the_agent(cli, model_server):
+    init, try_out, first, second, serve = commands_of("agent-in-the-browser", cli, model_server)
     cli(*init)
-    inputs = {
-        "tools_called": {"response": "used"},
-        "reference_tool_calls": {"data": "expected_tools"},
-    }
-    with service(cli, "shop.py") as url:
-        suite = {
-            "name": "orders",
-            "target": {"name": "shop-agent", "url": f"{url}/v1"},
-            "dataset": "conversations.csv",
-            "requests": [{"prompt": "${{question}}", "columns": {"used": "tools_used"}}],
-            "metrics": [{"name": "tools", "type": "ragas.tool_call_f1", "inputs": inputs}],
-        }
-        cli("run", cli.write("suite.json", json.dumps(suite)))
+    edit(cli.folder / "suite.yaml", OPENAI, model_server.url)
 
-    steps = map(json.loads, cli("export", "latest").stdout.splitlines())
-    wrong = [(step["case"], step["turn"]) for step in steps if not step["scores"]["tools::score"]]
-    assert wrong == [("back-to-the-first", 2)]
+    def respond(request):
+        system = request.messages[0]["content"]
+        model = "shop-v1" if "Look an order up" in system else "shop-v2"
+        model = model if "tools" in request.json else shop_bot.CUSTOMER
+        return {"choices": [{"message": shop_bot.reply(model, request.messages)}]}
+
+    model_server.respond = respond
+    assert "find_order" in cli(*try_out).stdout
+    assert "score 1.000" in cli(*first).stdout
+    edit(cli.folder / "suite.yaml", "Look an order up", "Be quick")
+    assert "24 cases broke" in cli(*second, exit_code=1).stdout
+    assert serve == ["serve"]
 
 
 def test_the_best_prompt(cli, model_server):

@@ -103,6 +103,7 @@ def test_an_expression_is_a_metric_or_an_input(make_echo_suite, play, model_serv
         "a": {"numeric_match::numeric_match": 1, "cheap::value": 1},
         "b": {"numeric_match::numeric_match": 0, "cheap::value": 0},
     }
+    assert [each.outputs[0].binary for each in run.frozen.metrics] == [True, True, False]
     assert "must give true, false or a number" in summary_of(run).targets[0].errors[0].example
 
 

@@ -92,7 +92,7 @@ def test_the_catalog_says_what_each_metric_needs_and_gives(api):
     assert noise["needs_judge"]
     assert noise["outputs"][0]["lower_is_better"]
     assert "retrieved_contexts" in noise["input_schema"]["required"]
-    assert api.get("/api/v1/metrics").json()["count"] == 35
+    assert api.get("/api/v1/metrics").json()["count"] == 36
     assert "exact_match" in api.get("/api/v1/metrics/exact").text
 
 

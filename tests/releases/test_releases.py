@@ -31,6 +31,7 @@ def assert_whole(cli, model_server):
     cli.env |= {"http_proxy": model_server.origin, "no_proxy": ""}
     with web_server(cli.env) as (origin, _):
         replies = stored_replies(origin, facts["key"])
+    del facts["replies"]["/api/v1/evaluators/ready"]  # comes with the release, and grows
     for url, then in facts["replies"].items():
         assert cut_to(replies[url], then) == then, url
 

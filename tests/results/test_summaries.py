@@ -33,6 +33,7 @@ def test_summary_has_the_score_its_interval_and_the_counts(project):
         "scored": 100,
         "target_errors": 0,
         "metric_errors": 0,
+        "harness_errors": 0,
         "pending": 0,
         "skipped": 0,
     }

@@ -7,7 +7,7 @@ import pytest
 
 
 def test_the_demo_stops_early_and_calibrates_a_judge_which_can_be_reviewed_further(cli):
-    baseline, stopped, _, lenient, _ = cli.json("demo", "--no-serve")
+    baseline, stopped, _, lenient, *_ = cli.json("demo", "--no-serve")
     assert stopped["targets"][0]["comparison"]["verdict"] == "worse"
     assert stopped["saved"]["cases"] == stopped["trials"]["skipped"] > 0
 

@@ -1,5 +1,6 @@
 from evalsite.core.cases.filters import Condition
 from evalsite.core.templating.values import fingerprint
+from evalsite.web.stale import digest
 from suites.services import save_suite_document
 from tests.routes.rule import EDITOR, Rule
 
@@ -7,8 +8,14 @@ from tests.routes.rule import EDITOR, Rule
 def rules(project):
     chip = {"field": "input", "value": "Hi"}
     document = {"name": "walked suite", "cases": [{"input": "Hi"}], "filter": [chip]}
+    document |= {"tools": [{"name": "t", "result": "r"}], "user": {"target": "none", "goal": "g"}}
     suite = save_suite_document(project, document, actor="tests")
+    tool, user = digest(suite.spec.tools[0]), digest(suite.spec.user)
     return [
+        Rule("suite-agent", pk=suite.pk),
+        Rule("suite-tool suite-steps suite-user", read=EDITOR, pk=suite.pk),
+        Rule("suite-tool-remove", query=f"tool=0&tools={tool}&was={tool}", pk=suite.pk),
+        Rule("suite-user-remove", query=f"was={user}", pk=suite.pk),
         Rule(
             "suite-list suite-bulk-delete suite-detail suite-delete suite-download suite-cases "
             "suite-cases-start suite-method suite-method-review suite-column-value "

@@ -20,7 +20,7 @@ NEEDS_NO_CHECK = {
         run-config-list run-config-detail run-detail run-fields run-setup run-export run-case
         run-step run-ended run-compare run-against-baseline run-review review-list review-detail
         review-labels review-export review-choose-run review-next swagger-ui
-        run-side-by-side suite-playground-cell""",
+        run-side-by-side suite-agent suite-playground-cell""",
     "It only adds something": """project-create member-add key-create target-create
         target-discover target-duplicate dataset-create dataset-import-new dataset-copy case-add
         case-create case-copy evaluator-create provider-create suite-create suite-duplicate

@@ -174,7 +174,7 @@ def test_a_rescore_costs_only_its_judges(make_priced, play):
     run = play(rescore_run(source, actor="tests", local=True))
 
     assert (source.cost, run.cost, run.spent) == pytest.approx((0.1, 0.05, 0.05))
-    assert run.summary["targets"][0]["costs"] == {"target": 0, "judges": 0.05}
+    assert run.summary["targets"][0]["costs"] == {"target": 0, "judges": 0.05, "user": 0}
 
 
 def test_the_forecast_counts_replies_and_scores_apart(make_priced, play, judge):

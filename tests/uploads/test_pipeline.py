@@ -273,3 +273,30 @@ def test_a_prompt_file_is_sent_along(pipeline, served, model_server):
     pipeline("run", "suite.json", "--server", served.url)
 
     assert [each.prompt for each in model_server.requests] == ["From the file"]
+
+
+def test_variants_with_tools_and_a_simulated_user_are_played_here(
+    client, pipeline, run, model_server
+):
+    def respond(request):
+        if request.json["model"] == "person":
+            return "###STOP###" if request.messages[4:] else "Again"
+        is_asked = request.messages[-1]["role"] == "user" and "tools" in request.json
+        return Answer(tool_calls=[{"name": "find", "args": {}}]) if is_asked else "Done"
+
+    model_server.respond = respond
+    document = echo_suite(
+        model_server.target(),
+        2,
+        name="agents",
+        tools=[{"name": "find", "result": "Found"}],
+        variants={"with": {}, "without": {"tools": []}},
+        user={"target": model_server.target(model="person"), "goal": "More"},
+        metrics=[{"type": "trajectory", "inputs": {"expected": {"constant": ["find", "find"]}}}],
+    )
+    client.create_suite(document)
+
+    summary = pipeline.json(*run("agents", "--limit", 1))
+
+    found = [(each["score"], each["activity"]["turns"]) for each in summary["targets"]]
+    assert (found, summary["partial"]) == ([(1, 2), (0, 2)], True)

@@ -15,7 +15,7 @@ from evalsite.startup import start
 @project_option
 @json_option
 def command(no_serve: bool, host: str, port: int, project_name: str, as_json: bool) -> None:
-    """Evaluate two versions of a packaged FAQ bot, with no key or network; then serve the pages."""
+    """Evaluate a packaged FAQ bot and an agent, with no key or network; then serve the pages."""
     start(server=not no_serve)
     project = open_project(project_name, create=True)
     from evalsite.cli.tour import take_tour

@@ -81,6 +81,7 @@ def _lines(estimate: "Estimate") -> Iterator[str]:
     yield f"{one_line(estimate.suite)}: {selected}, {count(estimate.trials, 'trial')}"
     yield ""
     rows = [(one_line(part.name), part) for part in estimate.targets]
+    rows += [(f"{one_line(part.name)} (user)", part) for part in [estimate.user] if part]
     rows += [(f"{one_line(part.name)} (judge)", part) for part in estimate.judges]
     width = max(len("In all"), *(len(name) for name, _ in rows))
     for name, part in rows:

@@ -38,8 +38,10 @@ def command(
 ) -> None:
     """Score answers that were made elsewhere, as a run of a suite. No target is called.
 
-    ANSWERS is a CSV, XLSX or JSON Lines file. A row has an `answer`, and either the name of its
-    `case` or the fields that the suite asks with. Exit codes are those of `evalsite run`.
+    ANSWERS is a CSV, XLSX or JSON Lines file. A row has an `answer` or a conversation's
+    `messages`, and the name of its `case` or the fields that the suite asks with.
+
+    Exit codes are those of `evalsite run`.
     """
     reports = {name: options.pop(name) for name in ("as_json", "junit", "markdown")}
     server = ServerOptions.take(options)
@@ -55,7 +57,7 @@ def command(
         from suites.services.freezing import pinned
 
     if is_file:
-        suite = playing.load_suite(project, Path(suite_reference), overwrite=overwrite)
+        suite = playing.load_suite(project, Path(suite_reference), overwrite=overwrite, plays=False)
     else:
         suite = pinned(find_suite(project, suite_reference))
     how = ReadOptions(**{name: options.pop(name) for name in ReadOptions.__struct_fields__})

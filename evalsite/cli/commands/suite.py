@@ -145,7 +145,9 @@ def _print_steps(result: "TryOut") -> None:
             for each in result.scores
             if each.step == index
         }
-        shown = {"Sent": step.sent, "Reply": step.body, "Columns": step.columns, "Metrics": scores}
+        calls = [each.as_chat() for each in step.around_answer[0]]
+        shown: dict[str, Any] = {"Sent": step.sent, "Tools": calls, "Reply": step.body}
+        shown |= {"Columns": step.columns, "Metrics": scores, "Ended": step.ended}
         for label, value in shown.items():
             if value:
                 click.secho(label, dim=True)

@@ -3,12 +3,14 @@
 Any editor of the server's project can change a suite, so it is not trusted as a local file is.
 """
 
+import copy
 import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
 
 from evalsite.cli.server_options import ServerOptions
+from evalsite.core.snapshot import Snapshot
 from evalsite.core.targets.addresses import address_problem, is_within, normal_address
 from evalsite.core.targets.credentials import references
 from evalsite.core.targets.endpoint import Endpoint
@@ -37,14 +39,24 @@ class Grants:
             if address and address_problem(address):
                 raise InvalidInput(f"--allow-env {name}: what follows '=' must be an address.")
 
-    def endpoints(self, targets: list[FrozenTarget]) -> list[Endpoint]:
+    def endpoints(self, snapshot: Snapshot) -> list[Endpoint]:
+        """Those of `snapshot.called`. The flags about the target hold for no helper."""
+        targets, for_helpers = snapshot.targets, copy.copy(self)
+        for_helpers._key_variable, for_helpers._secret_variables, for_helpers._address = (
+            None,
+            {},
+            None,
+        )
         if (self._key_variable or self._secret_variables) and len(
             {each.id for each in targets}
         ) > 1:
             flag = "--target-key-env" if self._key_variable else "--target-secret-env"
             names = ", ".join(each.name for each in targets)
             raise InvalidInput(f"{flag} is for one target. Give --target one of {names}.")
-        return [self._endpoint(target) for target in targets]
+        return [
+            *map(self._endpoint, targets),
+            *map(for_helpers._endpoint, snapshot.helpers.values()),
+        ]
 
     def _endpoint(self, target: FrozenTarget) -> Endpoint:
         spec = target.spec

@@ -60,7 +60,7 @@ class RemoteRun:
         self._jobs = (
             _Job(position, case, target, repeat)
             for position, case in upload.cases()
-            for target, repeat in product(range(len(endpoints)), range(snapshot.run.repeats))
+            for target, repeat in product(range(len(snapshot.targets)), range(snapshot.run.repeats))
         )
         self._lanes = Lanes(snapshot.run.concurrency, self._fetch, self._do)
         self._unsent: list[Trial] = []
@@ -115,7 +115,8 @@ class RemoteRun:
         if scores := await self._grader.grade(job.case, steps, job.target):
             trial["scores"] = scores
         self._runner.hand_in(job.target, trial, error)
-        paid = sum(self._runner.known(step.cost) for step in steps if not step.error)
+        paid = sum(self._runner.known(step.cost) for step in steps)
+        paid += sum(self._runner.known(step.user.cost) for step in steps if step.user)
         if error:
             return Cost(paid)
         await self._judges.try_out(trial)

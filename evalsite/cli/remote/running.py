@@ -89,7 +89,7 @@ def _plan_all(opening: Iterator[Upload], budget: float | None, grants: Grants) -
             sent = [each for target in snapshot.targets for each in snapshot.requests_of(target)]
             found = lookalikes(Definition(requests=sent), [each.name for each in snapshot.fields])
             tell("Warning", list(dict.fromkeys(each.message for each in found)))
-            plans.append(RemoteRun(upload, snapshot, grants.endpoints(snapshot.targets), budget))
+            plans.append(RemoteRun(upload, snapshot, grants.endpoints(snapshot), budget))
     except BaseException:
         for upload in uploads:
             with suppress(EvalsiteError):

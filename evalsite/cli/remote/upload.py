@@ -107,6 +107,8 @@ class Upload:
             ) from None
         for spec in (target.spec for target in snapshot.targets if target.spec.python):
             spec.signature = self._own_function("target", spec.python, {})
+        for tool in (each for each in snapshot.all_tools if each.python):
+            tool.signature = self._own_function("tool", tool.python, {})
         for metric in snapshot.metrics:
             metric.signature = self._own_function("metric", metric.python, metric.config)
         return snapshot

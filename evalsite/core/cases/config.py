@@ -20,7 +20,7 @@ MAX_SHEET_TEXT_BYTES = 200 * MEGABYTE
 
 
 def max_turns() -> int:
-    return _whole_number("TEST_CASE_MULTI_TURN_MAX_TURNS", 10)
+    return _whole_number("TEST_CASE_MULTI_TURN_MAX_TURNS", 200)
 
 
 def max_cases() -> int:

@@ -65,6 +65,8 @@ def _unheard(variant: Variant, targets: list[TargetSpec]) -> Iterator[Problem]:
 
 def in_variant(problem: Problem, name: str, variant: Variant | None) -> Problem:
     """A finding about a request, at the place where that part of it is written."""
+    if variant and variant.tools is not None and problem.path[:1] == ("tools",):
+        return replace(problem, path=("variants", name, *problem.path))
     if variant is None or problem.path[:1] != ("requests",):
         return problem
     path: Path = problem.path

@@ -17,7 +17,7 @@ _RIVALS = (
     ("dataset", "cases"),
     *(("requests", key) for key in SHORT_FORM_KEYS),
 )
-_READ_BY_METRICS = ("requests", "variants", "columns", "judge", "embeddings")
+_READ_BY_METRICS = ("requests", "variants", "tools", "user", "columns", "judge", "embeddings")
 
 
 @dataclass

@@ -50,11 +50,14 @@ def _holders(document: Any) -> Iterator[tuple[str, dict[str, Any], Path]]:
         return
     if isinstance(document.get("target"), dict):
         yield "target", document["target"], ("target",)
-    for role in ("target", "metric"):
+    for role in ("target", "metric", "tool"):
         items = document.get(f"{role}s")
         for index, item in enumerate(items if isinstance(items, list) else ()):
             if isinstance(item, dict):
                 yield role, item, (f"{role}s", index)
+    variants = document.get("variants")
+    for name, variant in variants.items() if isinstance(variants, dict) else ():
+        yield from ((role, each, ("variants", name, *at)) for role, each, at in _holders(variant))
 
 
 def found_in(folder: FilePath) -> Describe:

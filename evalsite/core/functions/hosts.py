@@ -73,7 +73,7 @@ def out_of_reach(signature: Signature | None) -> str | None:
 
 
 def describe(role: str, reference: str, config: dict[str, Any], folder: str) -> Signature:
-    """`role` is `target` or `metric`. This loads the function's file."""
+    """`role` is `target`, `metric` or `tool`. This loads the function's file."""
     request = {"do": "describe", "role": role, "function": reference, "config": config}
     try:
         reply = _channel(folder).ask(request | {"folder": folder}).result()

@@ -49,6 +49,10 @@ def bind_inputs(
     inputs = {}
     for name, each in declared.items():
         source = spec.inputs.get(name) or obvious_source(name, fields, columns)
+        if metric and (metric.id, name) == ("trajectory", "expected") and name not in spec.inputs:
+            # A field of that name usually holds the expected answer.
+            calls = obvious_source("reference_tool_calls", fields, columns)
+            source = calls or (source if name in required else None)
         if not source and name in required and is_reference(name) and "target" in fields:
             source = Source(data="target")  # as benchmarks call it
         if source:

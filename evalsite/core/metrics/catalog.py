@@ -22,6 +22,7 @@ MODULES = (
     "evalsite.core.metrics.rules.structure",
     "evalsite.core.metrics.rules.sets",
     "evalsite.core.metrics.rules.tool_calls",
+    "evalsite.core.metrics.rules.trajectory",
     "evalsite.core.metrics.rules.retrieval",
     "evalsite.core.metrics.libraries.deepeval",
     "evalsite.core.metrics.libraries.ragas",

@@ -25,7 +25,7 @@ from evalsite.core.metrics.inputs import is_reference
 from evalsite.core.metrics.interface import JudgedMetric
 from evalsite.core.metrics.judging.ready import READY_EVALUATORS
 from evalsite.core.metrics.schemas import properties_of
-from evalsite.core.metrics.spec import FrozenMetric, MetricSpec, Outcome, Source
+from evalsite.core.metrics.spec import FrozenMetric, MetricSpec, Outcome, Scope, Source
 from evalsite.core.statistics.scores import reaches
 from evalsite.errors import InvalidInput, Problem, suggest, under
 from evalsite.jsontext import as_text, to_json
@@ -41,6 +41,7 @@ class Check(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
     expected: Any = UNSET
     config: dict[str, Any] = {}
     inputs: dict[str, Source] = {}
+    scope: Scope | None = None
     condition: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
 
@@ -93,6 +94,7 @@ class CheckReader:
             type=spec.type,
             outputs=list(metric.configured_outputs()),
             judged=runs_in_service(kind) or isinstance(metric, JudgedMetric),
+            scope=spec.scope or kind.scope,
             condition=spec.condition,
             threshold=spec.threshold,
             config=spec.config,

@@ -27,6 +27,8 @@ STEP_COLUMNS = {
     "cost": "What the call cost, in US dollars",
     "input_tokens": "The tokens that were sent",
     "output_tokens": "The tokens of the reply",
+    "state": "The case's `state`, as the tools have left it",
+    "ended": "Why a conversation with a simulated user ended",
 }
 
 _BUILT_IN = ("answer", "tool_calls", "reasoning")
@@ -44,7 +46,10 @@ _OBVIOUS: dict[str, tuple[str | None, tuple[str, ...]]] = {
     **dict.fromkeys(("context", "retrieval_context"), _CONTEXT),
     **dict.fromkeys(("retrieved_context", "retrieved_contexts"), _CONTEXT),
     "ground_truth_facts": (None, ("facts", "expectedfacts")),
-    "reference_tool_calls": (None, ("expectedtoolcalls", "expectedtools", "toolcalls")),
+    "reference_tool_calls": (
+        None,
+        ("expectedtoolcalls", "expectedtools", "toolcalls", "expectedcalls", "calls"),
+    ),
     "choices": (None, ("options",)),
     "tools_called": ("tool_calls", ()),
     "conversation": ("conversation", ()),
@@ -70,7 +75,8 @@ def obvious_source(name: str, fields: Collection[str], columns: Collection[str])
 
 def parameter_source(name: str, fields: Collection[str], columns: Collection[str]) -> Source | None:
     """For a function's parameter, a field of that very name comes before what the name implies."""
-    if name in fields and name != "actual":
+    is_changed = name == "state" and name in columns  # by tools, so the field is only its start
+    if name in fields and name != "actual" and not is_changed:
         return Source(data=name)
     if name in columns or name in STEP_COLUMNS:
         return Source(response=name)
@@ -79,7 +85,11 @@ def parameter_source(name: str, fields: Collection[str], columns: Collection[str
 
 def is_reference(name: str) -> bool:
     """Whether an input of this name is what an answer is held against."""
-    return _OBVIOUS.get(name) == _EXPECTED or name.startswith(("ground_truth", "reference_"))
+    return (
+        _OBVIOUS.get(name) == _EXPECTED
+        or name.startswith(("ground_truth", "reference_"))
+        or name == "expected"
+    )
 
 
 def is_from_the_case(name: str, fields: Collection[str]) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
-from evalsite.core.metrics.spec import Output, Source
+from evalsite.core.metrics.spec import Output, Scope, Source
 
 __all__ = ["JudgedMetric", "Metric", "NotScorable", "Output", "Scores", "Value", "about"]
 
@@ -49,6 +49,7 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True):
     library: ClassVar[str | None] = None
     # It reads more of a run than its inputs, so the metrics service can't offer it.
     needs_suite: ClassVar[bool] = False
+    scope: ClassVar[Scope | None] = None  # unless the suite says otherwise
 
     def check(self) -> None:
         """Raise NotScorable if the configuration can't work. Its detail `setting` says where."""

@@ -16,6 +16,7 @@ SEPARATOR = "::"
 # Begins the name of an input that a metric's own settings ask for, such as a prompt's field.
 VARIABLE = "$"
 
+Scope = Literal["turn", "conversation"]
 InputKind = Literal["text", "number", "boolean", "texts", "list", "object", "any"]
 
 
@@ -54,6 +55,7 @@ class MetricSpec(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
     version: int | None = None
     python: str = ""
     signature: Signature | None = None
+    scope: Scope | None = None
     condition: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     config: dict[str, Any] = {}
@@ -125,6 +127,8 @@ class FrozenMetric(Struct, kw_only=True, omit_defaults=True):
     judged: bool = False
     # A hash of all that decides its scores.
     version: str = ""
+    # With none, only a simulated or a recorded conversation is scored as a whole.
+    scope: Scope | None = None
     condition: str | None = None
     threshold: float | None = None
     config: dict[str, Any] = {}

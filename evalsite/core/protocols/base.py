@@ -86,6 +86,18 @@ class WireProtocol:
         """Why the target can't be asked about cases with these fields."""
         return ()
 
+    def message_parameters(self, spec: TargetSpec, fields: Collection[str]) -> list[str]:
+        """Without bodies: what else gets a simulated user's message, beside the prompt."""
+        return []
+
+    def hears(self, spec: TargetSpec, fields: Collection[str]) -> bool:
+        """Whether a simulated user can talk to it."""
+        return not self.calls_tools
+
+    def recognises(self, items: list[Json]) -> bool:
+        """Whether a recorded conversation is in its shape."""
+        return False
+
     def call_for(self, spec: TargetSpec, data: Json, said: list[Message]) -> Call:
         """Without bodies: the call for a turn's values, and for the request's prompt, if any."""
         raise NotImplementedError

@@ -16,7 +16,7 @@ from evalsite.core.protocols.base import (
 from evalsite.core.protocols.deltas import CallNumbers, joined, merge
 from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.core.protocols.usage import openai_usage
-from evalsite.core.targets.calls import Reply
+from evalsite.core.targets.calls import Reply, Tool
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
@@ -48,14 +48,25 @@ class Chat(conversation.ChatProtocol):
         role, content, calls = str(item["role"]), item.get("content"), _tool_calls(item)
         return [Message(role, content, calls, item.get("tool_call_id"), item.get("name"))]
 
-    def with_stand_ins(self, items: list[Any]) -> list[Any]:
-        (answer,) = items
-        if not (calls := _with_ids(answer)):
-            return items
-        answer = {key: value for key, value in answer.items() if key != "function_call"}
-        result = {"role": "tool", "content": conversation.NO_RESULT}
-        results = [result | {"tool_call_id": call["id"]} for call in calls]
-        return [answer | {"tool_calls": calls}, *results]
+    def recognises(self, items: list[Json]) -> bool:
+        return True
+
+    def declaration(self, tool: Tool) -> Json:
+        function = {"name": tool.name, "description": tool.description}
+        return {"type": "function", "function": function | {"parameters": tool.input_schema}}
+
+    def waiting_calls(self, items: list[Any]) -> list[ToolCall]:
+        return _tool_calls({"tool_calls": _with_ids(items[0])}) if items else []
+
+    def with_results(self, items: list[Any], results: list[Message]) -> list[Any]:
+        answer = {key: value for key, value in items[0].items() if key != "function_call"}
+        return [
+            answer | {"tool_calls": _with_ids(items[0])},
+            *(
+                {"role": "tool", "content": r.content, "tool_call_id": r.tool_call_id}
+                for r in results
+            ),
+        ]
 
     def body_saying(self, text: str) -> Any:
         return {"choices": [{"message": {"role": "assistant", "content": text}}]}

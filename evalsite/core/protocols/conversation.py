@@ -5,8 +5,9 @@ from typing import Any
 
 from evalsite.core.protocols.base import WRONG_SHAPE, Json, WireProtocol, text_of
 from evalsite.core.protocols.reasoning import split_reasoning
+from evalsite.core.targets.calls import Tool
 from evalsite.core.targets.spec import TargetSpec
-from evalsite.core.transcript import RESULT_ROLES, SYSTEM_ROLES, Message
+from evalsite.core.transcript import RESULT_ROLES, SYSTEM_ROLES, Message, ToolCall
 from evalsite.jsontext import as_text
 
 # Providers refuse a call without a result, and a turn that brings none goes on all the same.
@@ -28,9 +29,29 @@ class ChatProtocol(WireProtocol):
         """The messages that an item holds. Raises one of `WRONG_SHAPE` if it is none."""
         raise NotImplementedError
 
-    def with_stand_ins(self, items: list[Any]) -> list[Any]:
-        """An answer's items, and `NO_RESULT` for each of its calls."""
+    def waiting_calls(self, items: list[Any]) -> list[ToolCall]:
+        """Those of an answer's calls that wait for a result from us, each with an id."""
         raise NotImplementedError
+
+    def with_results(self, items: list[Any], results: list[Message]) -> list[Any]:
+        """An answer's items, and after them the results of its waiting calls."""
+        raise NotImplementedError
+
+    def declaration(self, tool: Tool) -> Json:
+        raise NotImplementedError
+
+    def with_tools(self, body: Json, tools: list[Tool], spec: TargetSpec) -> Json:
+        """Besides those that the body or the target has, such as the provider's own."""
+        others = list_at(body, "tools") or list_at(spec.params, "tools") or []
+        return {**body, "tools": [*others, *map(self.declaration, tools)]}
+
+    def with_items(self, body: Json, items: list[Any]) -> Json:
+        return {**body, self.messages_key: [*(self.items_in(body) or ()), *items]}
+
+    def _with_stand_ins(self, items: list[Any]) -> list[Any]:
+        calls = self.waiting_calls(items)
+        results = [Message("tool", NO_RESULT, [], each["id"], each["name"]) for each in calls]
+        return self.with_results(items, results) if calls else items
 
     def items_in(self, body: Any) -> list[Any] | None:
         return list_at(body, self.messages_key)
@@ -68,7 +89,7 @@ class ChatProtocol(WireProtocol):
             return body  # One of the two requests is no conversation.
         said = self._items_of(answer)
         if not any(each.role in RESULT_ROLES for each in current):
-            said = self.with_stand_ins(said)
+            said = self._with_stand_ins(said)
         messages = continued(asked, list(self._messages_of(said)), current)
         system = [m.content for m in messages[:1] if m.role == "system" and m.native == []]
         kept = {self.system_key: system[0]} if system else {}

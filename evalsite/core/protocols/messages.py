@@ -14,7 +14,7 @@ from evalsite.core.protocols.base import (
 )
 from evalsite.core.protocols.deltas import joined, merge
 from evalsite.core.protocols.usage import anthropic_usage
-from evalsite.core.targets.calls import CallError, Reply
+from evalsite.core.targets.calls import CallError, Reply, Tool
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
@@ -56,18 +56,28 @@ class Messages(conversation.ChatProtocol):
         said = Message(role, parts, _tool_calls(blocks), reasoning=thinking_of(blocks))
         return results if results and not parts else [*results, said]
 
-    def with_stand_ins(self, items: list[Any]) -> list[Any]:
-        results = [
-            {
-                "type": "tool_result",
-                "tool_use_id": each.get("id"),
-                "content": conversation.NO_RESULT,
-            }
-            for item in items
-            for each in conversation.list_at(item, "content") or ()
-            if each.get("type") == "tool_use"
+    def recognises(self, items: list[Json]) -> bool:
+        blocks = (each for item in items for each in conversation.list_at(item, "content") or ())
+        return any(isinstance(each, dict) and each.get("type") in _NOT_CONTENT for each in blocks)
+
+    def declaration(self, tool: Tool) -> Json:
+        return {
+            "name": tool.name,
+            "description": tool.description,
+            "input_schema": tool.input_schema,
+        }
+
+    def waiting_calls(self, items: list[Any]) -> list[ToolCall]:
+        blocks = (each for item in items for each in conversation.list_at(item, "content") or ())
+        return _tool_calls([each for each in blocks if each.get("type") == "tool_use"])
+
+    def with_results(self, items: list[Any], results: list[Message]) -> list[Any]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": each.tool_call_id, "content": each.content}
+            | ({"is_error": True} if each.error else {})
+            for each in results
         ]
-        return [*items, {"role": "user", "content": results}] if results else items
+        return [*items, {"role": "user", "content": blocks}]
 
     def body_saying(self, text: str) -> Any:
         return {"role": "assistant", "content": [{"type": "text", "text": text}]}

@@ -16,6 +16,7 @@ from evalsite.jsontext import as_text
 
 # A function may take these too, unless the cases have a field of that name.
 BUILT_IN = ("transcript", "prompt", "system", "name")
+_GIVEN = (*BUILT_IN, "conversation", "conversation_id")  # under a simulated user
 # With no prompt, the first of these fields is what the user says to a function that converses.
 MESSAGE_FIELDS = (INPUT, TURNS, "question", "message", "user_message", "query", "prompt")
 
@@ -50,6 +51,18 @@ class Python(Http):
                 f"a field such as '{INPUT}' or 'question'."
             )
 
+    def message_parameters(self, spec: TargetSpec, fields: Collection[str]) -> list[str]:
+        parameters = (spec.signature or Signature()).parameters
+        usual = [each.name for each in parameters if each.name in MESSAGE_FIELDS]
+        needed = [each.name for each in parameters if not each.has_default]
+        unfilled = [name for name in needed if name not in fields and name not in _GIVEN]
+        return usual[:1] or unfilled[:1]
+
+    def hears(self, spec: TargetSpec, fields: Collection[str]) -> bool:
+        heard = {"transcript", "conversation"} - set(fields)
+        names = (spec.signature or Signature()).names
+        return bool(heard.intersection(names) or self.message_parameters(spec, fields))
+
     def call_for(self, spec: TargetSpec, data: dict[str, Any], said: list[Message]) -> Call:
         signature = spec.signature or Signature()
         texts = [each.name for each in signature.parameters if each.schema.get("type") == "string"]
@@ -59,6 +72,10 @@ class Python(Http):
             if signature.takes_all or name in signature.names
         }
         system = [each for each in said if each.role == "system"]
+        if "conversation_id" in data and said != system:  # The prompt opens for a simulated user.
+            arguments = (
+                dict.fromkeys(self.message_parameters(spec, data), said[-1].text) | arguments
+            )
         if not _converses(
             signature, data
         ):  # It never sees a prompt, so it was asked its arguments.

@@ -13,7 +13,7 @@ from evalsite.core.protocols.base import (
 )
 from evalsite.core.protocols.reasoning import joined_reasoning
 from evalsite.core.protocols.usage import openai_usage
-from evalsite.core.targets.calls import CallError, Reply
+from evalsite.core.targets.calls import CallError, Reply, Tool
 from evalsite.core.targets.decoding import parse_event
 from evalsite.core.targets.failures import reported_failure
 from evalsite.core.targets.spec import TargetSpec
@@ -87,12 +87,22 @@ class Responses(conversation.ChatProtocol):
                 messages.append(item)
         return messages
 
-    def with_stand_ins(self, items: list[Any]) -> list[Any]:
-        result = {"output": conversation.NO_RESULT}
+    def recognises(self, items: list[Json]) -> bool:
+        return any("role" not in each and "type" in each for each in items)
+
+    def declaration(self, tool: Tool) -> Json:
+        function = {"type": "function", "name": tool.name, "description": tool.description}
+        # Left out, strict mode makes every optional argument a required one.
+        return function | {"parameters": tool.input_schema, "strict": False}
+
+    def waiting_calls(self, items: list[Any]) -> list[ToolCall]:
+        return [_tool_call(item) for item in items if item.get("type") in _OWN_CALLS]
+
+    def with_results(self, items: list[Any], results: list[Message]) -> list[Any]:
+        calls = (item for item in items if item.get("type") in _OWN_CALLS)
         return items + [
-            {"type": f"{item['type']}_output", "call_id": item.get("call_id"), **result}
-            for item in items
-            if item.get("type") in _OWN_CALLS
+            {"type": f"{call['type']}_output", "call_id": call.get("call_id"), "output": r.content}
+            for call, r in zip(calls, results, strict=True)
         ]
 
     def body_saying(self, text: str) -> Any:
@@ -104,13 +114,14 @@ class Responses(conversation.ChatProtocol):
         # `max_tokens` among a target's params means the same in every protocol.
         if "max_tokens" in spec.params:
             body.setdefault("max_output_tokens", body.pop("max_tokens"))
+        if body.get("store") is False:  # Reasoning can then go back only in its encrypted form.
+            body.setdefault("include", ["reasoning.encrypted_content"])
         return body
 
     def with_history(self, body: Any, earlier: list[Message], spec: TargetSpec) -> Any:
         if any(map(_as_dict(body).get, ("previous_response_id", "conversation"))):
             return body  # the server keeps the history
-        whole = super().with_history(body, earlier, spec)
-        return body if whole is body else {"store": spec.params.get("store", False), **whole}
+        return super().with_history(body, earlier, spec)
 
     def with_schema(self, body: Json, schema: Json) -> Json:
         shape = {"name": "answer", "schema": schema, "strict": is_strict(schema)}

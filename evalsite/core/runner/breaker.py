@@ -16,6 +16,11 @@ JUDGE_IS_AWAY = ("not_found", "redirect", "connection", "service", "server_error
 HEAD_START = 40
 
 
+def _shuts_out(error: StepError) -> bool:
+    """A toolset or the simulated user can be shut too."""
+    return error.cause.rpartition(": ")[2] in SHUTS_OUT
+
+
 class Breaker(Generic[T]):
     """Holds back failures that may be the target's and not the case's, until that is clear.
 
@@ -45,7 +50,7 @@ class Breaker(Generic[T]):
         if error is None:
             self._has_answered = True
             return [*self._release(), result] if self._held else [result]
-        if error.cause in SHUTS_OUT or (error.cause in self._also and not self._has_answered):
+        if _shuts_out(error) or (error.cause in self._also and not self._has_answered):
             self._held.append(result)
             self._last_error = error
             if len(self._held) >= self._patience(error):
@@ -60,14 +65,14 @@ class Breaker(Generic[T]):
     def close(self) -> list[T]:
         """No more trials will come: what is still held back is an ordinary error, or trips."""
         error = self._last_error
-        if self._held and not self._has_answered and error and error.cause in SHUTS_OUT:
+        if self._held and not self._has_answered and error and _shuts_out(error):
             self._trip(error)
         return self._release()
 
     def _patience(self, error: StepError) -> int:
-        if self._has_answered or error.cause not in SHUTS_OUT:
+        if self._has_answered or not _shuts_out(error):
             return FAILURES_AFTER_A_SUCCESS
-        return 1 if error.cause == "unreachable" else FAILURES_AT_THE_START
+        return 1 if error.cause.endswith("unreachable") else FAILURES_AT_THE_START
 
     def _trip(self, error: StepError) -> None:
         self.tripped_by = self.tripped_by or error

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ class Budget:
         self.limit = limit
         self.spent = spent
         self._reserved = 0.0
+        self._metered = 0.0
         self._under_way = 0
         self._seen: dict[Hashable, _Seen] = defaultdict(_Seen)
         self._queue = asyncio.Lock()
@@ -98,6 +100,25 @@ class Budget:
             else:
                 seen.blanks += 1
         self._changed.set()
+
+    @contextmanager
+    def metering(self, kind: Hashable, turns: int) -> Iterator[Callable[[float], bool]]:
+        """For a trial that may go on and on. Told of each cost, it says whether the trial may.
+
+        One that keeps to what was set aside for it always may, since half a trial is wasted.
+        """
+        own = 0.0
+
+        def meter(cost: float) -> bool:
+            nonlocal own
+            own, self._metered = own + cost, self._metered + cost
+            is_usual = own <= CAUTION * self._seen[kind].dearest_turn * turns
+            return is_usual or not is_spent(self.spent + self._metered, self.limit)
+
+        try:
+            yield meter
+        finally:
+            self._metered -= own
 
     def close(self) -> None:
         """The run stops, so whoever waits for room waits no longer."""

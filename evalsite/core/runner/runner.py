@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded, Grader
-from evalsite.core.playing import Client, Player, ReadFile
+from evalsite.core.playing import OVER_BUDGET, Client, Player, ReadFile
 from evalsite.core.runner.breaker import Breaker
 from evalsite.core.runner.budget import NO_USAGE, Budget, Cost
 from evalsite.core.runner.pacing import Pacers
@@ -37,8 +37,8 @@ class Sink(Protocol[Result]):
 class Runner(Generic[Result]):
     """Holds the targets' clients, their breakers and the budget. Use it in `async with`.
 
-    `endpoints` are the snapshot's targets, or none if nothing is left to play. `answered` are the
-    indexes of those that have answered in this run before.
+    `endpoints` are those of `snapshot.called`, or none if nothing is left to play. `answered` are
+    the indexes of the targets that have answered in this run before.
     """
 
     def __init__(
@@ -57,11 +57,11 @@ class Runner(Generic[Result]):
         self._snapshot = snapshot
         self._endpoints = endpoints
         self._sink = sink
-        self._players = [Player(snapshot, read_file, index) for index in range(len(endpoints))]
-        self._pacers = [pacers.of(target) for target in snapshot.targets[: len(endpoints)]]
-        self._breakers = [
-            Breaker[Result](has_answered=index in answered) for index in range(len(endpoints))
-        ]
+        targets = range(len(snapshot.targets) if endpoints else 0)
+        self._players = [Player(snapshot, read_file, index) for index in targets]
+        self._pacers = [pacers.of(target) for target in snapshot.called[: len(endpoints)]]
+        self._breakers = [Breaker[Result](has_answered=index in answered) for index in targets]
+        self._helpers: dict[str, Any] = {}
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -75,6 +75,9 @@ class Runner(Generic[Result]):
                 pacer=pacer,
             )
             self.clients.append(await self._stack.enter_async_context(client))
+        others = self.clients[len(self._players) :]
+        self._helpers = dict(zip(self._snapshot.helpers, others, strict=False))
+        del self.clients[len(self._players) :]
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -84,7 +87,14 @@ class Runner(Generic[Result]):
         self, case: CaseValue, target: int, client: Client | None = None
     ) -> list[PlayedStep]:
         """`client` stands in for the target's own, as a cache does."""
-        return await self._players[target].play(case, client or self.clients[target])
+        player, client = self._players[target], client or self.clients[target]
+        if not (self.budget and (self._snapshot.tools or self._snapshot.user)):
+            return await player.play(case, client, self._helpers)
+        with self.budget.metering(target, len(case.turn_data())) as meter:
+            steps = await player.play(case, client, self._helpers, meter)
+        if steps[-1].error and steps[-1].error.cause == OVER_BUDGET:
+            self._sink.stop("budget", self.budget.message)
+        return steps
 
     def hand_in(self, target: int, result: Result, error: StepError | None) -> None:
         """Gives the trial to the sink, once it is clear that the target is not just shut."""
@@ -99,7 +109,8 @@ class Runner(Generic[Result]):
             self._sink.keep(result)
         if error := self._breakers[target].tripped_by:
             name = self._snapshot.targets[target].name
-            self._sink.stop("target", f"Target '{name}': {error.message}")
+            who = f"Target '{name}': " if error.is_the_targets else ""
+            self._sink.stop("target", who + error.message)
 
     async def within_budget(
         self, kind: Hashable, turns: int, work: Callable[[], Awaitable[Cost]]
@@ -170,7 +181,7 @@ def try_cases(
 
     async def try_all() -> list[list[Tried]]:
         async with asyncio.timeout(LONGEST_TRY_S), runner, grader:
-            targets = range(len(endpoints))
+            targets = range(len(snapshot.targets))
             played = await asyncio.gather(*map(play_all, targets))
             return await asyncio.gather(*(grade_all(each, played) for each in targets))
 

@@ -93,7 +93,7 @@ class Embeddings(Struct):
 
 
 class Tool(Struct):
-    """A tool that an MCP server offers."""
+    """A tool that an MCP server or a suite offers."""
 
     name: str
     description: str
@@ -127,6 +127,10 @@ class CallError(Exception):
         self.fatal = fatal
         self.retryable = retryable
         self.retry_after = retry_after
+
+    def of(self, kind: str, who: str) -> "CallError":
+        """As the failure of a `tool` or of the `user`, which is none of the target's."""
+        return CallError(f"{kind}: {self.cause}", f"{who}: {self.message}", fatal=self.fatal)
 
 
 class ConnectionBroke(Exception):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, to_builtins
+from msgspec import Meta, Struct, to_builtins
 
 from evalsite.core.functions.signature import Signature
 
@@ -25,7 +25,7 @@ class Price(_Document, kw_only=True):
     cached_input: Dollars | None = None
 
 
-class Limits(_Document, kw_only=True):
+class Limits(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True, frozen=True):
     """What the target can bear, over all runs and workers."""
 
     concurrency: Annotated[int, Meta(ge=1, le=100_000)] | None = None
@@ -49,7 +49,7 @@ class TargetSpec(_Document, kw_only=True):
     headers: dict[str, str] = {}
     params: dict[str, Any] = {}
     price: Price | None = None
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = Limits()
     command: list[str] = []
     env: list[str] = []
     python: Annotated[str, Meta(max_length=1000)] = ""

@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from evalsite.web.api.serializers import ModelSerializer
 from runs.models import Run, Score, Step, Trial
-from runs.results.exports.steps import StepRecord, records_of
+from runs.results.exports.steps import StepRecord, records_of, transcript_of
 from runs.results.rules import Rules
 from runs.results.tally import tidy
 from runs.results.trials import standing
@@ -34,7 +34,7 @@ class TrialSerializer(ModelSerializer):
             *("number", "position", "case", "target", "repeat", "status", "result", "score"),
             *("outputs", "preview", "error_cause", "error", "refused", "cut_off", "latency_ms"),
             *_USAGE,
-            "judge_cost",
+            *("judge_cost", "user_cost", "activity"),
         ]
 
     @cached_property
@@ -81,9 +81,13 @@ class WholeTrialSerializer(TrialSerializer):
     """A trial with each request and reply, and each metric's outputs and reasons."""
 
     steps = serializers.SerializerMethodField()
+    transcript = serializers.SerializerMethodField(help_text="As Chat Completions messages.")
 
     class Meta(TrialSerializer.Meta):
-        fields = [*TrialSerializer.Meta.fields, "steps"]
+        fields = [*TrialSerializer.Meta.fields, "steps", "transcript"]
+
+    def get_transcript(self, trial: Trial) -> list[dict[str, Any]]:
+        return transcript_of(self._run, list(records_of(self._run, [trial], payloads=True)))
 
     def get_error(self, trial: Trial) -> str | None:
         return trial.error or None

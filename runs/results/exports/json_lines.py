@@ -1,15 +1,29 @@
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from evalsite.jsontext import to_json
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, exported_records
+from runs.results.exports.steps import StepRecord, exported_records, transcript_of
 from runs.results.listing import CaseListing
 
 
 def stream(run: Run, only: Sequence[CaseListing] = ()) -> Iterator[str]:
     edition = run.snapshot.get("edition", 1)
-    return (f"{to_json(line_for(record, edition))}\n" for record in exported_records(run, only))
+    has_agents = run.trials.filter(activity__isnull=False).exists()
+    trials = groupby(exported_records(run, only, payloads=has_agents), attrgetter("trial.id"))
+    lines = (line for _, steps in trials for line in _lines(run, list(steps), edition))
+    return (f"{to_json(line)}\n" for line in lines)
+
+
+def _lines(run: Run, records: list[StepRecord], edition: int) -> list[dict[str, Any]]:
+    lines = [line_for(each, edition) for each in records]
+    if activity := records[
+        0
+    ].trial.activity:  # No column has its tools' results or its user's words.
+        lines[-1] |= {"activity": activity, "transcript": transcript_of(run, records)}
+    return lines
 
 
 def line_for(record: StepRecord, edition: int) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from typing import Any
 from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.metrics.spec import SEPARATOR
+from evalsite.core.transcript import whole_transcript
 from runs.models import Run, Score, Step, Trial
+from runs.records import stored_steps
 from runs.results.cases import case_results
 from runs.results.listing import CaseListing, result_of
 from runs.results.tally import tidy
@@ -36,7 +38,7 @@ class StepRecord:
 
     @property
     def error(self) -> str | None:
-        if self.trial.status == Trial.Status.TARGET_ERROR:
+        if self.trial.status in Trial.UNANSWERED:
             return self.trial.error
         errors = (f"{name}: {score.error}" for name, score in self.scores.items() if score.error)
         return "\n".join(errors) or None
@@ -100,3 +102,9 @@ def records_of(run: Run, trials: list[Trial], *, payloads: bool) -> Iterator[Ste
         target, case = run.frozen.targets[trial.target].name, cases[trial.case_id]
         for step in its_steps:
             yield StepRecord(trial, target, case, step, scores[trial_id, step.index])
+
+
+def transcript_of(run: Run, records: list[StepRecord]) -> list[dict[str, Any]]:
+    """Of one trial, whose records have their payloads."""
+    steps = stored_steps((each.step for each in records), run.frozen, records[0].trial.target)
+    return [message.as_chat() for message in whole_transcript(steps)]

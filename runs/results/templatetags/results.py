@@ -14,7 +14,7 @@ from evalsite.web.templatetags.figures import milliseconds
 from runs.models import Run, Step
 from runs.results.grafana import traces_url
 from runs.results.views import bars
-from runs.results.views.lines import SERIES_COLOURS
+from runs.results.views.lines import SERIES_COLOURS, pass_curve
 from runs.results.views.scatter import score_against_cost
 
 register = template.Library()
@@ -25,6 +25,7 @@ for chart in (
     bars.difference_bar,
     bars.difference_scale,
     bars.histogram,
+    pass_curve,
     score_against_cost,
 ):
     register.simple_tag(chart)
@@ -42,6 +43,8 @@ for words in (
     wording.correction_note,
     wording.savings_sentence,
     wording.ranking_sentence,
+    wording.endings_line,
+    wording.tool_errors_line,
     wording.cheapest_of_several,
 ):
     register.filter(words.__name__, words)

@@ -30,6 +30,7 @@ from runs.results.trends import completed_runs, stored_targets
 from runs.results.turns import answer_of, most_moved, turns_of
 from runs.results.views.case import repeats_of
 from runs.results.views.case_grid import case_input
+from runs.results.views.conversation import call_text
 from runs.results.views.run import run_context
 
 RUNS_OFFERED = 30
@@ -170,9 +171,23 @@ def _moved_case(case: MovedCase, base: RunSide, candidate: RunSide, broke: bool)
             ("base", "candidate"), (base, candidate), trials, marked, strict=True
         )
     ]
+    calls = [_calls_of(trial) for trial in trials]
+    parting = _shared_start(*calls)
+    for side, own in zip(sides, calls, strict=True) if calls[0] != calls[1] else ():
+        start = max(0, parting - 2)
+        side["calls"] = [
+            (at + 1, own[at], at == parting) for at in range(start, min(len(own), parting + 4))
+        ]
+        side["no_further_call"] = len(own) == parting
     (data,) = load_cases([trials[1].case_id])
     asked = case_input(candidate.run, data, turns[1].turn)
     return {"name": case.name, "input": asked, "sides": sides}
+
+
+def _calls_of(trial: Trial) -> list[str]:
+    made = (each.get("tool_calls") for each in trial.steps.values_list("columns", flat=True))
+    calls = (call for each in made if isinstance(each, list) for call in each)
+    return list(map(call_text, calls))
 
 
 def _repeat(side: RunSide, position: int, *, best: bool) -> Trial:

@@ -5,6 +5,7 @@ from typing import Any
 
 from evalsite.core.spec import BUILT_IN_COLUMNS
 from evalsite.core.transcript import Message
+from evalsite.core.wording import ENDINGS
 from evalsite.jsontext import as_text
 from runs.models import Run
 from runs.records import stored_steps
@@ -25,6 +26,7 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
         return
     steps = stored_steps((each.step for each in records), run.frozen, records[0].trial.target)
     earlier: list[tuple[str, str]] = []
+    replied: set[str] = set()
     for record, step in zip(records, steps, strict=True):
         messages = [
             ("request" if each.is_request else each.role, _text(each)) for each in step.messages
@@ -32,23 +34,29 @@ def exchanges(run: Run, records: list[StepRecord]) -> Iterator[dict[str, Any]]:
         carried = step.turn and earlier and messages[: len(earlier)] == earlier
         carried = carried and not any(each.is_request for each in step.messages)
         new = messages[len(earlier) :] if carried else messages
-        while carried and new and new[0][0] == "assistant":
+        while carried and new and new[0][0] in replied:
             new = new[1:]
-        earlier = messages
-        calls = step.columns.get("tool_calls")
+        earlier, replied = messages, {"assistant", *(m.role for m in step.reply)} - {"user"}
+        work, after = step.around_answer
+        calls = step.answer.tool_calls if work else step.columns.get("tool_calls")
         yield {
             "step": record.step,
-            "title": _title(run, record, has_turns=bool(record.case.turns)),
+            "title": _title(run, record, has_turns=bool(record.case.turns or steps[-1].ended)),
+            "work": work,
+            "after": after,
+            "has_answer": len(work) < len(step.reply) or not work,
+            "ending": ENDINGS.get(step.ended or ""),
             "said": [(role, shortened(text)) for role, text in new[-MOST_MESSAGES:]],
             "answer": shortened(step.columns.get("answer") or ""),
             "reasoning": shortened(step.columns.get("reasoning") or ""),
-            "tool_calls": list(map(_call, calls[:MOST_MESSAGES]))
+            "tool_calls": list(map(call_text, calls[:MOST_MESSAGES]))
             if isinstance(calls, list)
             else [],
             "columns": {
                 name: shortened(value, 500)
                 for name, value in step.columns.items()
-                if name not in BUILT_IN_COLUMNS
+                if name not in (*BUILT_IN_COLUMNS, "user_goal")
+                and (step.ended or not steps[-1].ended)
             },
         }
 
@@ -62,10 +70,10 @@ def _title(run: Run, record: StepRecord, *, has_turns: bool) -> str:
 
 
 def _text(message: Message) -> str:
-    return "\n".join(filter(None, [message.text, *map(_call, message.tool_calls)]))
+    return "\n".join(filter(None, [message.text, *map(call_text, message.tool_calls)]))
 
 
-def _call(call: Any) -> str:
+def call_text(call: Any) -> str:
     if isinstance(call, dict) and "name" in call:
         return f"{call['name']}({shortened(call.get('args', {}), 500)})"
     return shortened(call, 500)

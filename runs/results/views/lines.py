@@ -6,6 +6,7 @@ from math import ceil, floor, log10
 
 from django.utils.safestring import SafeString
 
+from evalsite.core.summary import PassRate
 from evalsite.core.wording import figure, span
 from runs.results.views.bars import element, joined, percent
 
@@ -42,9 +43,11 @@ class LineChart:
         *,
         threshold: float | None = None,
         small: bool = False,
+        dates: int = 0,
     ) -> None:
         self.label, self.stops, self.series = label, stops, series
         self.threshold, self.small = threshold, small
+        self.dates = dates or _DATES_SHOWN // (2 if small else 1)
         self.height = 150 if small else 280
         ends = [end for points in series.values() for point in points for end in point.interval]
         ends += [] if threshold is None else [threshold]
@@ -76,7 +79,7 @@ class LineChart:
         for tick in self.ticks:
             yield self._across("gridline", tick)
             yield element("text", "tick end", f"{tick:,g}", x=-8, y=self._y(tick) + 4)
-        every = ceil(len(self.stops) / (_DATES_SHOWN // (2 if self.small else 1)))
+        every = ceil(len(self.stops) / self.dates)
         for index in range(len(self.stops) - 1, -1, -every):
             place = {"x": percent(self._x(index)), "y": self.height - 4}
             yield element("text", "tick", self.stops[index].date, **place)
@@ -122,7 +125,8 @@ class LineChart:
         radius = 2.5 if self.small or len(self.stops) > 60 else 4
         for point in points:
             stop = self.stops[point.stop]
-            notes = [f"{name}: {figure(point.value)} ({span(list(point.interval))})", stop.title]
+            spread = f" ({span(list(point.interval))})" * (point.interval[0] < point.interval[1])
+            notes = [f"{name}: {figure(point.value)}{spread}", stop.title]
             notes += filter(None, (stop.hollow, "Baseline" * stop.pinned))
             place = {"cx": percent(self._x(point.stop)), "cy": self._y(point.value)}
             parts = [element("title", "", "\n".join(notes))]
@@ -133,8 +137,17 @@ class LineChart:
             )
             # The same runs are linked from the large chart, so the keyboard passes small ones by.
             yield element(
-                "a", "", joined(parts), href=stop.url, tabindex=-1 if self.small else None
+                "a", "", joined(parts), href=stop.url or None, tabindex=-1 if self.small else None
             )
+
+
+def pass_curve(rates: Sequence[PassRate]) -> LineChart:
+    """How the chance to pass every time falls with the number of tries."""
+    stops = [
+        Stop(f"pass^{each.k} {figure(each.pass_all_k)}", f"{each.k} tries", "") for each in rates
+    ]
+    points = [Point(at, each.pass_all_k, [each.pass_all_k] * 2) for at, each in enumerate(rates)]
+    return LineChart("pass^k", stops, {"pass^k": points}, small=True, dates=5)
 
 
 def round_ticks(low: float, high: float, most: int) -> list[float]:

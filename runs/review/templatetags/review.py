@@ -28,7 +28,7 @@ def corrected_scores_of(context: Context, run: Run, target: str) -> dict[str, An
 @register.inclusion_tag("review/_answer_actions.html", takes_context=True)
 def answer_actions(context: Context, run: Run, trial: Trial) -> dict[str, Any]:
     scope = context["scope"]
-    if not scope.can_edit or trial.status == Trial.Status.TARGET_ERROR:
+    if not scope.can_edit or trial.status in Trial.UNANSWERED:
         return {}
     others = public_datasets(scope.project).exclude(pk=run.dataset_id).order_by("-updated_at")
     names = list(others.values_list("name", flat=True)[:SUGGESTED_DATASETS])

@@ -13,6 +13,7 @@ from django.utils import timezone
 from datasets.reading import Row, RowSource
 from datasets.revisions import by_id, ids_of
 from datasets.services import load_cases, read_file
+from evalsite.core.agents.recorded import steps_of
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import judges_of
 from evalsite.core.playing import Player
@@ -26,7 +27,6 @@ from evalsite.core.transcript import PlayedStep
 from evalsite.core.wording import count
 from evalsite.errors import Conflict
 from evalsite.jsontext import storable
-from evalsite.targets.models import Target
 from evalsite.targets.services import open_endpoint
 from runs.engine.store import Batch, store_batch
 from runs.models import Run, Slice
@@ -40,6 +40,7 @@ from runs.services.creating import (
     new_run,
     save_planned,
     select_for,
+    stand_in_target,
 )
 from runs.services.options import with_baseline
 from runs.uploads.answers.layout import Layout, read_layout
@@ -112,10 +113,9 @@ def import_answers(
 
 def freeze_for_answers(suite: Suite) -> Snapshot:
     """The suite's first target tells what a request looks like. A suite needs none for this."""
-    stand_in = Target(project=suite.project)
-    stand_in.spec = TargetSpec(name=DEFAULT_TARGET, model=DEFAULT_TARGET)
-    snapshot = freeze_for(suite, RunOptions(targets=suite.targets[:1] or [stand_in]))
+    snapshot = freeze_for(suite, RunOptions(targets=suite.targets[:1] or [stand_in_target(suite)]))
     snapshot.targets, snapshot.variants = snapshot.targets[:1], {}
+    snapshot.tools, snapshot.user, snapshot.helpers = {}, None, {}
     if len(snapshot.requests) > 1:
         raise Conflict(
             f"Suite '{suite.name}' sends a chain of {len(snapshot.requests)} requests, and a row "
@@ -168,7 +168,8 @@ def _store_replies(run: Run, case_ids: Sequence[int], sheet: AnswerSheet) -> Non
 def _notes(
     layout: Layout, matcher: Matcher, sheet: AnswerSheet, unanswered: int, options: AnswerOptions
 ) -> Iterator[str]:
-    read_from = [layout.answer] if layout.answer else layout.columns.values()
+    column = layout.answer or layout.messages
+    read_from = [column] if column else layout.columns.values()
     yield (
         f"Read {count(sheet.count, 'answer')} from {_quoted(read_from)}, "
         f"matched to cases by {_quoted(matcher.matched_by)}."
@@ -227,6 +228,10 @@ class _Recording:
 async def replay(
     player: Player, case: CaseValue, spec: TargetSpec, answers: list[Answer]
 ) -> list[PlayedStep]:
+    if answers and (whole := answers[0]).messages:
+        return player.reread(
+            steps_of(whole.messages, PlayedStep(reply_columns=whole.columns, **whole.figures))
+        )
     steps = await player.play(case, _Recording(spec, answers))
     if steps[-1].error and len(steps) <= len(answers):
         steps[-1].latency_ms = answers[len(steps) - 1].figures.get("latency_ms")

@@ -51,6 +51,7 @@ class Layout:
     columns: dict[str, str]  # by the name of the suite's response column
     fields: dict[str, str]  # by the name of the dataset's field
     unread: list[str]
+    messages: str | None = None  # whole conversations, in place of `answer`
 
 
 def read_layout(source: RowSource, snapshot: Snapshot, answer_column: str | None) -> Layout:
@@ -65,6 +66,8 @@ def read_layout(source: RowSource, snapshot: Snapshot, answer_column: str | None
     fields = [field.name for field in snapshot.fields]
     # A field that the suite reads may be called `answer`, and hold the expected one.
     read = set(map(folded, snapshot.fields_read))
+    is_asked = "messages" in map(folded, snapshot.request_fields)  # Then it is the question.
+    messages = None if answer or is_asked else header.take(["messages"])
     taken = read | set(map(folded, fields)).intersection(YIELDING_COLUMNS)
     columns = header.take_each(
         {
@@ -81,8 +84,9 @@ def read_layout(source: RowSource, snapshot: Snapshot, answer_column: str | None
         columns=columns,
         fields=header.take_each({name: [name, DATA + name] for name in fields}),
         unread=header.left,
+        messages=None if answer else messages,
     )
-    if not answer:
+    if not (answer or messages):
         layout.answer = _shared_answer(layout, source, names)
     return layout
 

@@ -52,7 +52,9 @@ class Matcher:
         self._cases: dict[Any, list[KnownCase]] = defaultdict(list)
         self._served: Counter[Any] = Counter()
         for case in cases:
-            known = KnownCase(case.id, case.name, turns_asked(case, asked))
+            known = KnownCase(
+                case.id, case.name, 1 if layout.messages else turns_asked(case, asked)
+            )
             key = _plain(case.name) if self._name_column else self._key(case.data)
             self._cases[key].append(known)
             if (

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from datasets.reading import Row, RowSource
+from evalsite.core.agents.recorded import read_conversation, steps_of
 from evalsite.core.cases.cells import (
     cell_value,
     check_nesting,
@@ -17,8 +18,10 @@ from evalsite.core.cases.cells import (
     with_decimal_point,
 )
 from evalsite.core.cases.values import Values, spelling_key
+from evalsite.core.metrics.literals import read_literal
 from evalsite.core.spec import ColumnSpec
 from evalsite.core.templating.values import convert, preview
+from evalsite.core.transcript import Message
 from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text, storable
 from runs.uploads.answers.layout import Layout
@@ -38,6 +41,7 @@ class Answer(Struct, omit_defaults=True):
     columns: Values = {}
     figures: dict[str, Any] = {}
     error: str | None = None
+    messages: list[Message] = []
 
 
 class RowReader:
@@ -82,7 +86,16 @@ class RowReader:
             if values.get(column) is not None
         }
         figures = dict(self._figures(values, line))
-        return Answer("" if text is None else as_text(text), columns, figures, self._error(values))
+        answer = Answer(
+            "" if text is None else as_text(text), columns, figures, self._error(values)
+        )
+        if layout.messages and not answer.error:
+            written = values.get(layout.messages)
+            answer.messages = read_conversation(
+                read_literal(written) if isinstance(written, str) else written
+            )
+            steps_of(answer.messages)
+        return answer
 
     def _figures(self, values: Values, line: int) -> Iterator[tuple[str, Any]]:
         """They are optional, so a text that is no figure does not cost the file its answers."""

@@ -89,7 +89,7 @@ class AnswerSheet:
         self.answered.add(case.id)
         self.count += 1
         self.indented += answer.text.startswith(" ")
-        self.empty += not (answer.text or answer.columns or answer.error)
+        self.empty += not (answer.text or answer.columns or answer.error or answer.messages)
 
     def _target(self, name: str) -> int:
         if len(name) > LONGEST_TARGET_NAME:

@@ -43,6 +43,15 @@ class ControlsForm(MetricForm):
             f"in `turn.last`. At most {MAX_CONDITION_LENGTH:,} characters."
         ),
     )
+    scope = forms.ChoiceField(
+        label="Apply it to",
+        required=False,
+        choices=[
+            ("", "What suits the suite"),
+            ("turn", "Each turn"),
+            ("conversation", "The whole conversation, once"),
+        ],
+    )
     threshold = forms.FloatField(
         min_value=0,
         max_value=1,
@@ -58,6 +67,7 @@ class ControlsForm(MetricForm):
             "rest": editable_part(base),
             "name": base.name,
             "condition": base.condition,
+            "scope": base.scope,
             "threshold": base.threshold,
         }
         self._controls: dict[str, Control] = {}
@@ -110,6 +120,7 @@ class ControlsForm(MetricForm):
         draft = msgspec.structs.replace(
             rest,
             condition=values["condition"].replace("\r\n", "\n") or None,
+            scope=values["scope"] or None,
             threshold=values["threshold"],
             config=config,
             inputs={name: source for name, source in sources.items() if source},

@@ -1,6 +1,10 @@
 """Metrics that the suite or the case writes: an expression, and each case's own checks."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any
+
+from msgspec.structs import replace
 
 from evalsite.core.metrics.interface import (
     Metric,
@@ -11,6 +15,7 @@ from evalsite.core.metrics.interface import (
     about_long_text,
 )
 from evalsite.core.metrics.spec import Source
+from evalsite.errors import InvalidInput
 from evalsite.jsontext import as_text
 
 
@@ -23,6 +28,15 @@ class Expression(Metric, frozen=True):
     needs_suite = True
 
     value: Annotated[str, about_long_text("It reads what a condition reads.")]
+
+    def configured_outputs(self) -> Sequence[Output]:
+        """A comparison passes or fails, so a case that fails it can't pass on average."""
+        from evalsite.core.templating.expressions.syntax import find_reads, is_test
+
+        with suppress(InvalidInput):  # which binding its inputs reports
+            find_reads(self.value)
+            return [replace(each, binary=is_test(self.value)) for each in self.outputs]
+        return self.outputs
 
     def variables(self) -> dict[str, Source]:
         return {"value": Source(expression=self.value)}

@@ -36,6 +36,26 @@ def find_reads(text: str) -> frozenset[tuple[str, ...]]:
     return frozenset(path for path in reads if path[0][0] != "$" or path[0][1:] not in known)
 
 
+def is_test(text: str) -> bool:
+    """Whether a sound expression can give only true or false."""
+    node = Jsonata(text).ast
+    while node.type == "block" and node.expressions:
+        node = node.expressions[-1]
+    if node.type == "function":
+        return node.procedure.value in ("not", "exists", "boolean", "contains")
+    return node.type == "binary" and node.value in (
+        "=",
+        "!=",
+        "<",
+        "<=",
+        ">",
+        ">=",
+        "in",
+        "and",
+        "or",
+    )
+
+
 def written_keys(text: str) -> dict[str, str | None]:
     """The keys of the object that a sound expression ends in, each with its text if it is given."""
     return dict(_pairs(Jsonata(text).ast))
