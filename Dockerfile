@@ -1,6 +1,6 @@
 FROM python:3.11-slim AS build
 # EXTRAS=redis,s3,tracing leaves out the judged libraries, which are most of the image.
-ARG EXTRAS=judges,redis,s3,tracing
+ARG EXTRAS=aws,azure,google,judges,redis,s3,tracing
 COPY . /source
 RUN python -m venv /opt/evalsite \
     && /opt/evalsite/bin/pip install --no-cache-dir "/source[${EXTRAS}]"

@@ -16,6 +16,7 @@ from django.shortcuts import redirect
 
 from evalsite.accounts import oidc, session_tokens
 from evalsite.accounts.callers import GRANTS_KEY, start_session
+from evalsite.core.targets.network import trusting
 from evalsite.errors import EvalsiteError
 
 # Roles are read at sign-in, so this is how long a withdrawn role can linger.
@@ -47,6 +48,9 @@ class PasswordAdapter(DefaultAccountAdapter):
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):
+    def get_requests_session(self) -> Any:
+        return trusting(super().get_requests_session())
+
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
         """Takes over once allauth has exchanged the code and checked the ID token."""
         provider = oidc.find_provider(sociallogin.account.provider)

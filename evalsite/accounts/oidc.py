@@ -16,6 +16,7 @@ from evalsite.accounts.config import Provider
 from evalsite.accounts.errors import NotSignedIn, ProviderUnreachable
 from evalsite.accounts.models import Role
 from evalsite.accounts.users import create_user, free_username
+from evalsite.core.targets.network import httpx_options
 from evalsite.errors import Forbidden
 from evalsite.jsontext import storable
 from evalsite.storage import unless_busy
@@ -40,17 +41,22 @@ def find_provider(provider_id: str) -> Provider | None:
     return next((each for each in settings.OIDC_PROVIDERS if each.id == provider_id), None)
 
 
-@cache
-def discover(discovery_url: str) -> dict[str, Any]:
+def _fetch(url: str) -> Any:
     try:
-        return httpx.get(discovery_url, timeout=TIMEOUT_S).raise_for_status().json()
+        return httpx.get(url, timeout=TIMEOUT_S, **httpx_options(url)).raise_for_status().json()
     except (httpx.HTTPError, ValueError) as error:
-        raise _unreachable(discovery_url, error) from error
+        raise _unreachable(url, error) from error
 
 
-@cache
-def _key_set(url: str) -> jwt.PyJWKClient:
-    return jwt.PyJWKClient(url, timeout=TIMEOUT_S, headers={"User-Agent": "evalsite"})
+discover = cache(_fetch)
+
+
+class _KeySet(jwt.PyJWKClient):
+    def fetch_data(self) -> Any:
+        return _fetch(self.uri)
+
+
+_key_set = cache(_KeySet)
 
 
 def _unreachable(url: str, error: Exception) -> ProviderUnreachable:
@@ -72,8 +78,6 @@ def verify(token: str) -> tuple[Provider, Claims]:
                 "This token isn't marked as an access token. An ID token can't be used here."
             )
         return provider, claims
-    except jwt.PyJWKClientConnectionError as error:
-        raise _unreachable(str(issuer), error) from error
     except (jwt.PyJWTError, RecursionError) as error:
         raise NotSignedIn(f"This token isn't valid: {storable(str(error))[:200]}") from None
 

@@ -13,6 +13,7 @@ from django.utils.crypto import salted_hmac
 from evalsite.accounts import oidc
 from evalsite.accounts.config import Provider
 from evalsite.accounts.errors import ProviderUnreachable
+from evalsite.core.targets.network import httpx_options
 
 SESSION_KEY = "oidc_tokens"
 RENEW_AHEAD_S = 20
@@ -57,6 +58,7 @@ def _renew(provider: Provider, refresh_token: str) -> dict[str, Any] | None:
             data=form if basic else form | client,
             auth=(provider.client_id, provider.client_secret) if basic else None,
             timeout=oidc.TIMEOUT_S,
+            **httpx_options(found["token_endpoint"]),
         )
         return reply.raise_for_status().json()
     except (httpx.HTTPError, ValueError, ProviderUnreachable):

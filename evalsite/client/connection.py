@@ -1,7 +1,6 @@
 """Requests to one server: the key, the errors, and trying again while it restarts."""
 
 import os
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from evalsite import __version__
+from evalsite.core.targets.network import httpx_options
 from evalsite.errors import EvalsiteError, InvalidInput
 from evalsite.jsontext import to_json
 
@@ -64,7 +64,7 @@ class Connection:
                 "User-Agent": f"evalsite/{__version__}",
             },
             timeout=httpx.Timeout(timeout, connect=10),
-            verify=_trusted_certificates(),
+            **httpx_options(self.url),
         )
 
     def close(self) -> None:
@@ -210,14 +210,3 @@ def _checked_key(api_key: str | None) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InvalidInput("The API key holds a line break or a character that is not ASCII.")
     return key
-
-
-def _trusted_certificates() -> ssl.SSLContext:
-    try:
-        context = httpx.create_ssl_context()
-        if bundle := os.environ.get("EVALSITE_CA_BUNDLE"):
-            context.load_verify_locations(bundle)
-    except OSError as error:
-        message = f"The certificates in EVALSITE_CA_BUNDLE or SSL_CERT_FILE can't be read: {error}"
-        raise InvalidInput(message) from None
-    return context

@@ -12,7 +12,7 @@ from evalsite.core.protocols import WireProtocol, protocol_for
 from evalsite.core.protocols.conversation import ChatProtocol, continued
 from evalsite.core.requests import CompiledRequest, compile_chain, with_spellings
 from evalsite.core.snapshot import Snapshot
-from evalsite.core.spec import BUILT_IN_COLUMNS, STATE
+from evalsite.core.spec import BUILT_IN_COLUMNS, STATE, ColumnSpec
 from evalsite.core.targets.calls import Call, CallError, Reply
 from evalsite.core.targets.client import TargetClient
 from evalsite.core.targets.endpoint import Endpoint
@@ -105,6 +105,10 @@ class Player:
             for request in requests
         ]
         defined = {column.name for columns in self._columns for column in columns}
+        paths = snapshot.targets[target].spec.reply
+        if paths and paths.answer and "answer" not in defined:
+            answer = Column("answer", ColumnSpec(expression=paths.answer))
+            self._columns = [[answer, *columns] for columns in self._columns]
         self._built_in = [name for name in BUILT_IN_COLUMNS if name not in defined]
         self._compares_models = len({each.spec.model for each in snapshot.targets} - {""}) > 1
         file_fields = {each.name for each in snapshot.fields if each.type == "file"}
@@ -186,13 +190,19 @@ class Player:
         call = await self._build(request, step.request, written, trial.columns, spec)
         if self._compares_models:
             _check_model(call, spec.model)
-        protocol = _with_history(step, call, previous, spec)
+        protocol = protocol_for(spec, call.path)  # A variable in the path may have chosen another.
+        step.protocol = protocol.name
         if self._toolbox and isinstance(protocol, ChatProtocol):
             tools = trial.tools = trial.tools or await self._toolbox.open(data, trial.helpers)
             tools.data = written
+            if protocol.items_in(call.json) is None:
+                raise RenderError("With tools, its body must be a conversation.")
+            call.json = protocol.with_tools(call.json, tools.offered, spec)
+            _add_history(step, call, protocol, previous, spec)
             await _loop(trial, step, call, protocol, self._snapshot.max_steps)
             given = (given or {}) | ({STATE: tools.state} if self._toolbox.has_state else {})
         else:
+            _add_history(step, call, protocol, previous, spec)
             _record(step, await _send(step, call, protocol, trial.client))
             trial.spend(step.cost, goes_on=False)
         if given:
@@ -255,19 +265,20 @@ class Player:
         return again
 
 
-def _with_history(
-    step: PlayedStep, call: Call, previous: PlayedStep | None, spec: TargetSpec
-) -> WireProtocol:
+def _add_history(
+    step: PlayedStep,
+    call: Call,
+    protocol: WireProtocol,
+    previous: PlayedStep | None,
+    spec: TargetSpec,
+) -> None:
     """Puts the conversation so far before the call's own messages."""
-    protocol = protocol_for(spec, call.path)  # A variable in the path may have chosen another.
-    step.protocol = protocol.name
     if call.messages is not None:
         if previous:
             call.messages = continued(previous.messages, previous.reply, call.messages)
         step.messages = call.messages
     elif previous:
         call.json = protocol.with_history(call.json, previous.transcript, spec)
-    return protocol
 
 
 async def _send(step: PlayedStep, call: Call, protocol: WireProtocol, client: Client) -> Reply:
@@ -308,9 +319,7 @@ async def _loop(
 ) -> None:
     """Answers the model's calls until it makes none."""
     assert trial.tools
-    if protocol.items_in(call.json) is None:
-        raise RenderError("With tools, its body must be a conversation.")
-    body = protocol.with_tools(call.json, trial.tools.offered, trial.client.endpoint.spec)
+    body = call.json
     for left in reversed(range(max_steps)):
         reply = await _send(step, replace(call, json=body), protocol, trial.client)
         _record(step, reply)

@@ -15,6 +15,7 @@ from django.db import connection
 from django.db.models import Model
 
 from evalsite.core.metrics import catalog
+from evalsite.core.targets.network import httpx_options
 from evalsite.operations import status
 from evalsite.startup import has_unapplied_migrations
 from evalsite.targets.secrets import decrypt
@@ -118,7 +119,7 @@ def _files() -> Result:
 def _judged_metrics() -> Result:
     if url := catalog.service_url():
         headers = {"Authorization": f"Bearer {token}"} if (token := catalog.service_token()) else {}
-        reply = httpx.get(f"{url}/metrics", headers=headers, timeout=10)
+        reply = httpx.get(f"{url}/metrics", headers=headers, timeout=10, **httpx_options(url))
         if reply.status_code != 200:
             advice = f"Check the address and {catalog.TOKEN_VARIABLE}."
             return "failed", f"The metrics service answered {reply.status_code}. {advice}"

@@ -17,6 +17,7 @@ from evalsite.targets.serializers import (
     ChosenDeploymentsSerializer,
     ConnectionTestSerializer,
     DeploymentSerializer,
+    RouteSerializer,
     TargetSerializer,
     ToolSerializer,
 )
@@ -91,6 +92,13 @@ class Targets(
         """The tools of an MCP toolset."""
         tools = probing.list_tools(self.get_object(), caller_token=self.caller.oidc_token)
         return self._page_of(tools, ToolSerializer)
+
+    @extend_schema(responses=RouteSerializer(many=True), filters=False)
+    @action(detail=True)
+    def endpoints(self, request: Request, pk: str) -> Response:
+        """A DIAL application's routes, or the paths in a service's `/openapi.json`."""
+        found = probing.list_routes(self.get_object(), caller_token=self.caller.oidc_token)
+        return self._page_of(found, RouteSerializer)
 
     @extend_schema(responses=DeploymentSerializer(many=True), filters=False)
     @action(detail=True)

@@ -1,9 +1,11 @@
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from django import forms
+from msgspec import structs
 
 from evalsite.core.protocols import (
     CHAT_PROTOCOLS,
@@ -12,6 +14,7 @@ from evalsite.core.protocols import (
     kind_of,
     protocol_choices,
 )
+from evalsite.core.targets.checks import AUTH_KEYS
 from evalsite.core.targets.credentials import REFERENCE, reference
 from evalsite.core.targets.presets import PRESETS
 from evalsite.core.targets.spec import TargetSpec
@@ -27,7 +30,16 @@ from evalsite.web.stale import Value
 _PRICE = ("input", "output", "cached_input")
 _LIMITS = ("concurrency", "requests_per_minute")
 _SECRET = "secret-"
-_WITH_THE_ADDRESS = ("url", "api_key", "remove_key", "api_key_env")
+_AUTH = ("token_url", "tenant_id", "client_id", "scope", "audience", "region", "service")
+_REPLY = ("answer", "input_tokens", "output_tokens")
+_WITH_THE_ADDRESS = ("url", "api_key", "remove_key", "api_key_env", "auth", *_AUTH[:2])
+_WAYS_IN = {
+    "key": "An API key",
+    "oauth2": "OAuth client credentials",
+    "azure": "Microsoft Entra",
+    "google": "A Google service account",
+    "aws": "AWS credentials",
+}
 _ADVANCED = (
     "api_key_env",
     "secrets_env",
@@ -64,6 +76,17 @@ class TargetForm(Form):
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+    auth = forms.ChoiceField(label="Sign in with", choices=_WAYS_IN.items(), required=False)
+    token_url = _text("Token address", max_length=2000)
+    tenant_id = _text("Tenant ID")
+    client_id = _text("Client ID")
+    scope = _text("Scope", max_length=2000)
+    audience = _text("Audience", max_length=2000)
+    region = _text("Region", "Default: the one in the address.")
+    service = _text("Service", "Default: bedrock.")
+    answer = _text("Answer", max_length=2000, placeholder="data.text")
+    input_tokens = _text("Input tokens", max_length=2000, placeholder="meta.tokens_in")
+    output_tokens = _text("Output tokens", max_length=2000, placeholder="meta.tokens_out")
     protocol = forms.ChoiceField(
         choices=[(p.name, p.label) for p in PROTOCOLS.values() if p.has_bodies]
     )
@@ -90,7 +113,7 @@ class TargetForm(Form):
     )
     api_key_header = _text(
         "Header for the key",
-        "Default: Authorization as a bearer token, or x-api-key for Messages.",
+        "Default: Authorization as a bearer token, or the protocol's own.",
         max_length=100,
     )
     api_key_env = _text(
@@ -147,7 +170,19 @@ class TargetForm(Form):
             del self.fields["remove_key"]
         if not (self.request.caller.is_operator and grants.is_shared()):
             del self.fields["allow_host"]
+        if self.target and (command := self.target.spec.token_command):
+            ways = _WAYS_IN | {"command": f"The command {shlex.join(command)}"}
+            cast(forms.ChoiceField, self.fields["auth"]).choices = list(ways.items())
         self._add_secrets()
+
+    @property
+    def chat_protocols(self) -> str:
+        return ",".join(CHAT_PROTOCOLS)
+
+    @property
+    def auth_fields(self) -> list[tuple[forms.BoundField, str]]:
+        """Each with the types that have it."""
+        return [(self[name], ",".join(_types_with(name))) for name in _AUTH]
 
     def _add_secrets(self) -> None:
         """A field for each stored secret, and for each that the typed text refers to."""
@@ -193,6 +228,9 @@ class TargetForm(Form):
                 raise InvalidInput(*map(self._beside_its_field, error.problems)) from None
 
     def _beside_its_field(self, problem: Problem) -> Problem:
+        if problem.path[:1] in (("auth",), ("reply",)) and problem.path[1:]:
+            last = "api_key_env" if problem.path[1] == "client_secret_env" else problem.path[1]
+            return replace(problem, path=(last,))
         if problem.path[:1] != ("secrets",):
             return problem
         field = f"{_SECRET}{problem.path[-1]}"
@@ -228,7 +266,25 @@ class TargetForm(Form):
             document["kind"] = None
         if self.target and not values["url"]:
             document.update(command=self.target.spec.command, env=self.target.spec.env)
-        return read_target(document, preset=self.preset)
+        paths = {key: values[key] for key in _REPLY if values[key]}
+        document["reply"] = paths if paths and protocol.kind == "application" else None
+        if auth := self._auth():
+            document["api_key_env"] = None
+        spec = read_target(document | {"auth": auth}, preset=self.preset)
+        return spec if auth else structs.replace(spec, auth=None)  # whatever the preset has
+
+    def _auth(self) -> dict[str, Any] | None:
+        values, kind = self.cleaned_data, self.cleaned_data["auth"]
+        if kind == "command" and self.target:
+            return self.target.spec.document()["auth"]
+        if kind not in AUTH_KEYS:
+            return None
+        given = {name: values[name] for name in _AUTH if kind in _types_with(name)}
+        return {"type": kind, **given, "client_secret_env": values["api_key_env"]}
+
+
+def _types_with(key: str) -> list[str]:
+    return [kind for kind, (needed, others) in AUTH_KEYS.items() if key in (*needed, *others)]
 
 
 def _given(values: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
@@ -240,5 +296,9 @@ def _initial(spec: TargetSpec) -> dict[str, Any]:
         **{key: getattr(spec, key) or None for key in TargetSpec.__struct_fields__},
         **{key: getattr(spec.price, key, None) for key in _PRICE},
         **{key: getattr(spec.limits, key) for key in _LIMITS},
+        **{key: getattr(spec.auth, key, "") or None for key in _AUTH},
+        **{key: getattr(spec.reply, key, "") or None for key in _REPLY},
+        "auth": spec.auth.type if spec.auth else "key",
+        "api_key_env": spec.key_variable,
         "kind": kind_of(spec),
     }

@@ -43,8 +43,10 @@ def may_send(project: Project, variable: str, url: str) -> bool:
 
 
 def refusal(project: Project, variable: str, url: str) -> str:
+    cloud, is_identity, _ = variable.partition("_identity")
+    what = f"this server's own {cloud} identity" if is_identity else variable
     return (
-        f"The operator has not allowed {variable} to be sent to this address for this project. "
+        f"The operator has not allowed {what} to be sent to this address for this project. "
         "Store a key with the target instead, or ask for "
         f"{project.name}:{variable}={normal_address(url)} in EVALSITE_TARGET_VARIABLES."
     )

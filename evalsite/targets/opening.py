@@ -1,11 +1,15 @@
 """The guards on saving and on sending, and the endpoint that passes them."""
 
+import json
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from django.conf import settings
+from msgspec import structs
 
 from evalsite.accounts.models import Project
 from evalsite.core.functions.documents import LOCAL_ONLY
@@ -13,6 +17,7 @@ from evalsite.core.functions.signature import Signature
 from evalsite.core.metrics.spec import FrozenMetric, MetricSpec
 from evalsite.core.spec import ToolSpec
 from evalsite.core.targets.addresses import (
+    address_problem,
     consent_refusal,
     host_of,
     is_same_address,
@@ -26,7 +31,7 @@ from evalsite.core.targets.credentials import (
     reference,
     references,
 )
-from evalsite.core.targets.endpoint import Endpoint
+from evalsite.core.targets.endpoint import Endpoint, one_line
 from evalsite.core.targets.spec import FrozenTarget, TargetSpec
 from evalsite.errors import InvalidInput, Problem
 from evalsite.targets import grants
@@ -46,28 +51,56 @@ def check_target(
     spec: TargetSpec,
     *,
     existing: Target | None = None,
+    credential: str | None = None,
     secrets: Secrets | None = None,
     local: bool = False,
 ) -> list[Problem]:
     """Why the target can't be saved. `local` is for the operator, at the local CLI."""
     problems = check_spec(spec) or [*check_for_credentials(spec.document())]
     problems = problems or [*_check_secrets(spec, existing, secrets or {}, local)]
+    has_key = keeps_key(spec, existing) if credential is None else bool(credential.strip())
+    problems = problems or check_credential(spec, credential) or _check_login(spec, has_key)
     if problems or local:
         return problems
-    if spec.command and not (existing and spec.has_command_of(existing.spec)):
+    has_command = spec.command or spec.token_command
+    if has_command and not (existing and spec.has_command_of(existing.spec)):
         message = "A command can be set only by a suite file that is run from the local CLI."
-        return [Problem(message, ("command",))]
+        return [Problem(message, ("command" if spec.command else "auth",))]
     is_new_code = spec.signature and spec.signature != (existing and existing.spec.signature)
     if is_new_code and spec.signature and not spec.signature.uploaded:
         return [Problem(LOCAL_ONLY, ("python",))]
+    places = {spec.key_variable: "auth" if spec.auth else "api_key_env"}
+    places |= dict.fromkeys(spec.secrets_env.values(), "secrets_env")
     return [
-        Problem(
-            grants.refusal(project, variable, spec.url),
-            ("api_key_env" if variable == spec.api_key_env else "secrets_env",),
-        )
-        for variable in spec.variables
-        if not grants.may_send(project, variable, spec.url)
+        Problem(grants.refusal(project, variable, address), (places.get(variable, "auth"),))
+        for variable, address in grants_needed(spec, has_key=has_key)
+        if not grants.may_send(project, variable, address)
     ]
+
+
+def keeps_key(spec: TargetSpec, existing: Target | None) -> bool:
+    return bool(existing and existing.has_credential and spec.sends_key_like(existing.spec))
+
+
+def grants_needed(spec: TargetSpec, *, has_key: bool) -> list[tuple[str, str]]:
+    """Each variable, or identity of this machine, with an address that it or its token goes to."""
+    needed, auth = [(variable, spec.url) for variable in spec.variables], spec.auth
+    if auth and auth.client_secret_env and auth.token_url:
+        needed.append((auth.client_secret_env, auth.token_url))
+    if auth and auth.identity and not (has_key or auth.client_secret_env):
+        needed.append((auth.identity, spec.url))
+    return needed
+
+
+def _check_login(spec: TargetSpec, has_key: bool) -> list[Problem]:
+    auth = spec.auth
+    has_secret = has_key or bool(spec.key_variable)
+    if auth and auth.type == "oauth2" and not has_secret:
+        message = "Store the client's secret as the target's key, or name `client_secret_env`."
+        return [Problem(message, ("auth",))]
+    if auth and auth.type == "azure" and has_secret and not (auth.tenant_id and auth.client_id):
+        return [Problem("A client's secret needs its `tenant_id` and `client_id`.", ("auth",))]
+    return []
 
 
 def secrets_after(spec: TargetSpec, existing: Target | None, given: Secrets) -> dict[str, str]:
@@ -120,8 +153,12 @@ def _newly_exposed(spec: TargetSpec, before: Target | None) -> list[tuple[ValueL
     ]
 
 
-def is_public_only(project: Project, spec: TargetSpec, existing: Target | None) -> bool:
+def is_public_only(
+    project: Project, spec: TargetSpec, existing: Target | None, credential: str | None
+) -> bool:
     """What `Target.public_only` becomes when an editor saves this."""
+    if spec.auth and credential and grants.is_shared():
+        return True  # They have chosen where its token comes from. A key file can name that too.
     if existing and is_same_origin(existing.url, spec.url):
         return existing.public_only
     return grants.is_public_only(project, spec.url)
@@ -134,8 +171,16 @@ def check_consent(url: str) -> list[Problem]:
     return [Problem(consent_refusal(host_of(url)), ("url",), NEEDS_CONSENT)]
 
 
+def check_consents(spec: TargetSpec) -> list[Problem]:
+    token_url = spec.auth and not spec.auth.client_secret_env and spec.auth.token_url
+    refused = check_consent(token_url) if token_url else []
+    return check_consent(spec.url) or [replace(each, path=("auth",)) for each in refused]
+
+
 def check_credential(spec: TargetSpec, credential: str | None) -> list[Problem]:
-    message = _value_problem(credential, has_variable=bool(spec.api_key_env))
+    if spec.auth and credential:
+        credential = one_line(credential.strip())
+    message = _value_problem(credential, has_variable=bool(spec.key_variable))
     return [Problem(message, ("api_key",))] if message else []
 
 
@@ -171,17 +216,19 @@ def open_endpoint(
         check_in_reach(f"Target '{frozen.name}'", spec.signature)
         return endpoint
     target = Target.objects.filter(pk=frozen.id).first()
-    if spec.command:
+    if spec.command or spec.token_command:
         kept_in = target.folder if target and spec.has_command_of(target.spec) else ""
         if not kept_in and not (local and frozen.folder):
             raise _unusable(frozen, "its command has changed or was removed since the run began.")
+        frozen = structs.replace(frozen, folder=frozen.folder or kept_in)
+    if spec.command:
         variables = {name: _variable(frozen, name) for name in spec.env}
-        return replace(endpoint, environment=variables, folder=frozen.folder or kept_in)
+        return replace(endpoint, environment=variables, folder=frozen.folder)
     is_same_place = target is not None and is_same_address(target.url, spec.url)
     stored = target.secrets if target and is_same_place and target.encrypted_secrets else {}
     for _, name in _newly_exposed(spec, target) if stored else ():
         stored.pop(name, None)  # It was entered for the target as it is now.
-    return _opened(frozen, target, None, stored, caller_token, _variable if granted else _granted)
+    return _opened(frozen, target, None, stored, caller_token, granted=granted)
 
 
 def check_in_reach(who: str, signature: Signature | None, *, local: bool = True) -> None:
@@ -217,7 +264,8 @@ def _opened(
     credential: str | None,
     stored: dict[str, str],
     caller_token: str | None,
-    read_variable: Callable[[FrozenTarget, str], str],
+    *,
+    granted: bool = False,
 ) -> Endpoint:
     """A `credential` of None stands for the target's own."""
     spec = frozen.spec
@@ -225,9 +273,9 @@ def _opened(
     # A number is connected to without a look-up, and a proxy makes its own.
     if public_only and grants.leads_inside(spec.url):
         raise _unusable(frozen, consent_refusal(host_of(spec.url)))
-    secrets = stored | {
-        name: read_variable(frozen, each) for name, each in spec.secrets_env.items()
-    }
+    if not granted:
+        _require(frozen, [(each, spec.url) for each in spec.secrets_env.values()])
+    secrets = stored | {name: _variable(frozen, each) for name, each in spec.secrets_env.items()}
     for _, name in references(spec.document()):
         if name not in secrets:
             raise _unusable(frozen, f"its secret '{name}' is not stored for this address.")
@@ -235,16 +283,43 @@ def _opened(
     if credential is None and caller_token and target and target.forward_token and is_same_place:
         endpoint = Endpoint.from_spec(spec, None, secrets, public_only=public_only)
         return endpoint.as_caller(caller_token)
-    if spec.api_key_env:
-        credential = read_variable(frozen, spec.api_key_env)
-    elif credential is None and target and target.has_credential:
-        if not is_same_place:
+    if credential is None and target and target.has_credential and not spec.key_variable:
+        if not keeps_key(spec, target):
             reason = "its address has changed since the run began. Start a new run."
             raise _unusable(frozen, reason)
         if (credential := decrypt(target.encrypted_credential)) is None:
             reason = "its key was stored under another encryption key. Enter it again."
             raise _unusable(frozen, reason)
-    return Endpoint.from_spec(spec, credential, secrets, public_only=public_only)
+    if not granted:
+        _require(frozen, grants_needed(spec, has_key=bool(credential)))
+    if spec.key_variable:
+        credential = _variable(frozen, spec.key_variable)
+    if problems := _check_login(spec, bool(credential)):
+        raise _unusable(frozen, f"it has no usable secret. {problems[0].message}")
+    return Endpoint.from_spec(
+        spec,
+        credential,
+        secrets,
+        public_only=public_only,
+        folder=frozen.folder or None,
+        may_use_machine=True,
+        token_public_only=_token_is_public_only(frozen, target, credential),
+    )
+
+
+def _token_is_public_only(frozen: FrozenTarget, target: Target | None, secret: str | None) -> bool:
+    """A variable goes only where the operator has allowed, which is consent enough."""
+    is_editors = frozen.public_only or (target and target.public_only)  # It has today's key.
+    if not (is_editors and (auth := frozen.spec.auth)) or auth.client_secret_env:
+        return False
+    address = os.environ.get("AZURE_AUTHORITY_HOST", "") if auth.type == "azure" else auth.token_url
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        address = address or str(json.loads(secret or "")["token_uri"])
+    if address_problem(address):
+        return True
+    if not grants.is_allowed(address) and grants.leads_inside(address):
+        raise _unusable(frozen, consent_refusal(host_of(address)))
+    return not grants.is_allowed(address)
 
 
 def open_draft(
@@ -257,28 +332,28 @@ def open_draft(
     caller_token: str | None = None,
 ) -> Endpoint:
     """The endpoint that saving this would give, for trying it first."""
-    problems = check_target(project, spec, existing=existing, secrets=secrets)
-    if problems := problems or check_credential(spec, credential):
+    given: dict[str, Any] = {"credential": credential, "secrets": secrets}
+    if problems := check_target(project, spec, existing=existing, **given):
         raise InvalidInput(*problems)
-    public_only = is_public_only(project, spec, existing)
-    if public_only and (problems := check_consent(spec.url)):
+    public_only = is_public_only(project, spec, existing, credential)
+    if public_only and (problems := check_consents(spec)):
         raise InvalidInput(*problems)
-    target = existing if existing and is_same_address(existing.url, spec.url) else None
+    target = existing if existing and spec.sends_key_like(existing.spec) else None
     target_id = str(target.pk if target else uuid.uuid4())
     frozen = FrozenTarget(target_id, spec.display_name, spec, str(project.pk), "", public_only)
     if spec.command:
         return open_endpoint(frozen)
+    if spec.token_command and target:
+        frozen.folder = target.folder
     stored = secrets_after(spec, existing, secrets or {})
-    return _opened(
-        frozen, target, None if spec.api_key_env else credential, stored, caller_token, _granted
-    )
+    return _opened(frozen, target, None if spec.key_variable else credential, stored, caller_token)
 
 
-def _granted(frozen: FrozenTarget, variable: str) -> str:
-    project = Project.objects.get(pk=frozen.project_id)
-    if not grants.may_send(project, variable, frozen.spec.url):
-        raise _unusable(frozen, grants.refusal(project, variable, frozen.spec.url))
-    return _variable(frozen, variable)
+def _require(frozen: FrozenTarget, needed: list[tuple[str, str]]) -> None:
+    for variable, address in needed:
+        project = Project.objects.get(pk=frozen.project_id)
+        if not grants.may_send(project, variable, address):
+            raise _unusable(frozen, grants.refusal(project, variable, address))
 
 
 def _variable(frozen: FrozenTarget, name: str) -> str:

@@ -9,20 +9,24 @@ from msgspec import Struct
 
 from evalsite.accounts.models import Project
 from evalsite.core.protocols import get_protocol
+from evalsite.core.targets import routes
 from evalsite.core.targets.calls import Call, CallError, Tool
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.discovery import Deployment, core_address, list_deployments
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.failures import excerpt
+from evalsite.core.targets.routes import Route
 from evalsite.errors import InvalidInput, suggest
 from evalsite.targets.grants import may_send, refusal
 from evalsite.targets.models import Target
+from evalsite.targets.opening import grants_needed
 from evalsite.targets.secrets import decrypt
 from evalsite.targets.services import open_endpoint, save_target
 
 T = TypeVar("T")
 
 TIMEOUT_S = 30
+LISTING_TIMEOUT_S = 5  # for a list that a page can do without
 # The least that OpenAI's Responses API takes.
 TEST_TOKENS = 16
 
@@ -73,14 +77,46 @@ def list_tools(target: Target, *, caller_token: str | None = None) -> list[Tool]
 
 def discover(project: Project, endpoint: Endpoint) -> list[Deployment]:
     """What the server at this endpoint offers."""
-    spec, core = endpoint.spec, core_address(endpoint.spec.url)
-    for variable in spec.secrets_env.values() if endpoint.is_callers_token else spec.variables:
-        if core and not may_send(project, variable, core):
-            raise InvalidInput(refusal(project, variable, core))
+    if core := core_address(endpoint.spec.url):
+        _require_grants(project, endpoint, core)
     try:
         return list_deployments(endpoint, TIMEOUT_S)
     except CallError as error:
         raise InvalidInput(f"The models can't be listed. {error}") from None
+
+
+def _require_grants(project: Project, endpoint: Endpoint, other_address: str) -> None:
+    spec = endpoint.spec
+    needed = grants_needed(spec, has_key=bool(endpoint.credential))
+    variables = [variable for variable, address in needed if address == spec.url]
+    for variable in spec.secrets_env.values() if endpoint.is_callers_token else variables:
+        if not may_send(project, variable, other_address):
+            raise InvalidInput(refusal(project, variable, other_address))
+
+
+def list_routes(target: Target, *, caller_token: str | None = None) -> list[Route]:
+    """Empty for a target that tells of none."""
+    if not routes.may_have_routes(target.spec):
+        return []
+    endpoint = open_endpoint(target.freeze(), caller_token=caller_token)
+    _require_grants(target.project, endpoint, routes.listing_address(target.spec))
+    try:
+        return asyncio.run(routes.list_routes(endpoint, LISTING_TIMEOUT_S))
+    except CallError as error:
+        if error.cause in ("not_found", "bad_request", "redirect"):
+            return []
+        raise InvalidInput(f"The endpoints can't be listed. {error}") from None
+
+
+def target_for_routes(target: Target, *, actor: str) -> Target:
+    """The target itself, or one beside it with its key, which is stored unless it exists."""
+    if (spec := routes.routes_target(target.spec)) == target.spec:
+        return target
+    shared = Target.objects.filter(project=target.project_id, private=False)
+    if found := shared.filter(url=spec.url, protocol=spec.protocol).first():
+        return found
+    key = decrypt(target.encrypted_credential) if target.has_credential else None
+    return save_target(target.project, spec, credential=key, secrets=target.secrets, actor=actor)
 
 
 def discover_beside(target: Target, *, caller_token: str | None = None) -> list[Deployment]:

@@ -1,10 +1,11 @@
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from rest_framework import serializers
 
 from evalsite.core.protocols import CHAT_PROTOCOLS
 from evalsite.core.targets.presets import PRESETS
+from evalsite.core.targets.spec import AuthType
 from evalsite.targets.models import Target
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, Serializer
 
@@ -26,6 +27,31 @@ class PriceSerializer(Serializer):
 class LimitsSerializer(Serializer):
     concurrency = serializers.IntegerField(required=False, allow_null=True)
     requests_per_minute = serializers.IntegerField(required=False, allow_null=True)
+
+
+class AuthSerializer(Serializer):
+    """How to get a token. Its secret is `api_key`, or in the variable `client_secret_env`."""
+
+    type = serializers.ChoiceField(get_args(AuthType))
+    token_url = serializers.CharField(required=False)
+    tenant_id = serializers.CharField(required=False)
+    client_id = serializers.CharField(required=False)
+    client_secret_env = serializers.CharField(required=False)
+    scope = serializers.CharField(required=False)  # type: ignore[assignment]
+    audience = serializers.CharField(required=False)
+    region = serializers.CharField(required=False)
+    service = serializers.CharField(required=False)
+    command = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False), required=False
+    )
+
+
+class ReplyPathsSerializer(Serializer):
+    """Where an HTTP service's reply keeps these, in JSONata."""
+
+    answer = serializers.CharField(required=False)
+    input_tokens = serializers.CharField(required=False)
+    output_tokens = serializers.CharField(required=False)
 
 
 class TargetSerializer(OwnedSerializer):
@@ -57,6 +83,8 @@ class TargetSerializer(OwnedSerializer):
     )
     headers = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
     params = serializers.DictField(required=False)
+    auth = AuthSerializer(required=False, allow_null=True)
+    reply = ReplyPathsSerializer(required=False, allow_null=True)
     price = PriceSerializer(required=False, allow_null=True)
     limits = LimitsSerializer(required=False, allow_null=True)
     command = serializers.ListField(
@@ -76,7 +104,7 @@ class TargetSerializer(OwnedSerializer):
             *OWNED_FIELDS,
             *("name", "description", "kind", "version", "protocol", "other_protocols"),
             *("url", "model", "api_key", "has_api_key", "api_key_env", "api_key_header"),
-            *("secrets", "secret_names", "secrets_env"),
+            *("secrets", "secret_names", "secrets_env", "auth", "reply"),
             *("headers", "params", "price", "limits", "command", "env", "python"),
             *("preset", "private", "forward_token"),
         ]
@@ -85,7 +113,8 @@ class TargetSerializer(OwnedSerializer):
 
     def to_representation(self, instance: Target) -> dict[str, Any]:
         written = msgspec.structs.asdict(instance.spec)
-        del written["signature"]
+        del written["signature"], written["url_env"]
+        written |= {key: instance.spec.document().get(key) for key in ("auth", "reply")}
         for key in ("price", "limits"):
             written[key] = written[key] and msgspec.structs.asdict(written[key])
         stored = super().to_representation(instance)
@@ -105,6 +134,12 @@ class ToolSerializer(Serializer):
     description = serializers.CharField()
     input_schema = serializers.DictField()
     output_schema = serializers.DictField(allow_null=True)
+
+
+class RouteSerializer(Serializer):
+    method = serializers.CharField()
+    path = serializers.CharField()
+    description = serializers.CharField()
 
 
 class DeploymentSerializer(Serializer):

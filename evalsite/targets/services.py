@@ -21,9 +21,9 @@ from evalsite.targets import grants
 from evalsite.targets.models import Target
 from evalsite.targets.opening import (
     Secrets,
-    check_consent,
-    check_credential,
+    check_consents,
     check_target,
+    grants_needed,
     is_public_only,
     open_endpoint,
     secrets_after,
@@ -122,8 +122,8 @@ def _save(
         target.refresh_from_db(from_queryset=Target.objects.select_for_update())
     before, old_name = _state(Target() if is_new else target), target.name
     _change(target, spec, credential, secrets, local=local, folder=folder)
-    for variable in spec.variables if local else ():
-        grants.grant_variable(target.project, variable, spec.url, actor=actor)
+    for variable, address in grants_needed(spec, has_key=target.has_credential) if local else ():
+        grants.grant_variable(target.project, variable, address, actor=actor)
     after = _state(target)
     if changed := sorted(k for k in before | after if before.get(k) != after.get(k)):
         target.save()
@@ -144,12 +144,13 @@ def _change(
 ) -> None:
     """Checks the change, and makes it in memory."""
     existing = None if target._state.adding else target
-    problems = check_target(target.project, spec, existing=existing, secrets=secrets, local=local)
-    if problems := problems or check_credential(spec, credential):
+    if problems := check_target(
+        target.project, spec, existing=existing, credential=credential, secrets=secrets, local=local
+    ):
         raise InvalidInput(*problems)
-    public_only = not local and is_public_only(target.project, spec, existing)
+    public_only = not local and is_public_only(target.project, spec, existing, credential)
     # A suite's own target may be meant for another machine, which plays it and uploads the run.
-    if public_only and not target.private and (problems := check_consent(spec.url)):
+    if public_only and not target.private and (problems := check_consents(spec)):
         raise InvalidInput(*problems)
     target.public_only = public_only
     # Unreadable ones stay as they are, since their encryption key may come back.
@@ -157,18 +158,18 @@ def _change(
     if stored != target.secrets or not is_same_address(target.url, spec.url):
         target.secrets = stored
     _apply(target, msgspec.convert(cleaned(spec), TargetSpec), credential)
-    if not spec.command:
+    if not (spec.command or spec.token_command):
         target.folder = ""
     elif local:
         target.folder = str(Path(folder or target.folder).resolve())
 
 
 def _apply(target: Target, spec: TargetSpec, credential: str | None) -> None:
-    if not is_same_address(target.url, spec.url):
+    if not spec.sends_key_like(target.spec):
         target.encrypted_credential, target.forward_token = "", False
     if credential and credential.strip():
         target.encrypted_credential = encrypt(credential.strip())
-    elif credential is not None or spec.api_key_env:
+    elif credential is not None or spec.key_variable:
         target.encrypted_credential = ""
     target.spec = spec
 

@@ -132,7 +132,10 @@ def _form_page(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResp
     if form.is_valid():
         with form.catching():
             if form.cleaned_data.get("allow_host"):
-                grants.allow_host(form.spec().url, actor=scope.actor)
+                spec = form.spec()
+                for url in (spec.url, spec.auth.token_url if spec.auth else ""):
+                    if url and grants.leads_inside(url):
+                        grants.allow_host(url, actor=scope.actor)
             if intent not in ("test", "list"):
                 with form.saving():
                     return _save(request, scope, form)
@@ -151,7 +154,7 @@ def _save(request: PageRequest, scope: Scope, form: TargetForm) -> HttpResponse:
         secrets=form.secrets(),
         actor=scope.actor,
     )
-    if had_key and credential is None and not (target.has_credential or target.spec.api_key_env):
+    if had_key and credential is None and not (target.has_credential or target.spec.key_variable):
         messages.warning(request, "Saved. The address changed, so the stored key was removed.")
     else:
         messages.success(request, f"Saved {target}.")

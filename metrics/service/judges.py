@@ -79,13 +79,18 @@ class Judges:
         self, stack: AsyncExitStack, model: Model, access: JudgeAccess
     ) -> TargetClient:
         opening = open_client(
-            _endpoint(model),
+            _endpoint(model, is_own=self._is_own(model)),
             timeout=access.timeout,
             retries=access.retries,
             connections=1,
             pacer=self._pacer(model.target),
         )
         return await stack.enter_async_context(opening)
+
+    def _is_own(self, model: Model) -> bool:
+        """Only the operator's file can lend this machine's identity, never a request."""
+        own = (*self.own.values(), *self._embeddings.values())
+        return any(model.target.auth is each.target.auth for each in own)
 
     def _pacer(self, spec: TargetSpec) -> TargetPacer:
         """One for each judge, whichever requests call it."""
@@ -96,12 +101,14 @@ class Judges:
         return self._pacers[key]
 
 
-def _endpoint(model: Model) -> Endpoint:
+def _endpoint(model: Model, *, is_own: bool) -> Endpoint:
     if model.target.protocol not in CHAT_PROTOCOLS:
         message = f"A judge's protocol is one of {', '.join(CHAT_PROTOCOLS)}."
         raise InvalidInput(Problem(message, ("judge", "target", "protocol")))
+    public_only = model.public_only
+    guards = {"public_only": public_only, "token_public_only": public_only}
     return Endpoint.from_spec(
-        model.target, model.credential, model.secrets, public_only=model.public_only
+        model.target, model.credential, model.secrets, may_use_machine=is_own, **guards
     )
 
 
@@ -109,6 +116,6 @@ def _with_credential(spec: TargetSpec) -> Model:
     if not all(os.environ.get(variable) for variable in spec.variables):
         raise InvalidInput(f"Judge '{spec.display_name}': the variable of its key is not set.")
     secrets = {name: os.environ[variable].strip() for name, variable in spec.secrets_env.items()}
-    model = Model(spec, os.environ[spec.api_key_env] if spec.api_key_env else None, secrets)
-    _endpoint(model)
+    model = Model(spec, os.environ[spec.key_variable] if spec.key_variable else None, secrets)
+    _endpoint(model, is_own=True)
     return model

@@ -216,11 +216,12 @@ class RegradedSide(RunSide):
     def _grades(self, trials: list[Trial]) -> list[list[Graded]]:
         try:
             old = list(self._stored(trials))
-            player = Player(self.run.frozen, read_file)
+            frozen = self.run.frozen
+            players = [Player(frozen, read_file, each) for each in range(len(frozen.targets))]
             cases = spelled_as([each.case for each in old], self._later_cases)
             today = [
-                OldTrial(case, player.reread(t.steps), [])
-                for case, t in zip(cases, old, strict=True)
+                OldTrial(case, players[trial.target].reread(t.steps), [])
+                for case, t, trial in zip(cases, old, trials, strict=True)
             ]
             return self._regrader.grades(old, today)
         except NeedsRescoring as why:

@@ -11,7 +11,7 @@ from evalsite.core.spec import METHODS, RequestSpec
 from evalsite.core.targets.calls import Tool
 from evalsite.errors import InvalidInput
 from evalsite.targets.models import Target
-from evalsite.targets.probing import list_tools
+from evalsite.targets.probing import list_routes, list_tools, target_for_routes
 from evalsite.web.forms import ChoiceCards, Form
 from evalsite.web.pages import PageRequest
 from suites import starters
@@ -21,6 +21,7 @@ from suites.services.catalogue import check_properties
 
 ICONS = {"model": "brain", "application": "app-window", "agent": "bot", "toolset": "plug"}
 NO_TARGET = "none"
+OTHER = "other"
 
 
 class PropertiesStep(DescriptionForm):
@@ -71,6 +72,20 @@ class MethodStep(Form):
     def outcome(self) -> tuple[str, RequestSpec]:
         return "chat", RequestSpec()
 
+    def target_to_use(self) -> Target | None:
+        """Called on saving. A DIAL application's routes are a target of their own."""
+        return self.target
+
+    def routes(self) -> dict[str, tuple[str, str]]:
+        """The deployment's own endpoints, as choices. The step does without them if it must."""
+        assert self.target
+        try:
+            found = list_routes(self.target, caller_token=self.request.scope.caller.oidc_token)
+        except InvalidInput:
+            return {}
+        named = {f"{each.method} {each.path}": each.description for each in found}
+        return {name: (name, description) for name, description in named.items()}
+
     def offer(self, name: str, choices: dict[str, tuple[str, str]]) -> None:
         """Cards with a label and a note. The first is chosen unless another was."""
         field = cast(forms.ChoiceField, self.fields[name])
@@ -87,7 +102,8 @@ class ChatStep(MethodStep):
     def prepare(self) -> None:
         assert self.target
         protocols = map(get_protocol, self.target.spec.protocols)
-        self.offer("protocol", {p.name: (p.label, f"POST {p.default_path}") for p in protocols})
+        choices = {p.name: (p.label, f"POST {p.default_path}") for p in protocols}
+        self.offer("protocol", choices | self.routes())
         sends = {
             "prompt": ("A prompt", "A template that takes its values from each case."),
             "input": ("Each case's messages", "The field input, as it is, with no template."),
@@ -99,16 +115,31 @@ class ChatStep(MethodStep):
     def outcome(self) -> tuple[str, RequestSpec]:
         assert self.target
         protocol, as_is = self.cleaned_data["protocol"], self.cleaned_data.get("sends") == "input"
+        if protocol not in self.target.spec.protocols:
+            return "http", starters.http_request(*protocol.split(" ", 1))
         return protocol, starters.chat_request(self.target.spec, protocol, sends_input=as_is)
+
+    def target_to_use(self) -> Target | None:
+        if self.target and self.cleaned_data["protocol"] not in self.target.spec.protocols:
+            return target_for_routes(self.target, actor=self.request.scope.actor)
+        return self.target
 
 
 class HttpStep(MethodStep):
+    endpoint = forms.ChoiceField(required=False)
     method = forms.ChoiceField(choices=[(each, each) for each in METHODS], initial="POST")
     path = forms.CharField(required=False, max_length=2000)
 
     def prepare(self) -> None:
         assert self.target
         self.fields["path"].help_text = f"Added to {self.target.url}. It may hold ${{{{field}}}}."
+        if not (routes := self.routes()):
+            del self.fields["endpoint"]
+            return
+        if path := self.initial.get("path"):
+            written = f"{self.initial.get('method')} {path}"
+            self.initial.setdefault("endpoint", written if written in routes else OTHER)
+        self.offer("endpoint", routes | {OTHER: ("Another", "The method and the path below.")})
 
     def clean_path(self) -> str:
         for problem in check_syntax([RequestSpec(path=self.cleaned_data["path"])], ()):
@@ -116,7 +147,10 @@ class HttpStep(MethodStep):
         return self.cleaned_data["path"]
 
     def outcome(self) -> tuple[str, RequestSpec]:
-        return "http", starters.http_request(**self.cleaned_data)
+        values = self.cleaned_data
+        if (chosen := values.get("endpoint") or OTHER) != OTHER:
+            return "http", starters.http_request(*chosen.split(" ", 1))
+        return "http", starters.http_request(values["method"], values["path"])
 
 
 class ToolStep(MethodStep):

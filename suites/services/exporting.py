@@ -113,7 +113,9 @@ def written_target(target: Target) -> dict[str, Any]:
         return re.sub(r"[^A-Z0-9]+", "_", f"{stem}_{name}".upper()).lstrip("0123456789_")[-200:]
 
     spec = _as_written(target)
-    if target.has_credential:
+    if target.has_credential and spec.auth:
+        spec = replace(spec, auth=replace(spec.auth, client_secret_env=variable("CLIENT_SECRET")))
+    elif target.has_credential:
         spec = replace(spec, api_key_env=variable("API_KEY"))
     stored = {name: variable(f"SECRET_{name}") for name in target.secret_names}
     return as_document(replace(spec, secrets_env=spec.secrets_env | stored))

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from evalsite.core.checks.metrics import check_case_inputs
 from evalsite.core.documents.parsing import Parsed, in_short_form, merged, parse_suite
 from evalsite.core.documents.source import (
     SuiteFile,
+    include_addresses,
     include_prompts,
     read_source,
     reader_beside,
@@ -289,8 +291,9 @@ def _read(path: Path) -> SuiteFile:
 
 
 def read_beside(source: SuiteFile, folder: Path) -> SuiteFile:
-    """Takes in the prompts and the functions that a local document names."""
+    """Takes in the prompts, addresses and functions that a local document names."""
     include_prompts(source, reader_beside(folder))
+    include_addresses(source, os.environ)
     describe_functions(source, found_in(folder))
     return source
 

@@ -14,7 +14,13 @@ import msgspec
 
 from datasets.reading import check_file
 from evalsite.accounts.models import Project
-from evalsite.core.documents.source import MAX_FILE_BYTES, include_prompts, parse_source, reader_of
+from evalsite.core.documents.source import (
+    MAX_FILE_BYTES,
+    include_addresses,
+    include_prompts,
+    parse_source,
+    reader_of,
+)
 from evalsite.core.documents.spelling import respelled
 from evalsite.core.documents.yaml_text import write_yaml
 from evalsite.core.functions.documents import among, as_uploaded, describe_functions
@@ -76,6 +82,7 @@ def upload_suite(
     pipeline, which runs them itself."""
     source = parse_source(file.read(MAX_FILE_BYTES + 1), PurePath(file.name).name)
     include_prompts(source, reader_of(prompts or {}))
+    include_addresses(source, prompts or {})
     describe_functions(source, among(as_uploaded(functions or {})))
     document = source.document if isinstance(source.document, dict) else {}
     store = partial(follow_source, as_copy=as_copy) if follow or as_copy else save_source

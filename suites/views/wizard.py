@@ -77,7 +77,7 @@ def create(request: PageRequest, scope: Scope) -> HttpResponse:
             suite = create_suite(
                 scope.project,
                 **properties.cleaned_data,
-                target=target.chosen,
+                target=method.target_to_use(),
                 request=method.outcome()[1],
                 actor=scope.actor,
             )
@@ -111,8 +111,8 @@ def retarget(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     if wizard.wanted > len(wizard.labels):
         with suppress(Stale), request.seen.saving(suite):
             request.seen.require()
-            set_target(suite, target.chosen, requests, actor=scope.actor)
-            messages.success(request, f"The target is now {target.chosen}.")
+            set_target(suite, chosen := method.target_to_use(), requests, actor=scope.actor)
+            messages.success(request, f"The target is now {chosen}.")
             return redirect(scope.url("suite-detail", suite.pk))
     reset += _also(suite, target.chosen, requests)
     return wizard.show(None, target=target.chosen, reset=reset)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 import zlib
 
 
@@ -18,7 +19,8 @@ def body_for(request, answer):
     usage = answer.usage or (len(request.prompt.split()), len(text.split()))
     for path, (build, _) in _PROTOCOLS.items():
         if request.path.endswith(path):
-            return {"model": request.json.get("model"), **build(text, answer, *usage)}
+            model = {"model": request.json.get("model")} if "model" in request.json else {}
+            return model | build(text, answer, *usage)
     if answer.text is not None:
         return {"answer": answer.text}
     return {"path": request.path, "query": request.query, "body": request.json}
@@ -26,7 +28,8 @@ def body_for(request, answer):
 
 def events_for(request, answer):
     """The reply as server-sent events, if the request asks for a stream."""
-    if answer.status >= 400 or not (isinstance(request.json, dict) and request.json.get("stream")):
+    is_asked = isinstance(request.json, dict) and request.json.get("stream")
+    if answer.status >= 400 or not (is_asked or "stream" in request.path):
         return None
     for path, (_, stream) in _PROTOCOLS.items():
         if request.path.endswith(path):
@@ -35,6 +38,8 @@ def events_for(request, answer):
 
 
 def event(data):
+    if isinstance(data, bytes):
+        return data
     return f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
 
 
@@ -91,7 +96,11 @@ def _chat_stream(body):
         rest = [{"function": {"arguments": piece}} for piece in _pieces(function["arguments"])]
         deltas += [{"tool_calls": [{"index": index, **each}]} for each in (first, *rest)]
     for delta in deltas:
-        yield {"id": body["id"], "model": body["model"], "choices": [{"index": 0, "delta": delta}]}
+        yield {
+            "id": body["id"],
+            "model": body.get("model"),
+            "choices": [{"index": 0, "delta": delta}],
+        }
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield {"id": body["id"], "choices": [], "usage": body["usage"]}
     yield "[DONE]"
@@ -157,7 +166,73 @@ def _messages_stream(body):
     yield {"type": "message_stop"}
 
 
+def _gemini(text, answer, tokens_in, tokens_out):
+    calls = [{"functionCall": call} for call in answer.tool_calls]
+    if calls:
+        calls[0]["thoughtSignature"] = "c2lnbmVk"
+    finish = "SAFETY" if answer.refused else "MAX_TOKENS" if answer.cut_off else "STOP"
+    parts = [{"text": text}] * bool(text or not calls) + calls
+    return {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
+        "usageMetadata": {"promptTokenCount": tokens_in, "candidatesTokenCount": tokens_out},
+    }
+
+
+def _gemini_stream(body):
+    (candidate,) = body["candidates"]
+    for part in candidate["content"]["parts"]:
+        for piece in [{"text": p} for p in _pieces(part["text"])] if "text" in part else [part]:
+            yield {"candidates": [{"content": {"role": "model", "parts": [piece]}}]}
+    yield body | {"candidates": [{"finishReason": candidate["finishReason"]}]}
+
+
+def _bedrock(text, answer, tokens_in, tokens_out):
+    calls = [
+        {"toolUse": {"toolUseId": f"call_{index}", "name": call["name"], "input": call["args"]}}
+        for index, call in enumerate(answer.tool_calls)
+    ]
+    stop = "max_tokens" if answer.cut_off else "tool_use" if calls else "end_turn"
+    blocks = [{"text": text}] * bool(text or not calls) + calls
+    counts = {"inputTokens": tokens_in, "outputTokens": tokens_out}
+    return {
+        "output": {"message": {"role": "assistant", "content": blocks}},
+        "stopReason": "content_filtered" if answer.refused else stop,
+        "usage": counts | {"totalTokens": tokens_in + tokens_out},
+        "metrics": {"latencyMs": 1},
+    }
+
+
+def frame(kind, payload, message_type="event"):
+    """One message of an AWS event stream."""
+    named = {":message-type": message_type, f":{message_type}-type": kind}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+        for name, value in named.items()
+    )
+    content = headers + json.dumps(payload).encode()
+    message = struct.pack(">II", len(content) + 16, len(headers))
+    message += struct.pack(">I", zlib.crc32(message)) + content
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+def _bedrock_stream(body):
+    yield frame("messageStart", {"role": "assistant"})
+    for index, block in enumerate(body["output"]["message"]["content"]):
+        at = {"contentBlockIndex": index}
+        if call := dict(block.get("toolUse", {})):
+            deltas = [{"toolUse": {"input": p}} for p in _pieces(json.dumps(call.pop("input")))]
+            yield frame("contentBlockStart", at | {"start": {"toolUse": call}})
+        else:
+            deltas = [{"text": piece} for piece in _pieces(block["text"])]
+        yield from (frame("contentBlockDelta", at | {"delta": each, "p": "ab"}) for each in deltas)
+        yield frame("contentBlockStop", at)
+    yield frame("messageStop", {"stopReason": body["stopReason"]})
+    yield frame("metadata", {key: body[key] for key in ("usage", "metrics")})
+
+
 _PROTOCOLS = {
+    (":generateContent", ":streamGenerateContent"): (_gemini, _gemini_stream),
+    ("/converse", "/converse-stream"): (_bedrock, _bedrock_stream),
     "/chat/completions": (_chat, _chat_stream),
     "/responses": (_responses, _responses_stream),
     "/messages": (_messages, _messages_stream),

@@ -2,27 +2,18 @@
 
 import socket
 import socketserver
-import ssl
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 
 import pytest
-import trustme
 
+from evalsite.accounts import oidc
+from evalsite.accounts.adapters import ProviderAdapter
+from evalsite.accounts.errors import ProviderUnreachable
 from tests.fixtures.model_server import ModelServer
 from tests.targets.calling import ask, failure
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    """The file of a private certificate authority, and a server's context signed by it."""
-    ca, file = trustme.CA(), tmp_path_factory.mktemp("tls") / "ca.pem"
-    ca.cert_pem.write_to_path(file)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    ca.issue_cert("127.0.0.1").configure_cert(context)
-    return str(file), context
 
 
 @pytest.fixture
@@ -142,3 +133,25 @@ def test_a_client_keeps_custom_certificates_for_all_and_loads_nothing_heavy(
     output = subprocess.check_output([sys.executable, "-c", FRESH_PROCESS, tls_server.url])
 
     assert output.split() == [b"Hi", b"200"]
+
+
+@pytest.mark.parametrize("listed", ["127.0.0.0/8", "example.com, ::1/128, 127.0.0.1/24"])
+def test_no_proxy_takes_networks(model_server, refusing_url, monkeypatch, listed):
+    monkeypatch.setenv("http_proxy", refusing_url)
+    assert failure(ask, model_server.target()).cause == "unreachable"
+
+    monkeypatch.setenv("no_proxy", listed)
+    assert ask(model_server.target()).text == "Hello there"
+    model_server.queue({"issuer": "us"})
+    assert oidc.discover(model_server.url) == {"issuer": "us"}
+
+
+def test_signing_in_trusts_the_same_certificates(tls_server, authority, monkeypatch):
+    tls_server.respond = lambda request: {"keys": []}
+    with pytest.raises(ProviderUnreachable):
+        oidc.discover(tls_server.url)
+
+    monkeypatch.setenv("EVALSITE_CA_BUNDLE", authority[0])
+    assert oidc.discover(tls_server.url) == {"keys": []}
+    assert oidc._key_set(tls_server.url).fetch_data() == {"keys": []}
+    assert ProviderAdapter().get_requests_session().get(tls_server.url).json() == {"keys": []}

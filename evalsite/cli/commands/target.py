@@ -1,5 +1,6 @@
 """`evalsite target`: the project's stored targets."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -44,6 +45,18 @@ def command() -> None:
 @click.option("--api-key-header", metavar="HEADER", help="The header that takes the key.")
 @click.option("--store-key", is_flag=True, help="Read a key from standard input, and encrypt it.")
 @click.option(
+    "--auth",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A key of `auth`, for tokens that renew, such as type=aws.",
+)
+@click.option(
+    "--reply",
+    multiple=True,
+    metavar="KEY=PATH",
+    help="Where an HTTP service's reply has its answer, input_tokens or output_tokens.",
+)
+@click.option(
     "--header", "headers", multiple=True, metavar="NAME=VALUE", help="Sent with each call."
 )
 @click.option(
@@ -67,6 +80,8 @@ def add(
     name: str,
     preset: str | None,
     store_key: bool,
+    auth: tuple[str, ...],
+    reply: tuple[str, ...],
     headers: tuple[str, ...],
     secrets_env: tuple[str, ...],
     secret_names: tuple[str, ...],
@@ -84,6 +99,11 @@ def add(
     given: dict[str, Any] = {key: value for key, value in fields.items() if value is not None}
     kept: dict[str, Any] = existing.definition if existing else {"name": name}
     given["headers"] = kept.get("headers", {}) | _pairs("--header", headers)
+    given["reply"] = (kept.get("reply", {}) | _pairs("--reply", reply)) or None
+    if login := dict[str, Any](_pairs("--auth", auth)):
+        if "command" in login:
+            login["command"] = shlex.split(login["command"])
+        given["auth"] = login if "type" in login else kept.get("auth", {}) | login
     variables = {k: v for k, v in kept.get("secrets_env", {}).items() if k not in secret_names}
     given["secrets_env"] = variables | _pairs("--secret-env", secrets_env)
     values = _read_secrets(["API key", *secret_names] if store_key else [*secret_names])
@@ -174,7 +194,7 @@ def test(name: str, project_name: str, as_json: bool) -> None:
 @project_option
 @json_option
 def discover(name: str, chosen: tuple[str, ...], project_name: str, as_json: bool) -> None:
-    """List the models or tools that a target's server offers."""
+    """List the models, tools or endpoints that a target's server offers."""
     target = _find(project_name, name)
     from evalsite.targets import probing
 
@@ -183,6 +203,11 @@ def discover(name: str, chosen: tuple[str, ...], project_name: str, as_json: boo
         found = list(map(_described, probing.add_discovered(target, chosen, actor=local_actor())))
     elif target.wire.calls_tools:
         found = msgspec.to_builtins(probing.list_tools(target))
+    elif not target.wire.is_chat:
+        found = [
+            {"name": f"{each.method} {each.path}", **msgspec.to_builtins(each)}
+            for each in probing.list_routes(target)
+        ]
     else:
         found = [each.target.document() for each in probing.discover_beside(target)]
     if as_json:

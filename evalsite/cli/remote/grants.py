@@ -66,17 +66,28 @@ class Grants:
         if spec.python:
             return endpoint
         if spec.command:
-            if spec.command not in self._commands:
-                flag = f"--allow-command {shlex.quote(shlex.join(spec.command))}"
-                raise _refusal(target, f"it starts a command. To allow that, add: {flag}")
+            self._allow_command(target, spec.command)
             variables = {name: self._granted(target, name) for name in spec.env}
             return replace(endpoint, environment=variables, folder=str(Path.cwd()))
         key = None
         if self._key_variable:
             key = _value(target, self._key_variable)
-        elif spec.api_key_env:
-            key = self._granted(target, spec.api_key_env)
-        return Endpoint.from_spec(spec, key, self._secrets(target))
+        elif spec.key_variable:
+            key = self._granted(target, spec.key_variable)
+        elif spec.auth and spec.auth.identity:
+            self._allow(target, spec.auth.identity, spec.url)
+        elif spec.auth and not spec.token_command:
+            raise _refusal(target, "its secret stays on the server. Add: --target-key-env VARIABLE")
+        if spec.auth and spec.auth.token_url:
+            self._allow(target, self._key_variable or spec.key_variable or "", spec.auth.token_url)
+        if spec.token_command:
+            self._allow_command(target, list(spec.token_command))
+        return Endpoint.from_spec(spec, key, self._secrets(target), may_use_machine=True)
+
+    def _allow_command(self, target: FrozenTarget, command: list[str]) -> None:
+        if command not in self._commands:
+            flag = f"--allow-command {shlex.quote(shlex.join(command))}"
+            raise _refusal(target, f"it starts a command. To allow that, add: {flag}")
 
     def _secrets(self, target: FrozenTarget) -> dict[str, str]:
         secrets = {name: _value(target, each) for name, each in self._secret_variables.items()}
@@ -90,10 +101,13 @@ class Grants:
         return secrets
 
     def _granted(self, target: FrozenTarget, variable: str) -> str:
-        url = "" if target.spec.command else target.spec.url
+        self._allow(target, variable, "" if target.spec.command else target.spec.url)
+        return _value(target, variable)
+
+    def _allow(self, target: FrozenTarget, variable: str, url: str) -> None:
         for name, address in self._variables:
             if name == variable and (not address or (url and is_within(url, address))):
-                return _value(target, variable)
+                return
         grant = shlex.quote(f"{variable}={normal_address(url)}" if url else variable)
         message = f"it asks for the variable {variable}. To allow that, add: --allow-env {grant}"
         raise _refusal(target, message)

@@ -2,6 +2,7 @@
 
 import copy
 import mimetypes
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -15,7 +16,13 @@ from datasets.reading import is_file_name
 from evalsite import __version__
 from evalsite.client import ApiError, Client
 from evalsite.core.cases.values import CaseValue
-from evalsite.core.documents.source import SuiteFile, include_prompts, read_source, reader_beside
+from evalsite.core.documents.source import (
+    SuiteFile,
+    include_addresses,
+    include_prompts,
+    read_source,
+    reader_beside,
+)
 from evalsite.core.documents.yaml_text import write_yaml
 from evalsite.core.functions.documents import (
     as_uploaded,
@@ -71,6 +78,7 @@ class SentSuite:
     @classmethod
     def _of(cls, source: SuiteFile, file: Path, folder: Path) -> Self:
         prompts = include_prompts(source, reader_beside(folder))
+        prompts |= include_addresses(source, os.environ)
         functions = describe_functions(source, found_in(folder))
         if source.problems:
             raise source.refusal(source.problems)

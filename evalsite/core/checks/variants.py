@@ -8,6 +8,7 @@ from msgspec import structs
 
 from evalsite.core.protocols import get_protocol
 from evalsite.core.spec import MAX_TARGETS, Definition, Variant
+from evalsite.core.targets.checks import check_params
 from evalsite.core.targets.credentials import check_for_credentials, references
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.errors import Path, Problem, suggest, under
@@ -56,6 +57,8 @@ def _unheard(variant: Variant, targets: list[TargetSpec]) -> Iterator[Problem]:
         protocol, name = get_protocol(target.protocol), target.display_name
         if variant.params and (protocol.calls_tools or not protocol.has_bodies):
             yield Problem(f"'{name}' takes no params.", ("params",))
+        elif protocol.is_chat:
+            yield from check_params(variant.params)
         for key in ("system", "prompt") if target.signature else ():
             heard = target.signature and {key, "transcript"} & set(target.signature.names)
             if getattr(variant, key) and not heard:

@@ -28,6 +28,7 @@ _HINTS = {
     "tests": " Did you mean 'cases'?",
     "provider": " Did you mean 'target'?",
     "providers": " Did you mean 'targets'?",
+    "client_secret": " A secret is never written here: name its variable, `client_secret_env`.",
     "temperature": " Sampling settings go under the target's `params`.",
     "max_tokens": " Sampling settings go under the target's `params`.",
     "stream": " It goes under the target's `params`.",

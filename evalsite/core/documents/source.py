@@ -13,6 +13,8 @@ from evalsite.core.templating.values import Spelled
 from evalsite.errors import InvalidInput, Path, Problem, TooLarge, suggest
 
 MAX_FILE_BYTES = 20 * 2**20
+_TARGET_KEYS = {"target", "targets", "judge", "embeddings", "model", "embeddings_model"}
+_USERS_DATA = {"cases", "requests", "body", "params", "arguments", "parameters", "result", "inputs"}
 _ADDRESS = re.compile(r"\s*file://(\S[^\n]*?)\s*", re.IGNORECASE)
 
 
@@ -155,6 +157,35 @@ def _prompts(document: Any) -> Iterator[tuple[dict[str, Any], str, Path]]:
         for key in ("prompt", "system"):
             if isinstance(holder, dict) and key in holder:
                 yield holder, key, (*path, key)
+
+
+def include_addresses(source: SuiteFile, variables: Mapping[str, str]) -> dict[str, str]:
+    """Puts the value of each `url_env` in its target's `url`. Gives them by name."""
+    found = {}
+    for target, path in _targets(source.document):
+        if not isinstance(name := target.get("url_env"), str):
+            continue
+        if target.get("url"):
+            message = "Give either `url` or `url_env`, not both."
+        elif url := variables.get(name, "").strip():
+            found[name] = target["url"] = url
+            source.lines[*path, "url"] = source.lines.get((*path, "url_env"), 1)
+            del target["url_env"]
+            continue
+        else:
+            message = f"The environment variable {name[:200]} is not set where the file is read."
+        source.problems.append(Problem(message, (*path, "url_env")))
+    return found
+
+
+def _targets(value: Any, path: Path = ()) -> Iterator[tuple[dict[str, Any], Path]]:
+    """Each mapping that stands where a target can."""
+    if isinstance(value, dict) and {*path[-1:], *path[:1]} & _TARGET_KEYS:
+        yield value, path
+    elif isinstance(value, dict | list) and len(path) < 6:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key not in _USERS_DATA:
+                yield from _targets(item, (*path, key))
 
 
 def reader_beside(folder: FilePath) -> Callable[[str], str]:

@@ -169,9 +169,19 @@ class RemoteScorer:
             raise NotScorable(f"The provider '{metric.provider.name}' failed: {cause}") from None
 
     async def _ask_service(
-        self, metric: FrozenMetric, inputs: dict[str, Any], usage: JudgeUsage
+        self,
+        metric: FrozenMetric,
+        inputs: dict[str, Any],
+        usage: JudgeUsage,
+        *,
+        may_renew: bool = True,
     ) -> Scores:
-        request = EvaluateRequest(metric.type, inputs, metric.config, self._access(metric))
+        try:
+            access = await self._access(metric)
+        except CallError as error:
+            usage.failure = error.cause
+            raise NotScorable(f"The judge failed: {error.message}") from None
+        request = EvaluateRequest(metric.type, inputs, metric.config, access)
         calls = _expected_calls(metric, inputs)
         attempts = max(calls, 1) * (self._options["retries"] + 1)
         try:
@@ -184,21 +194,32 @@ class RemoteScorer:
         if metric.judge:
             _take_usage(scores, usage)
             await self._settle(self._pacers[metric.judge.id], usage, calls)
+            tokens = self._endpoints[metric.judge.id].tokens
+            if usage.failure == "auth" and may_renew and tokens and access:
+                tokens.refused(access.credential or "")
+                paid, usage.failure = usage.cost or 0, None
+                again = await self._ask_service(metric, inputs, usage, may_renew=False)
+                usage.cost = None if usage.cost is None else usage.cost + paid
+                return again
         return scores
 
-    def _access(self, metric: FrozenMetric) -> JudgeAccess | None:
+    async def _access(self, metric: FrozenMetric) -> JudgeAccess | None:
         judge, embeddings = metric.judge, metric.embeddings
         if judge is None:
             return None
         return JudgeAccess(
-            **msgspec.structs.asdict(self._model(judge)),
-            embeddings=self._model(embeddings) if embeddings else None,
+            **msgspec.structs.asdict(await self._model(judge)),
+            embeddings=await self._model(embeddings) if embeddings else None,
             **self._options,
         )
 
-    def _model(self, target: FrozenTarget) -> Model:
-        opened = self._endpoints[target.id]
-        return Model(target.spec, opened.credential, opened.secrets, opened.public_only)
+    async def _model(self, target: FrozenTarget) -> Model:
+        endpoint = self._endpoints[target.id]
+        try:
+            opened = await replace(endpoint, spec=target.spec).with_token()
+        except CallError as error:
+            raise CallError(error.cause, endpoint.masker.masked_error(error.message)) from None
+        return Model(opened.spec, opened.credential, opened.secrets, opened.public_only)
 
     @asynccontextmanager
     async def _within_limits(self, metric: FrozenMetric, calls: int) -> AsyncIterator[None]:

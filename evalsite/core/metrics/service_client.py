@@ -15,6 +15,7 @@ from evalsite.core.metrics import catalog
 from evalsite.core.metrics.interface import NotScorable
 from evalsite.core.metrics.wire import EvaluateRequest, ServiceDown
 from evalsite.core.targets.failures import excerpt
+from evalsite.core.targets.network import httpx_options
 from evalsite.jsontext import to_json
 
 # -P keeps the working directory, and any `datasets` folder in it, off the path.
@@ -85,9 +86,8 @@ class ServiceClient:
         url = catalog.service_url()
         self._remote = Service(url, catalog.service_token()) if url else None
         # The judge's credential must not reach a child by way of a proxy.
-        self._http = httpx.AsyncClient(
-            trust_env=bool(url), limits=httpx.Limits(max_connections=None)
-        )
+        options = httpx_options(url) if url else {"trust_env": False}
+        self._http = httpx.AsyncClient(limits=httpx.Limits(max_connections=None), **options)
 
     async def close(self) -> None:
         await self._http.aclose()

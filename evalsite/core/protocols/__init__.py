@@ -1,7 +1,9 @@
 """The wire formats. Each builds request bodies, and reads replies into one shape."""
 
 from evalsite.core.protocols.base import WireProtocol
+from evalsite.core.protocols.bedrock import Bedrock
 from evalsite.core.protocols.chat import Chat
+from evalsite.core.protocols.gemini import Gemini
 from evalsite.core.protocols.http import Http
 from evalsite.core.protocols.mcp import Mcp
 from evalsite.core.protocols.messages import Messages
@@ -11,7 +13,7 @@ from evalsite.core.targets.spec import TargetSpec
 
 PROTOCOLS: dict[str, WireProtocol] = {
     protocol.name: protocol
-    for protocol in (Chat(), Responses(), Messages(), Mcp(), Http(), Python())
+    for protocol in (Chat(), Responses(), Messages(), Gemini(), Bedrock(), Mcp(), Http(), Python())
 }
 CHAT_PROTOCOLS = tuple(name for name, protocol in PROTOCOLS.items() if protocol.is_chat)
 

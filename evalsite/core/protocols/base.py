@@ -6,7 +6,7 @@ from typing import Any, Literal
 from evalsite.core.cases.cells import guess
 from evalsite.core.protocols.reasoning import joined_reasoning, split_reasoning
 from evalsite.core.targets.calls import Call, CallError, Reply
-from evalsite.core.targets.decoding import parse_json
+from evalsite.core.targets.decoding import EventParser, parse_json
 from evalsite.core.targets.failures import excerpt
 from evalsite.core.targets.spec import TargetSpec
 from evalsite.core.transcript import Message, ToolCall
@@ -31,7 +31,14 @@ _REFUSED = (
     *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
     *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),
     *("image_prohibited_content", "image_recitation", "language", "error_toxic"),
+    "model_armor",
 )
+TYPED_PARAMS = {
+    **dict.fromkeys(("temperature", "top_p", "top_k", "min_p", "seed", "n"), "a number"),
+    **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "a number"),
+    **dict.fromkeys(("presence_penalty", "frequency_penalty", "top_logprobs"), "a number"),
+    **dict.fromkeys(("stream", "store", "logprobs", "parallel_tool_calls"), "true or false"),
+}
 _TEXT_PARTS = ("text", "output_text")
 _ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(_FINISHED, "finished"),
@@ -43,8 +50,13 @@ _ENDINGS: dict[str, Ending] = {
 class Assembler:
     """Builds the ordinary body of a reply from the events of its stream."""
 
-    needs_end_marker = True
-    finished = False
+    parser = EventParser
+    finished = False  # Nothing more is read.
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the stream may end here."""
+        return self.finished
 
     def feed(self, data: bytes) -> bool:
         """Take one event's data; true if it carried some of the answer."""
@@ -66,6 +78,9 @@ class WireProtocol:
     client = "evalsite.core.targets.http_client:HttpClient"
     key_header = "authorization"
     messages_key = "messages"
+    content_key = "content"
+    has_typed_parts = True  # Each part of a message's content says its `type`.
+    stream_type = "text/event-stream"
     token_limit_key = "max_tokens"
     default_method = "POST"
     default_path = ""
@@ -126,10 +141,15 @@ class WireProtocol:
         """A request body, with system messages put where the protocol wants them."""
         return {"messages": messages}
 
+    def path_for(self, spec: TargetSpec, body: Any) -> str:
+        """Where a request goes that names no path of its own."""
+        return self.default_path
+
     def completed(self, body: Json, spec: TargetSpec) -> Json:
         """A copy of the body with what the target adds to each: its model and its params."""
         model = {"model": spec.model} if spec.model else {}
-        body = {**model, **body, **{k: v for k, v in spec.params.items() if k not in body}}
+        params = typed_params(spec.params) if self.is_chat else spec.params
+        body = {**model, **body, **{k: v for k, v in params.items() if k not in body}}
         settings = spec.params.get(self.output_settings)
         if isinstance(settings, dict) and isinstance(body[self.output_settings], dict):
             body[self.output_settings] = settings | body[self.output_settings]
@@ -167,6 +187,12 @@ class WireProtocol:
 
     def assembler(self) -> Assembler:
         raise NotImplementedError
+
+
+def typed_params(params: Json) -> Json:
+    """A model's params, with `"0.5"` as the number where only a number can be meant."""
+    texts = [key for key in params.keys() & TYPED_PARAMS if isinstance(params[key], str)]
+    return params | {key: guess(params[key].strip().lower()) for key in texts} if texts else params
 
 
 def ending_of(reason: Any, body: Json) -> Ending:
@@ -209,6 +235,12 @@ def tool_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
         except ValueError:
             return {"id": call_id, "name": name, "args": None, "raw_args": arguments}
     return {"id": call_id, "name": name, "args": {} if arguments is None else arguments}
+
+
+def calls_in(message: Json) -> list[ToolCall]:
+    """Those of a Chat Completions message."""
+    calls = ((each.get("id"), each.get("function", {})) for each in message.get("tool_calls") or ())
+    return [tool_call(id, call.get("name"), call.get("arguments")) for id, call in calls]
 
 
 def after_hosted_calls(parts: list[Json], is_call: Callable[[Json], bool], kind: str) -> list[Json]:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from msgspec import structs
+
 from evalsite.core.protocols import conversation
 from evalsite.core.protocols.base import (
     Assembler,
@@ -68,6 +70,15 @@ class Chat(conversation.ChatProtocol):
             ),
         ]
 
+    def with_history(self, body: Any, earlier: list[Message], spec: TargetSpec) -> Any:
+        """Where tools are in play, DeepSeek wants the reasoning of every answer back."""
+        tools = conversation.list_at(body, "tools") or spec.params.get("tools")
+        if not (tools or any(each.tool_calls for each in earlier)):
+            *asked, answer = earlier
+            items = answer.native and [_without_reasoning(item) for item in answer.native]
+            earlier = [*asked, structs.replace(answer, native=items)]
+        return super().with_history(body, earlier, spec)
+
     def body_saying(self, text: str) -> Any:
         return {"choices": [{"message": {"role": "assistant", "content": text}}]}
 
@@ -114,6 +125,10 @@ def _reasoning(message: Json) -> str:
     return thinking_of(message.get("content"))
 
 
+def _without_reasoning(message: Json) -> Json:
+    return {key: value for key, value in message.items() if key != "reasoning_content"}
+
+
 def _written_calls(message: Json) -> list[Json]:
     """Some servers repeat a call in the older `function_call`, or leave an empty one there."""
     calls = message.get("tool_calls") or ()
@@ -147,8 +162,10 @@ def _to_send_back(message: Json, text: str) -> list[Json] | None:
     custom = message.get("custom_content")
     if isinstance(custom, dict) and "state" in custom:
         kept["custom_content"] = {"state": custom["state"]}
+    if isinstance(message.get("reasoning_content"), str):
+        kept["reasoning_content"] = message["reasoning_content"]
     if calls := _with_ids(message):
-        # A model that reasons wants its reasoning back with its calls, and only then.
+        # A model that reasons wants its reasoning back with its calls.
         keys = ("reasoning_details", *_REASONING_FIELDS)
         kept |= {key: message[key] for key in keys if message.get(key)}
         is_legacy = not message.get("tool_calls")
@@ -175,6 +192,10 @@ class _Choice:
         for call in delta.get("tool_calls") or ():
             call["index"] = self._calls.number_of(call)
         merge(self._merged, piece | {"message": delta})
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._merged.get("finish_reason"))
 
     def whole(self) -> Json:
         choice: Json = joined(self._merged)
@@ -206,6 +227,12 @@ class _ChatAssembler(Assembler):
         # Azure's first and last events have an empty `model`.
         self._shell.update((key, value) for key, value in chunk.items() if value not in (None, ""))
         return has_content
+
+    @property
+    def is_whole(self) -> bool:
+        """Some servers send no `[DONE]`."""
+        ends = [choice.has_ended for choice in self._choices.values()]
+        return self.finished or (bool(ends) and all(ends))
 
     def body(self) -> Json:
         choices = [self._choices[index].whole() for index in sorted(self._choices)]

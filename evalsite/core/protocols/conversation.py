@@ -1,6 +1,6 @@
 """What the chat protocols share: a body is a list of messages, which grows from turn to turn."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from evalsite.core.protocols.base import WRONG_SHAPE, Json, WireProtocol, text_of
@@ -28,6 +28,10 @@ class ChatProtocol(WireProtocol):
     def read_item(self, item: Json) -> list[Message]:
         """The messages that an item holds. Raises one of `WRONG_SHAPE` if it is none."""
         raise NotImplementedError
+
+    def read_system(self, system: Any) -> Any:
+        """The content of the message that `system_key` holds."""
+        return system
 
     def waiting_calls(self, items: list[Any]) -> list[ToolCall]:
         """Those of an answer's calls that wait for a result from us, each with an id."""
@@ -69,7 +73,7 @@ class ChatProtocol(WireProtocol):
             return None
         messages = list(self._messages_of(items))
         if self.system_key and (system := body.get(self.system_key)):
-            return [Message("system", system, native=[]), *messages]
+            return [Message("system", self.read_system(system), native=[]), *messages]
         return messages
 
     def _messages_of(self, items: list[Any]) -> Iterator[Message]:
@@ -129,9 +133,9 @@ def _split_leading_system(messages: list[Message]) -> tuple[list[Message], list[
     return messages[:start], messages[start:]
 
 
-def without_written_reasoning(parts: list[Any], kind: str) -> list[Any]:
+def without_written_reasoning(parts: list[Any], is_text: Callable[[Json], bool]) -> list[Any]:
     """A reply's parts, to send back. Reasoning in parts of its own is signed, and stays."""
-    texts = [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
+    texts = [part for part in parts if isinstance(part, dict) and is_text(part)]
     whole = "".join(part.get("text") or "" for part in texts)
     answer = split_reasoning(whole).answer
     if answer == whole:
@@ -140,7 +144,7 @@ def without_written_reasoning(parts: list[Any], kind: str) -> list[Any]:
     for part in parts:
         if part is texts[-1] and answer:
             kept.append({**part, "text": answer})
-        elif not (isinstance(part, dict) and part.get("type") == kind):
+        elif not (isinstance(part, dict) and is_text(part)):
             kept.append(part)
     return kept
 

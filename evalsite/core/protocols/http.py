@@ -55,7 +55,7 @@ def _without_reasoning(value: Any, found: list[str]) -> Any:
 class _EventList(Assembler):
     """The body of an event stream is `{"events": [data, …]}`."""
 
-    needs_end_marker = False
+    is_whole = True
 
     def __init__(self) -> None:
         self._events: list[Any] = []

@@ -7,6 +7,7 @@ from evalsite.core.protocols.base import (
     Assembler,
     Json,
     after_hosted_calls,
+    calls_in,
     ending_of,
     text_of,
     thinking_of,
@@ -138,7 +139,7 @@ def _to_send_back(blocks: list[Json]) -> list[Json]:
             continue
         is_cut_off = is_call and not isinstance(block.get("input"), dict)
         kept.append({**block, "input": {}} if is_cut_off else block)
-    kept = conversation.without_written_reasoning(kept, "text")
+    kept = conversation.without_written_reasoning(kept, lambda block: block.get("type") == "text")
     return [{"role": "assistant", "content": kept}] if kept else []
 
 
@@ -153,9 +154,7 @@ def _message_for(message: Json) -> Json:
     if role != "assistant" or not message.get("tool_calls"):
         return message
     blocks = [{"type": "text", "text": text}] if (text := text_of(message.get("content"))) else []
-    for each in message["tool_calls"]:
-        function = each.get("function", {})
-        call = tool_call(each.get("id"), function.get("name"), function.get("arguments"))
+    for call in calls_in(message):
         blocks.append(
             {"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["args"]}
         )

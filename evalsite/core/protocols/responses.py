@@ -178,6 +178,10 @@ def _as_dict(item: Any) -> Json:
     return item if isinstance(item, dict) else {}
 
 
+def _is_text(part: Json) -> bool:
+    return part.get("type") == "output_text"
+
+
 def _is_call(item: Json) -> bool:
     return str(item.get("type")).endswith("_call")
 
@@ -232,7 +236,7 @@ def _to_send_back(output: list[Any]) -> list[Any]:
             continue
         if parts is None or item.get("type") != "message":
             items.append(item)
-        elif kept := conversation.without_written_reasoning(parts, "output_text"):
+        elif kept := conversation.without_written_reasoning(parts, _is_text):
             items.append({**item, "content": kept})
     return items
 

@@ -23,19 +23,19 @@ def openai_usage(body: Any) -> Usage:
     found = Usage(
         input_tokens=_first_count(usage, "prompt_tokens", "input_tokens"),
         output_tokens=_first_count(usage, "completion_tokens", "output_tokens"),
-        cached_tokens=_count(prompt, "cached_tokens"),
-        reasoning_tokens=_count(output, "reasoning_tokens"),
-        cache_write_tokens=_count(prompt, "cache_write_tokens"),
-        audio_input_tokens=_count(prompt, "audio_tokens"),
-        audio_output_tokens=_count(output, "audio_tokens"),
-        web_searches=_count(usage, "num_search_queries"),
-        model=_name(body, "model"),
-        service_tier=_name(body, "service_tier") or _name(usage, "service_tier"),
+        cached_tokens=count_at(prompt, "cached_tokens"),
+        reasoning_tokens=count_at(output, "reasoning_tokens"),
+        cache_write_tokens=count_at(prompt, "cache_write_tokens"),
+        audio_input_tokens=count_at(prompt, "audio_tokens"),
+        audio_output_tokens=count_at(output, "audio_tokens"),
+        web_searches=count_at(usage, "num_search_queries"),
+        model=name_at(body, "model"),
+        service_tier=name_at(body, "service_tier") or name_at(usage, "service_tier"),
         billed=_billed(usage),
     )
     if found.cached_tokens is None:
         found.cached_tokens = _first_count(usage, "prompt_cache_hit_tokens", "cached_tokens")
-    _add_the_rest(found, _count(usage, "total_tokens"))
+    _add_the_rest(found, count_at(usage, "total_tokens"))
     return found
 
 
@@ -58,15 +58,18 @@ def anthropic_usage(body: dict[str, Any]) -> Usage:
     if type(usage := body.get("usage")) is not dict:
         return Usage()
     found = _anthropic_counts(usage)
-    found.web_searches = _count(usage.get("server_tool_use"), "web_search_requests")
-    found.model, found.billed = _name(body, "model"), _billed(usage)
-    found.service_tier, found.speed = _name(usage, "service_tier"), _name(usage, "speed")
+    found.web_searches = count_at(usage.get("server_tool_use"), "web_search_requests")
+    found.model, found.billed = name_at(body, "model"), _billed(usage)
+    found.service_tier, found.speed = name_at(usage, "service_tier"), name_at(usage, "speed")
     # The totals leave out compactions and advisors, which are billed too.
     listed = usage.get("iterations")
     for each in listed[:MAX_ITERATIONS] if type(listed) is list else ():
         part = _anthropic_counts(each)
         if part.input_tokens is not None and part.output_tokens is not None:
-            part.model, part.service_tier = _name(each, "model") or found.model, found.service_tier
+            part.model, part.service_tier = (
+                name_at(each, "model") or found.model,
+                found.service_tier,
+            )
             part.speed = found.speed if part.model == found.model else None
             found.iterations.append(part)
     if not found.iterations:
@@ -83,17 +86,17 @@ def _anthropic_counts(usage: Any) -> Usage:
     """Anthropic counts cached input apart, where the other protocols include it."""
     if type(usage) is not dict:
         return Usage()
-    fresh = _count(usage, "input_tokens")
-    read = _count(usage, "cache_read_input_tokens")
-    written = _count(usage, "cache_creation_input_tokens")
+    fresh = count_at(usage, "input_tokens")
+    read = count_at(usage, "cache_read_input_tokens")
+    written = count_at(usage, "cache_creation_input_tokens")
     all_input = None if fresh is None else min(fresh + (read or 0) + (written or 0), MAX_TOKENS)
     return Usage(
         input_tokens=all_input,
-        output_tokens=_count(usage, "output_tokens"),
+        output_tokens=count_at(usage, "output_tokens"),
         cached_tokens=read,
-        reasoning_tokens=_count(usage.get("output_tokens_details"), "thinking_tokens"),
+        reasoning_tokens=count_at(usage.get("output_tokens_details"), "thinking_tokens"),
         cache_write_tokens=written,
-        cache_write_1h_tokens=_count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
+        cache_write_1h_tokens=count_at(usage.get("cache_creation"), "ephemeral_1h_input_tokens"),
     )
 
 
@@ -116,17 +119,21 @@ def _is_dollars(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value <= MAX_BILLED
 
 
-def _count(counts: Any, key: str) -> int | None:
+def count_at(counts: Any, key: str) -> int | None:
     """The count at this key, if there is a believable one."""
     value = counts.get(key) if type(counts) is dict else None
     return value if type(value) is int and 0 <= value <= MAX_TOKENS else None
 
 
+def sum_of(counts: Any, *keys: str) -> int:
+    return min(sum(count_at(counts, key) or 0 for key in keys), MAX_TOKENS)
+
+
 def _first_count(counts: Any, key: str, other_key: str) -> int | None:
-    found = _count(counts, key)
-    return _count(counts, other_key) if found is None else found
+    found = count_at(counts, key)
+    return count_at(counts, other_key) if found is None else found
 
 
-def _name(mapping: dict[str, Any], key: str) -> str | None:
+def name_at(mapping: dict[str, Any], key: str) -> str | None:
     value = mapping.get(key)
     return value[:200] if type(value) is str and value else None

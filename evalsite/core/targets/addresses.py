@@ -16,6 +16,7 @@ _METADATA_SERVICES = frozenset(
     map(ipaddress.ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200"))
 )
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_AWS_REGION = re.compile(r"\.([a-z]{2,4}(?:-[a-z]+)+-\d+)\.")
 _HOST_NAME = re.compile(r"[\w.-]+")
 
 
@@ -129,3 +130,8 @@ def is_same_address(one: str, other: str) -> bool:
 
 def is_within(url: str, base: str) -> bool:
     return f"{normal_address(url)}/".startswith(f"{normal_address(base)}/")
+
+
+def region_in(url: str) -> str:
+    found = _AWS_REGION.search(url)
+    return found[1] if found else ""

@@ -133,6 +133,10 @@ class CallError(Exception):
         return CallError(f"{kind}: {self.cause}", f"{who}: {self.message}", fatal=self.fatal)
 
 
+class SessionEnded(CallError):
+    """The server has forgotten the session, so the call did not run."""
+
+
 class ConnectionBroke(Exception):
     """No whole reply came."""
 

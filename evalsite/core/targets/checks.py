@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from evalsite.core.protocols import CHAT_PROTOCOLS, get_protocol
-from evalsite.core.targets.addresses import address_problem
+from evalsite.core.protocols.base import TYPED_PARAMS, typed_params
+from evalsite.core.targets.addresses import address_problem, region_in
 from evalsite.core.targets.credentials import REFERENCE, SECRET_NAME
 from evalsite.core.targets.headers import header_problem
 from evalsite.core.targets.spec import TargetSpec
-from evalsite.errors import Problem
+from evalsite.errors import InvalidInput, Problem
 from evalsite.jsontext import is_one_line
 
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9.-]*")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Some keys are valid names too, but no name has so long a run of small letters and digits.
 _KEY_LIKE = re.compile(r"(?=[^_]*[a-z])(?=[^_]*[0-9])[^_]{24}")
@@ -19,9 +22,27 @@ _NOT_A_VARIABLE = "This must be the name of an environment variable, never the k
 NOT_A_SECRETS_NAME = "A secret's name has up to 64 letters, digits, '_' and '-'."
 
 
+# What each type of `auth` must have, and what else it may have.
+AUTH_KEYS = {
+    "oauth2": (("token_url", "client_id"), ("client_secret_env", "scope", "audience")),
+    "azure": ((), ("tenant_id", "client_id", "client_secret_env", "scope")),
+    "google": ((), ("client_secret_env", "scope")),
+    "aws": ((), ("region", "service", "client_secret_env")),
+    "command": (("command",), ()),
+}
+
+
 def check_spec(spec: TargetSpec) -> list[Problem]:
     """The problems, with paths that start inside the target's mapping."""
-    return [*_text(spec), *_location(spec), *_credentials(spec), *_protocols(spec)]
+    return [
+        *_text(spec),
+        *_location(spec),
+        *_credentials(spec),
+        *_protocols(spec),
+        *_auth(spec),
+        *_reply(spec),
+        *(check_params(spec.params) if spec.protocol in CHAT_PROTOCOLS else ()),
+    ]
 
 
 def _text(spec: TargetSpec) -> Iterator[Problem]:
@@ -34,6 +55,9 @@ def _text(spec: TargetSpec) -> Iterator[Problem]:
 def _location(spec: TargetSpec) -> Iterator[Problem]:
     if spec.python or not get_protocol(spec.protocol).has_bodies:
         yield from _function(spec)
+    elif spec.url_env:
+        message = "Only the command line reads `url_env`, in a suite file. Give `url` here."
+        yield Problem(message, ("url_env",))
     elif not spec.command:
         if not spec.url:
             yield Problem("A target needs a base address.", ("url",))
@@ -55,7 +79,7 @@ def _function(spec: TargetSpec) -> Iterator[Problem]:
         yield Problem("A suite file names a function under `python`.", ("protocol",))
     elif get_protocol(spec.protocol).has_bodies:
         yield Problem("A function has no `protocol`.", ("protocol",))
-    for key in ("url", "command", "env", "api_key_env", "secrets_env", "headers", "params"):
+    for key in ("url", "command", "env", "api_key_env", "secrets_env", "headers", "params", "auth"):
         if spec.python and getattr(spec, key):
             yield Problem(f"A function has no `{key}`: it makes its own calls.", (key,))
 
@@ -92,3 +116,51 @@ def _protocols(spec: TargetSpec) -> Iterator[Problem]:
         yield Problem(f"An {spec.protocol} target has no other protocols.", ("other_protocols",))
     if spec.kind and (spec.kind == "toolset") != get_protocol(spec.protocol).calls_tools:
         yield Problem("The kind `toolset` and the protocol `mcp` go together.", ("kind",))
+
+
+def _auth(spec: TargetSpec) -> Iterator[Problem]:
+    if (auth := spec.auth) is None:
+        return
+    needed, optional = AUTH_KEYS[auth.type]
+    for key in auth.__struct_fields__[1:]:
+        if key in needed and not getattr(auth, key):
+            yield Problem(f"`type: {auth.type}` needs `{key}`.", ("auth", key))
+        elif getattr(auth, key) and key not in (*needed, *optional):
+            yield Problem(f"`type: {auth.type}` has no `{key}`.", ("auth", key))
+    if auth.token_url and (problem := address_problem(auth.token_url)):
+        yield Problem(problem, ("auth", "token_url"))
+    if auth.client_secret_env and not _is_variable(auth.client_secret_env):
+        yield Problem(_NOT_A_VARIABLE, ("auth", "client_secret_env"))
+    if auth.type == "aws" and not (auth.region or region_in(spec.url)):
+        yield Problem("The address names no region, so give it here.", ("auth", "region"))
+    for key in ("region", "service", "tenant_id"):
+        if not _PLAIN_NAME.fullmatch(getattr(auth, key)):
+            yield Problem("This may hold only letters, digits, '.' and '-'.", ("auth", key))
+    if spec.api_key_env:
+        message = "With `auth`, the variable of its secret is `client_secret_env` there."
+        yield Problem(message, ("api_key_env",))
+    if spec.command:
+        yield Problem("A command's server takes no token. List its variables.", ("auth",))
+
+
+def _reply(spec: TargetSpec) -> Iterator[Problem]:
+    if spec.reply is None:
+        return
+    from evalsite.core.templating.expressions import compile_expression
+
+    protocol = get_protocol(spec.protocol)
+    if protocol.kind != "application" or not protocol.has_bodies:
+        yield Problem("Only a target with `protocol: http` says where its answer is.", ("reply",))
+    for key in spec.reply.__struct_fields__:
+        try:
+            if expression := getattr(spec.reply, key):
+                compile_expression(expression)
+        except InvalidInput as error:
+            yield Problem(str(error), ("reply", key))
+
+
+def check_params(params: dict[str, Any]) -> Iterator[Problem]:
+    """Those of a model."""
+    for key, value in typed_params(params).items():
+        if key in TYPED_PARAMS and isinstance(value, str):
+            yield Problem(f"`{key}` must be {TYPED_PARAMS[key]}.", ("params", key))

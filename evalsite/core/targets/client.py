@@ -19,6 +19,7 @@ from evalsite.core.targets.calls import (
     NotConnected,
     Pacer,
     Reply,
+    SessionEnded,
     Tool,
     Unreachable,
 )
@@ -80,7 +81,7 @@ class TargetClient:
     async def _with_retries(
         self, attempt: Callable[[], Awaitable[Reply]], sent: dict[str, Any]
     ) -> Reply:
-        attempts = 0
+        attempts = allowance = 0
         while True:
             if self._pacer:
                 await self._pacer.before_attempt()
@@ -92,7 +93,11 @@ class TargetClient:
                 wait = self._wait_after(error)
                 if self._pacer and error.cause == "rate_limited":
                     self._pacer.throttled(min(wait, LONGEST_RETRY_AFTER_S))
-                if not error.retryable or attempts > self._retries or wait > LONGEST_RETRY_AFTER_S:
+                if isinstance(error, SessionEnded) and not allowance:
+                    allowance = 1  # The call never ran, and nothing has failed.
+                    continue
+                is_spent = attempts > self._retries + allowance
+                if not error.retryable or is_spent or wait > LONGEST_RETRY_AFTER_S:
                     raise self._final(error) from None
                 await sleep(wait)
             else:
@@ -103,10 +108,13 @@ class TargetClient:
                 return reply
 
     async def _once(self, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
-        """The wait for a free connection counts towards neither the time-out nor the latency."""
+        """Waits for a connection or a token count towards neither time-out nor latency."""
         try:
-            async with self._slots, asyncio.timeout(self._timeout):
-                return await attempt()
+            async with self._slots:
+                if tokens := self.endpoint.tokens:
+                    await tokens.current()
+                async with asyncio.timeout(self._timeout):
+                    return await attempt()
         except TimeoutError:
             raise self._timed_out() from None
         except ConnectionBroke as error:
@@ -155,6 +163,9 @@ class TargetClient:
         return error
 
     def _key_advice(self) -> str:
+        if self.spec.auth:
+            variable = self.spec.key_variable
+            return " — Check its `auth`" + (f" and the variable {variable}." if variable else ".")
         if not (self.endpoint.credential or self.endpoint.secrets):
             return " — The target has no key."
         if self.spec.api_key_env and not self.endpoint.is_callers_token:

@@ -186,12 +186,17 @@ def check_for_credentials(document: dict[str, Any]) -> Iterator[Problem]:
                 f"`secrets_env: {{{name}: VARIABLE}}`).",
                 place.path,
             )
-    for index, (before, word) in enumerate(pairwise(["", *document.get("command", ())])):
+    auth = document.get("auth") or {}
+    if any(credential_in(p.name, text) for p, text in _texts({"url": auth.get("token_url")})):
+        message = "This holds what looks like a credential, and every member could read it here."
+        yield Problem(message, ("auth", "token_url"))
+    at = ("auth", "command") if auth else ("command",)
+    for index, (before, word) in enumerate(pairwise(["", *(auth or document).get("command", ())])):
         name, value = word.split("=", 1) if "=" in word else (before, word)
         is_named = _KEY_IN_A_BODY.search(name) and _is_opaque(name, value)
         if is_named or _KNOWN_KEY.search(word):
             yield Problem(
                 "This looks like a credential, and every member could read it here. Have the "
                 "command read it from a variable, and list that under `env`.",
-                ("command", index),
+                (*at, index),
             )

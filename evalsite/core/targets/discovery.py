@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 from msgspec import Struct, structs
 
 from evalsite.core.protocols import get_protocol, kind_of
+from evalsite.core.protocols.conversation import list_at
 from evalsite.core.targets.calls import Call, CallError
 from evalsite.core.targets.client import TargetClient, open_client
 from evalsite.core.targets.endpoint import Endpoint
@@ -54,6 +55,9 @@ def list_deployments(endpoint: Endpoint, timeout: float) -> list[Deployment]:
 async def _listing(client: TargetClient, path: str, **query: Any) -> dict[str, Any]:
     body = (await client.send(Call(method="GET", path=path, query=query))).body
     items = body.get("data") if isinstance(body, dict) else body
+    if items is None and (models := list_at(body, "models")):  # Gemini's
+        names = (_text(each, "name") for each in models if isinstance(each, dict))
+        items = [{"id": name.removeprefix("models/")} for name in names]
     if not isinstance(items, list):
         raise CallError("bad_reply", f"The reply to {path} is not a list of models.")
     named = [item for item in items if isinstance(item, dict) and _text(item, "id")]
@@ -62,11 +66,13 @@ async def _listing(client: TargetClient, path: str, **query: Any) -> dict[str, A
 
 async def _from_models(client: TargetClient, spec: TargetSpec) -> list[Deployment]:
     items: list[dict[str, Any]] = []
-    after = None
+    after: dict[str, Any] = {}
     for _ in range(MAX_PAGES):
-        page = await _listing(client, "/models", after_id=after)
+        page = await _listing(client, "/models", **after)
         items += page["data"]
-        if not (page.get("has_more") and (after := page.get("last_id"))):
+        last = page.get("last_id") if page.get("has_more") else None
+        after = {"after_id": last, "pageToken": page.get("nextPageToken")}
+        if not any(after.values()):
             break
     return [Deployment(item["id"], _sibling(spec, item, model=item["id"])) for item in items]
 

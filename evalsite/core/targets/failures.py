@@ -26,7 +26,12 @@ _QUOTA_CODES = (
 )
 _QUOTA_PHRASES = ("credit balance is too low", "reached your specified")
 _CONTEXT_CODES = ("context_length_exceeded", "exceed_context_size_error")
-_CONTEXT_PHRASES = ("prompt is too long", "maximum context length")
+_CONTEXT_PHRASES = (
+    "prompt is too long",
+    "maximum context length",
+    "input is too long",
+    "exceeds the maximum number of tokens",
+)
 # An error inside a stream arrives under HTTP 200, so its type has to stand in for a status.
 _STATUS_BY_TYPE = {
     "invalid_request_error": 400,
@@ -34,7 +39,13 @@ _STATUS_BY_TYPE = {
     "authentication_error": 401,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "invalid_api_key": 401,
+    "throttlingException": 429,
+    "validationException": 400,
 }
+# The codes of a response that failed for what was asked, and would fail again.
+_REQUESTS_FAULT = re.compile(r"invalid_|unsupported_|data_residency|(^|_)image(_|$)")
+_POLICY = re.compile(r"content_filter|_policy(_violation)?$")
 _CAUSE_BY_STATUS = {
     401: "auth",
     403: "auth",
@@ -60,9 +71,12 @@ def http_failure(status: int, headers: Mapping[str, str], body: Any) -> CallErro
         place = excerpt(headers.get("location", "another address"))
         message = f"The target redirects to {place} (HTTP {status}). Redirects are not followed."
         return CallError("redirect", message, status=status, body=body)
-    failure = _failure(status, body, f"HTTP {status}")
+    # OpenRouter asks for a wait while calls in flight hold the budget.
+    is_temporary = status == 402 and retry_after(headers) is not None
+    failure = _failure(429 if is_temporary else status, body, f"HTTP {status}")
     failure.status = status
-    failure.retry_after = retry_after(headers)
+    if (wait := retry_after(headers)) is not None:
+        failure.retry_after = wait
     if not failure.fatal and (advice := headers.get("x-should-retry")) in ("true", "false"):
         failure.retryable = advice == "true"
     return failure
@@ -73,19 +87,23 @@ def reported_failure(body: Any) -> CallError:
     codes = _codes(_error_of(body))
     numbers = (int(code) for code in codes if len(code) == 3 and code.isdecimal())
     named = (_STATUS_BY_TYPE[code] for code in codes if code in _STATUS_BY_TYPE)
-    return _failure(next(numbers, None) or next(named, 500), body, "in its reply")
+    usual = 400 if any(map(_REQUESTS_FAULT.search, codes)) else 500
+    return _failure(next(numbers, None) or next(named, usual), body, "in its reply")
 
 
 def _failure(status: int, body: Any, where: str) -> CallError:
     error = _error_of(body)
     detail = _detail(error, body)
     cause = _cause(status, _codes(error), detail.lower())
+    if status == 403 and isinstance(about := error.get("metadata"), dict) and about.get("reasons"):
+        cause = "content_filter"  # OpenRouter's moderation
     return CallError(
         cause,
         f"{_SUMMARIES[cause]} ({where})" + (f": {detail}" if detail else "."),
         body=body,
         fatal=cause in ("auth", "quota"),
-        retryable=cause in ("rate_limited", "server_error", "timeout") or status == 409,
+        retryable=cause in ("rate_limited", "server_error", "timeout") or status in (409, 424),
+        retry_after=_retry_delay(error),
     )
 
 
@@ -96,12 +114,16 @@ def _cause(status: int, codes: list[str], detail: str) -> str:
         return "quota"
     if set(codes) & set(_CONTEXT_CODES) or any(phrase in detail for phrase in _CONTEXT_PHRASES):
         return "context_length"
-    if "content_filter" in codes:
+    if any(map(_POLICY.search, codes)):
         return "content_filter"
+    if any(code.startswith("API_KEY_") for code in codes):  # Google says so under HTTP 400
+        return "auth"
     return _CAUSE_BY_STATUS.get(status, "bad_request" if 400 <= status < 500 else "server_error")
 
 
 def _error_of(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:  # Gemini's
+        body = body[0]
     if not isinstance(body, dict):
         return {}
     return body["error"] if isinstance(body.get("error"), dict) else body
@@ -110,7 +132,20 @@ def _error_of(body: Any) -> dict[str, Any]:
 def _codes(error: dict[str, Any]) -> list[str]:
     details = error.get("details")
     nested = details.get("error_code") if isinstance(details, dict) else None
-    return [str(code) for code in (error.get("code"), error.get("type"), nested) if code]
+    reasons = (each.get("reason") for each in _details(error))
+    return [str(code) for code in (error.get("code"), error.get("type"), nested, *reasons) if code]
+
+
+def _details(error: dict[str, Any]) -> list[dict[str, Any]]:
+    details = error.get("details")
+    return [each for each in details if isinstance(each, dict)] if isinstance(details, list) else []
+
+
+def _retry_delay(error: dict[str, Any]) -> float | None:
+    """Google names its wait in the body, as in `"retryDelay": "37s"`."""
+    delays = (str(each.get("retryDelay")).removesuffix("s") for each in _details(error))
+    waits = (retry_after({"retry-after": each}) for each in delays)
+    return next((each for each in waits if each is not None), None)
 
 
 def _detail(error: dict[str, Any], body: Any) -> str:

@@ -1,20 +1,28 @@
 """Calls models and other HTTP services."""
 
+from contextlib import suppress
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+from msgspec import structs
+
 from evalsite.core.protocols import WireProtocol, get_protocol, protocol_for
 from evalsite.core.protocols.base import WRONG_SHAPE, Assembler
-from evalsite.core.protocols.embeddings import EmbeddingsProtocol, vectors_in
+from evalsite.core.protocols.embeddings import EmbeddingsProtocol, embeddings_address, vectors_in
+from evalsite.core.protocols.usage import MAX_TOKENS
+from evalsite.core.targets.auth.signing import transport_to
 from evalsite.core.targets.calls import Call, CallError, Embeddings, Reply, Usage
 from evalsite.core.targets.client import TargetClient
-from evalsite.core.targets.decoding import EventParser, decode_body, read_whole, too_large
+from evalsite.core.targets.decoding import decode_body, read_whole, too_large
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.failures import excerpt, http_failure
 from evalsite.core.targets.headers import CREDENTIAL_HEADERS
 from evalsite.core.targets.prices import pricer_for
 from evalsite.core.targets.requests import RequestBuilder
-from evalsite.core.targets.transport import Request, Response, Transport
+from evalsite.core.targets.spec import TargetSpec
+from evalsite.core.targets.transport import Request, Response
+from evalsite.core.templating.expressions import Expression, ExpressionError, compile_expression
 from evalsite.jsontext import cleaned
 
 # Each token of a stream comes wrapped in some 200 bytes.
@@ -29,9 +37,8 @@ class HttpClient(TargetClient):
     def __init__(self, endpoint: Endpoint, **options: Any) -> None:
         super().__init__(endpoint, **options)
         self._requests = RequestBuilder(endpoint)
-        self._transport = Transport(
-            self.spec.url, connections=self._connections, public_only=endpoint.public_only
-        )
+        self._transport = transport_to(endpoint, self._connections)
+        self._counts = _token_paths(self.spec)
         self._cost_of = pricer_for(self.spec)
 
     async def close(self) -> None:
@@ -54,6 +61,9 @@ class HttpClient(TargetClient):
         return reply
 
     async def embed(self, texts: list[str]) -> Embeddings:
+        if not (protocol := get_protocol(self.spec.protocol)).has_typed_parts:
+            message = f"A {protocol.label} target gives no embeddings. Name one under `embeddings`."
+            raise CallError("invalid_request", message)
         vectors: list[list[float]] = []
         counts, costs = [], []
         for start in range(0, len(texts), TEXTS_PER_EMBEDDING_CALL):
@@ -67,16 +77,16 @@ class HttpClient(TargetClient):
 
     async def _embed_batch(self, texts: list[str]) -> Reply:
         call = Call(path="/embeddings", json={"input": texts})
-        request, sent = self._requests.build(call, _EMBEDDINGS)
+        spec = structs.replace(self.spec, url=embeddings_address(self.spec))
+        request, sent = RequestBuilder(replace(self.endpoint, spec=spec)).build(call, _EMBEDDINGS)
         return await self._with_retries(lambda: self._attempt(request, _EMBEDDINGS, True), sent)
 
     async def _attempt(self, request: Request, protocol: WireProtocol, strict: bool) -> Reply:
-        started = perf_counter()
         response = await self._transport.send(request)
-        self.reached = True
+        self.reached, started = True, response.asked_at
         status, first_token_at = response.status, None
         try:
-            if status < 300 and _is_event_stream(response):
+            if status < 300 and _is_stream(response, protocol):
                 body, first_token_at = await self._assemble(response, protocol.assembler())
             else:
                 body = decode_body(await read_whole(response, self._max_bytes), response.charset)
@@ -90,6 +100,8 @@ class HttpClient(TargetClient):
             raise
         finally:
             response.close()
+        for key, path in self._counts.items():
+            setattr(reply.usage, key, await _count(path, body))
         reply.status, reply.body, reply.cost = status, body, self._cost_of(reply.usage)
         reply.latency_ms = (ended - started) * 1000
         reply.first_token_ms = first_token_at and (first_token_at - started) * 1000
@@ -97,7 +109,7 @@ class HttpClient(TargetClient):
 
     async def _assemble(self, stream: Response, assembler: Assembler) -> tuple[Any, float | None]:
         """The body that the events make, and the time at which the answer began."""
-        parser, size, first_token_at = EventParser(), 0, None
+        parser, size, first_token_at = assembler.parser(), 0, None
         try:
             async for chunk in stream:
                 size += len(chunk)
@@ -108,7 +120,7 @@ class HttpClient(TargetClient):
                 if assembler.finished:
                     break
             _feed(assembler, parser.close())
-            if assembler.needs_end_marker and not assembler.finished:
+            if not assembler.is_whole:
                 raise CallError("connection", "The stream stopped before its end.", retryable=True)
             return cleaned(assembler.body()), first_token_at
         except WRONG_SHAPE:
@@ -123,8 +135,21 @@ def _feed(assembler: Assembler, events: list[bytes]) -> bool:
     return has_content
 
 
-def _is_event_stream(response: Response) -> bool:
-    return response.headers.get("content-type", "").lower().startswith("text/event-stream")
+def _is_stream(response: Response, protocol: WireProtocol) -> bool:
+    return response.headers.get("content-type", "").lower().startswith(protocol.stream_type)
+
+
+def _token_paths(spec: TargetSpec) -> dict[str, Expression]:
+    paths = {key: getattr(spec.reply, key, "") for key in ("input_tokens", "output_tokens")}
+    return {key: compile_expression(path) for key, path in paths.items() if path}
+
+
+async def _count(path: Expression, body: Any) -> int | None:
+    with suppress(ExpressionError, TypeError, ValueError, OverflowError):
+        count = float(await path.evaluate_async(body, {}))
+        if count.is_integer() and 0 <= count <= MAX_TOKENS:
+            return int(count)
+    return None
 
 
 def _reply_from(body: Any, protocol: WireProtocol, strict: bool) -> Reply:

@@ -1,5 +1,6 @@
 """Starting points for the usual kinds of server."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -7,6 +8,7 @@ from urllib.parse import quote
 from evalsite.errors import InvalidInput, Problem, suggest
 
 DEPLOYMENTS = "/openai/deployments"
+_VERTEX_LOCATION = re.compile(r"/locations/[\w-]+/?$")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,26 @@ PRESETS = {
         "cloud",
         {"url": "https://api.anthropic.com/v1", "protocol": "messages"},
     ),
+    "gemini": Preset(
+        "Gemini",
+        "Google's Gemini API, with a key.",
+        "cloud",
+        {"url": "https://generativelanguage.googleapis.com/v1beta", "protocol": "gemini"},
+    ),
+    "vertex": Preset(
+        "Vertex AI",
+        "Gemini in your Google Cloud project.",
+        "cloud",
+        {"protocol": "gemini", "auth": {"type": "google"}},
+        "https://aiplatform.googleapis.com/v1/projects/PROJECT/locations/global",
+    ),
+    "bedrock": Preset(
+        "Amazon Bedrock",
+        "The Converse API, with AWS credentials or a Bedrock key.",
+        "cloud",
+        {"protocol": "bedrock"},
+        "https://bedrock-runtime.us-east-1.amazonaws.com",
+    ),
     "azure": Preset(
         "Azure OpenAI",
         "Your resource's endpoint, with the deployment as the model.",
@@ -55,7 +77,7 @@ PRESETS = {
     ),
     "llama-cpp": Preset(
         "llama.cpp",
-        "llama-server, in all three chat protocols.",
+        "llama-server, with Chat, Responses and Messages.",
         "laptop",
         {"url": "http://localhost:8080/v1", "other_protocols": ["responses", "messages"]},
     ),
@@ -96,6 +118,8 @@ def with_preset(name: str, document: dict[str, Any]) -> dict[str, Any]:
         message = f"There is no preset '{name}'.{suggest(name, PRESETS)}"
         raise InvalidInput(Problem(message, ("preset",)))
     document = {**preset.defaults, **document}
+    if name == "vertex" and _VERTEX_LOCATION.search(url := str(document.get("url"))):
+        document["url"] = url.rstrip("/") + "/publishers/google"
     if preset.path and document.get("url"):
         document["url"] = _whole_address(preset, document["url"], document.get("model") or "")
     return document

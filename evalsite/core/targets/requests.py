@@ -55,13 +55,16 @@ class RequestBuilder:
             # llama.cpp drops a connection after a stream, unannounced. Without TLS, one is cheap.
             headers["connection"] = "close"
         request = Request(method, url, headers, content)
+        if self._spec.auth:
+            secret = self._endpoint.headers_with(MASK)
         for name in secret.keys() | (shown.keys() & CREDENTIAL_HEADERS):
             shown[name] = MASK
         return request, {"method": method, "url": url_text, "headers": shown, "body": recorded_body}
 
     def _url(self, call: Call, protocol: WireProtocol) -> tuple[URL, str]:
-        path = call.path or protocol.default_path
-        if call.query or path != protocol.default_path:
+        is_default = (call.path or protocol.default_path) == protocol.default_path
+        path = protocol.path_for(self._spec, call.json) if is_default else call.path or ""
+        if call.query or not is_default:
             return self._join(path, call.query or {})
         if path not in self._default_urls:
             self._default_urls[path] = self._join(path, {})

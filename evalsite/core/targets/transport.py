@@ -1,19 +1,18 @@
 """Sends requests to one origin, over aiohttp, under the guards on where they may go."""
 
-import os
 import socket
 import ssl
 from collections.abc import Iterable
+from time import perf_counter
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
-from evalsite.core.targets import config
 from evalsite.core.targets.addresses import as_ip, consent_refusal, is_link_local, is_private
 from evalsite.core.targets.calls import ConnectionBroke, ConnectTimeout, NotConnected, Unreachable
+from evalsite.core.targets.network import proxy_for, trust_store
+from evalsite.errors import InvalidInput
 
 CONNECT_TIMEOUT_S = 5
 
@@ -28,7 +27,8 @@ class Request(NamedTuple):
 class Response:
     """Iterating gives the body, decompressed. Close it in any case."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, asked_at: float) -> None:
+        self.asked_at = asked_at
         self.status = response.status
         self.headers = response.headers
         self._response = response
@@ -63,7 +63,7 @@ class Transport:
 
     def __init__(self, address: str, *, connections: int, public_only: bool = False) -> None:
         self._origin = _origin(URL(address))
-        self._proxy = _proxy_for(address)
+        self._proxy = proxy_for(address)
         self._uses_tls = any(
             url.lower().startswith("https:") for url in (address, self._proxy or "")
         )
@@ -96,6 +96,7 @@ class Transport:
     async def send(self, request: Request) -> Response:
         if _origin(request.url) != self._origin:
             raise Unreachable(f"{request.url.host} is not the target's host")
+        started = perf_counter()
         try:
             session = self._session(closing=request.headers.get("connection") == "close")
             response = await session.request(
@@ -107,7 +108,7 @@ class Transport:
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _translated(error) from error
-        return Response(response)
+        return Response(response, started)
 
     async def close(self) -> None:
         for session in self._sessions.values():
@@ -143,30 +144,11 @@ def _origin(url: URL) -> tuple[str, str | None, int | None]:
     return url.scheme, url.raw_host, url.port
 
 
-def _proxy_for(address: str) -> str | None:
-    parts, proxies = urlsplit(address), getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
 def _ssl_context() -> ssl.SSLContext:
-    import certifi
-
-    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     try:
-        if folder and not file:
-            context = ssl.create_default_context(capath=folder)
-        else:
-            context = ssl.create_default_context(cafile=file or certifi.where())
-        if bundle := config.ca_bundle():
-            context.load_verify_locations(bundle)
-    except OSError as error:
-        raise Unreachable(
-            f"the certificates in EVALSITE_CA_BUNDLE or SSL_CERT_FILE can't be read: {error}"
-        ) from error
-    return context
+        return trust_store()
+    except InvalidInput as error:
+        raise Unreachable("t" + str(error)[1:]) from error
 
 
 def _translated(error: Exception) -> ConnectionBroke:

@@ -38,14 +38,18 @@ def _as_part(item: Any, protocol: WireProtocol) -> Any:
         return protocol.part_for(item.as_part())
     if not _is_part(item):
         return protocol.part_for({"type": "text", "text": _text(item)})
-    return {**item, "text": _text(item["text"])} if item.get("text") is not None else item
+    return _with_text(item)
+
+
+def _with_text(part: dict[str, Any]) -> dict[str, Any]:
+    return {**part, "text": _text(part["text"])} if part.get("text") is not None else part
 
 
 def with_text_content(body: dict[str, Any], protocol: WireProtocol) -> dict[str, Any]:
     body = dict(body)
     for key in ("system", "instructions"):
         if key in body:
-            body[key] = message_content(body[key], protocol)
+            body[key] = _written_content(body[key], protocol)
     key = protocol.messages_key
     messages = body.get(key)
     if isinstance(messages, Spelled) and isinstance(messages.value, list):
@@ -59,9 +63,17 @@ def with_text_content(body: dict[str, Any], protocol: WireProtocol) -> dict[str,
 
 
 def _with_content(message: Any, protocol: WireProtocol) -> Any:
-    if isinstance(message, dict) and "role" in message and "content" in message:
-        return {**message, "content": message_content(message["content"], protocol)}
+    key = protocol.content_key
+    if isinstance(message, dict) and "role" in message and key in message:
+        return {**message, key: _written_content(message[key], protocol)}
     return message
+
+
+def _written_content(content: Any, protocol: WireProtocol) -> Any:
+    """In a body, any object is a part where parts say no `type`."""
+    if protocol.has_typed_parts or not isinstance(content, list):
+        return message_content(content, protocol)
+    return [_with_text(i) if isinstance(i, dict) else _as_part(i, protocol) for i in content]
 
 
 def respell_content(body: dict[str, Any], spelled: list[Spelled]) -> None:

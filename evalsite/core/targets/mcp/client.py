@@ -11,7 +11,15 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
 from evalsite.core.protocols import get_protocol
-from evalsite.core.targets.calls import Call, CallError, ConnectionBroke, NotConnected, Reply, Tool
+from evalsite.core.targets.calls import (
+    Call,
+    CallError,
+    ConnectionBroke,
+    NotConnected,
+    Reply,
+    SessionEnded,
+    Tool,
+)
 from evalsite.core.targets.client import TargetClient
 from evalsite.core.targets.decoding import parse_json, too_large
 from evalsite.core.targets.endpoint import Endpoint
@@ -72,12 +80,16 @@ class McpClient(TargetClient):
         exchange = Exchange(headers)
         token = current_exchange.set(exchange)
         started = perf_counter()
+        session.calls += 1
         try:
             result = await action(session.client)
         except Exception as error:
             raise self._call_failure(_leaf(error), exchange, session) from None
         finally:
             current_exchange.reset(token)
+            session.calls -= 1
+            if session.is_forgotten and not session.calls:
+                session.end()
         latency_ms = (perf_counter() - started) * 1000
         if len(raw := to_json(result).encode()) > self._max_bytes:
             raise too_large(self._max_bytes)
@@ -126,8 +138,8 @@ class McpClient(TargetClient):
 
     def _call_failure(self, error: Exception, exchange: Exchange, session: Session) -> CallError:
         if isinstance(error, SessionNotFoundError):
-            session.end()
-            return CallError("connection", "The server has ended the session.", retryable=True)
+            session.is_forgotten = True
+            return SessionEnded("connection", "The server has ended the session.", retryable=True)
         if exchange.failure is not None:
             failure = self._own_copy(exchange.failure)
             never_sent = isinstance(exchange.failure, NotConnected)

@@ -13,10 +13,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Implementation
 
 from evalsite import __version__
+from evalsite.core.targets.auth.signing import transport_to
 from evalsite.core.targets.endpoint import Endpoint
 from evalsite.core.targets.mcp.bridge import Bridge, Exchange, current_exchange
 from evalsite.core.targets.requests import COMMON_HEADERS
-from evalsite.core.targets.transport import Transport
 
 CLOSING_TIME_S = 1
 ERROR_TAIL_BYTES = 20_000
@@ -30,6 +30,8 @@ class Session:
         self.error: Exception | None = None
         self.error_output = ""
         self.handshake = Exchange({})
+        self.is_forgotten = False  # by the server. It is closed once its calls have heard so.
+        self.calls = 0
         self.settled = asyncio.Event()
         self._endpoint = endpoint
         self._max_bytes = max_bytes
@@ -38,7 +40,7 @@ class Session:
 
     @property
     def is_over(self) -> bool:
-        return self._closing.is_set() or self._task.done()
+        return self.is_forgotten or self._closing.is_set() or self._task.done()
 
     @property
     def is_closed(self) -> bool:
@@ -75,7 +77,7 @@ class Session:
     async def _address(self, stack: AsyncExitStack) -> Any:
         spec = self._endpoint.spec
         # The client limits the calls in flight, and the SDK needs connections besides those.
-        transport = Transport(spec.url, connections=0, public_only=self._endpoint.public_only)
+        transport = transport_to(self._endpoint, connections=0)
         bridge = Bridge(transport, self._max_bytes)
         own = {name: self._endpoint.filled(value) for name, value in spec.headers.items()}
         given = {**COMMON_HEADERS, **own, **self._endpoint.credential_headers()}

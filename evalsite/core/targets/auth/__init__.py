@@ -1,0 +1,1 @@
+"""Credentials that renew: a target's `auth`."""
