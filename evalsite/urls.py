@@ -18,6 +18,7 @@ APPS = [
     "runs.results",
     "runs.review",
     "runs.uploads",
+    "runs.live",
 ]
 
 

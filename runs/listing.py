@@ -17,7 +17,7 @@ def listed_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
     if runs.filter(~Run.FOR_WORKERS, status__in=Run.ACTIVE).exists():
         with unless_busy():
             end_abandoned_runs()
-    return runs.select_related("project", "suite").defer("suite__definition")
+    return runs.filter(Run.LASTING).select_related("project", "suite").defer("suite__definition")
 
 
 def listed_configs(configs: QuerySet[RunConfig]) -> QuerySet[RunConfig]:

@@ -1,4 +1,4 @@
-"""The django-q2 task that works on runs."""
+"""The django-q2 tasks that work on runs and on live traffic."""
 
 from django_q.tasks import async_task
 
@@ -9,3 +9,7 @@ SHIFT_TIMEOUT_S = 86_400
 def call_a_worker() -> None:
     """Queue a shift. One that is lost, doubled or needless does no harm."""
     async_task("runs.workers.shift.work_a_shift", timeout=SHIFT_TIMEOUT_S, save=False)
+
+
+def queue_chore(path: str, *arguments: object) -> None:
+    async_task(path, *arguments, save=False)

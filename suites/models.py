@@ -54,6 +54,11 @@ class Suite(ProjectOwned):
     def __str__(self) -> str:
         return self.name
 
+    @classmethod
+    def listed(cls) -> "models.QuerySet[Suite]":
+        """Not those that only hold a monitor's metrics."""
+        return cls.objects.filter(monitor=None)
+
     @property
     def spec(self) -> Definition:
         return msgspec.convert(self.definition, Definition)

@@ -149,6 +149,7 @@ class Keys(ReadCreateDelete):
             Role(values["role"]),
             name=values["name"],
             expires_at=values.get("expires_at"),
+            send_only=values.get("send_only", False),
         )
         serializer.instance.key = secret
 

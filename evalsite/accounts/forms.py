@@ -64,6 +64,7 @@ class MemberForm(Form):
 class KeyForm(Form):
     name = forms.CharField(max_length=100, help_text="What it is for, such as “Nightly pipeline”.")
     role = _role_field(initial=Role.EDITOR)
+    send_only = forms.BooleanField(label="It can only send live traffic", required=False)
     days = forms.TypedChoiceField(
         label="Expires",
         choices=[

@@ -32,16 +32,20 @@ def create_key(
     *,
     name: str,
     expires_at: datetime | None = None,
+    send_only: bool = False,
     actor: str,
 ) -> tuple[ApiKey, str]:
     """A new key, and its secret, which can't be read again."""
     if expires_at and expires_at <= timezone.now():
         raise InvalidInput(Problem("This time has passed.", ("expires_at",)))
+    if send_only and role != Role.EDITOR:
+        raise InvalidInput(Problem("A key that only sends has the role editor.", ("role",)))
     secret = KEY_PREFIX + secrets.token_hex(24)
     key = ApiKey.objects.create(
         project=project,
         user=user,
         role=role,
+        send_only=send_only,
         name=name,
         prefix=secret[:SHOWN_LENGTH],
         digest=digest_of(secret),
@@ -53,7 +57,7 @@ def create_key(
 
 
 def create_own_key(
-    scope: Scope, role: Role, *, name: str, expires_at: datetime | None
+    scope: Scope, role: Role, *, name: str, expires_at: datetime | None, send_only: bool = False
 ) -> tuple[ApiKey, str]:
     """A key for the caller, who can't give it more than they hold as a member."""
     user = scope.caller.user
@@ -64,7 +68,13 @@ def create_own_key(
     if not Caller(user, scope.actor).holds(role, scope.project):
         raise Conflict(f"A key needs a lasting role: ask an owner to add you as a member ({role}).")
     return create_key(
-        scope.project, user, role, name=name, expires_at=expires_at, actor=scope.actor
+        scope.project,
+        user,
+        role,
+        name=name,
+        expires_at=expires_at,
+        send_only=send_only,
+        actor=scope.actor,
     )
 
 

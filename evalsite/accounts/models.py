@@ -72,6 +72,9 @@ class ApiKey(ProjectOwned):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_keys")
     name = models.CharField(max_length=100)
     role = models.CharField(max_length=10, choices=Role)
+    send_only = models.BooleanField(
+        default=False, db_default=False, help_text="It can send live traffic, and nothing else."
+    )
     prefix = models.CharField(max_length=16, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True)

@@ -52,7 +52,16 @@ class KeySerializer(OwnedSerializer):
     class Meta:
         model = ApiKey
         read_only_fields = ["effective_role", "prefix", "revoked_at", "last_used_at"]
-        fields = [*OWNED_FIELDS, "name", "user", "role", "status", "expires_at", *read_only_fields]
+        fields = [
+            *OWNED_FIELDS,
+            "name",
+            "user",
+            "role",
+            "send_only",
+            "status",
+            "expires_at",
+            *read_only_fields,
+        ]
 
 
 class NewKeySerializer(KeySerializer):

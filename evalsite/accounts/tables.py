@@ -93,7 +93,10 @@ class KeyGrid(Grid):
 
     def render_role(self, record: ApiKey) -> str:
         made, held = Role(record.role), Role(record.effective_role or record.role)
-        badge = markup.badge(held.label, "accent" if held == Role.OWNER else "neutral")
+        badge = markup.badge(
+            "Sends only" if record.send_only else held.label,
+            "accent" if held == Role.OWNER else "neutral",
+        )
         if held == made:
             return badge
         return format_html('{} <span class="muted small">made as {}</span>', badge, made.value)

@@ -1,16 +1,27 @@
 """The runs that `evalsite demo` makes. Import it once Django has started."""
 
+import csv
+import random
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 from django.conf import settings
+from django.utils import timezone
 
 from evalsite import examples
 from evalsite.accounts.models import Project
 from evalsite.cli import playing
 from evalsite.cli.common import local_actor, write_output
+from evalsite.examples import faq_bot
+from runs.engine.local import play_here
+from runs.live import batches
+from runs.live.models import Monitor
+from runs.live.monitors import monitors_of, save_monitor
+from runs.live.receiving import receive_conversations
+from runs.live.watching import alarm_sentence
 from runs.models import Run
 from runs.results.baselines import pin_baseline
 from runs.review.calibration import calibrate
@@ -26,6 +37,9 @@ AGENT_MODEL = """target: &model
   url: https://api.openai.com/v1
   model: gpt-4.1-mini
   api_key_env: OPENAI_API_KEY"""
+TALKS, NEW_TALKS = 1400, 300
+ANSWERED = {"name": "answered", "type": "regex_match", "config": {"pattern": "(?!Sorry).*"}}
+MONITOR: dict[str, Any] = {"name": "Shop FAQ", "metrics": [ANSWERED], "settle_seconds": 0}
 LENIENT_RUBRIC = "Pass the answer if it sounds relevant."
 STRICT_RUBRIC = "Pass the answer only if it is about the topic of the question."
 
@@ -35,6 +49,7 @@ def take_tour(project: Project, url: str) -> Iterator[Run]:
     yield from _find_changes(tour)
     yield from _check_a_judge(tour)
     yield from _catch_an_agent(_Tour(project, url, "agent"), url)
+    _watch_traffic(tour.folder, project)
 
 
 def _find_changes(tour: "_Tour") -> Iterator[Run]:
@@ -75,12 +90,34 @@ def _catch_an_agent(tour: "_Tour", url: str) -> Iterator[Run]:
         user = ("target: *model", f"target: {model('shop-customer')}")
         return tour.suite("suite.yaml", (AGENT_MODEL, f"target: {model(name)}"), user)
 
-    _say("Last, an agent that refunds orders with tools, and talks with a simulated customer.")
+    _say("Next, an agent that refunds orders with tools, and talks with a simulated customer.")
     old = _run(version("shop-v1"), name="Checks first")
     pin_baseline(old, actor=local_actor())
     yield old
     _say("Its next version sounds just as good. But what does it do?")
     yield _run(version("shop-v2"), name="Refunds at once", baseline=old)
+
+
+def _watch_traffic(folder: Path, project: Project) -> None:
+    if monitors_of(project).filter(name=MONITOR["name"]).exists():
+        return
+    _say("And in production? A monitor reads a week of made-up traffic, over two releases.")
+    with (folder / "questions.csv").open(encoding="utf-8") as file:
+        questions = [row["question"] for row in csv.DictReader(file)]
+    pick, now, talks = random.Random(0).choice, timezone.now(), []
+    for number in range(TALKS):
+        is_new, question = number >= TALKS - NEW_TALKS, pick(questions)
+        answer = (faq_bot.first_keyword if is_new else faq_bot.most_stems)(question)
+        said = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        talk = {"conversation_id": f"chat-{number + 1}", "messages": said}
+        at = now - timedelta(days=7) * (1 - number / TALKS)
+        metadata = {"release": "2.1" if is_new else "2.0", "channel": pick(("web", "app"))}
+        talks.append(talk | {"started_at": at.isoformat(), "metadata": metadata})
+    monitor, _ = save_monitor(Monitor(project=project), **MONITOR, local=True, actor=local_actor())
+    receive_conversations(project, talks)
+    while run := batches.look(monitor, local=True):
+        play_here(run)
+    click.echo(f"{alarm_sentence(monitor)}\n", err=True)
 
 
 class _Tour:

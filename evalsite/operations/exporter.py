@@ -17,6 +17,8 @@ from prometheus_client import CollectorRegistry, Metric, multiprocess, start_htt
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 from evalsite.operations import status
+from runs.live.models import Monitor
+from runs.live.monitors import ON_REQUEST
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ class _Backlog:
     def collect(self) -> Iterator[Metric]:
         try:
             runs, trials = status.active_runs(), status.waiting_trials()
-            workers = status.live_workers()
+            workers, scores = status.live_workers(), list(_scores())
         except DatabaseError:
             yield Gauge("evalsite_database_up", "Whether the database answers.", 0)
             return
@@ -72,3 +74,22 @@ class _Backlog:
         for name, count in runs.items():
             by_status.add_metric([name], count)
         yield by_status
+        yield from scores
+
+
+def _scores() -> Iterator[Metric]:
+    labels = ["project", "monitor"]
+    score = Gauge("evalsite_monitor_score", "The mean of the latest 200 scores.", labels=labels)
+    dropped = Gauge("evalsite_monitor_dropped", "1 while its alarm rings.", labels=labels)
+    scored = Gauge("evalsite_monitor_scored", "Conversations that it has scored.", labels=labels)
+    for monitor in Monitor.objects.exclude(name=ON_REQUEST).select_related("project"):
+        names = [monitor.project.name, monitor.name]
+        dropped.add_metric(names, monitor.status == "dropped")
+        scored.add_metric(names, monitor.scored)
+        if monitor.score is not None:
+            score.add_metric(names, monitor.score)
+    text = "The score of its latest completed run of all cases."
+    suites = Gauge("evalsite_suite_score", text, labels=["project", "suite"])
+    for project, suite, value in status.latest_scores():
+        suites.add_metric([project, suite], value)
+    yield from (score, dropped, scored, suites)

@@ -1,9 +1,10 @@
 """The state of the work, as the database tells it."""
 
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, F, OuterRef, QuerySet, Subquery, Sum
 
 from runs.engine.database import clock
 from runs.models import Run, Worker
+from suites.models import Suite
 
 
 def live_workers() -> int:
@@ -23,6 +24,13 @@ def active_runs() -> dict[str, int]:
 
 def waiting_trials() -> int:
     return _for_workers().aggregate(left=Sum(F("trials_total") - F("trials_finished")))["left"] or 0
+
+
+def latest_scores() -> list[tuple[str, str, float]]:
+    """By project and suite."""
+    runs = Run.objects.filter(Run.WHOLE, suite=OuterRef("pk"), status=Run.Status.COMPLETED)
+    suites = Suite.listed().annotate(score=Subquery(runs.values("score")[:1])).exclude(score=None)
+    return list(suites.values_list("project__name", "name", "score"))
 
 
 def _for_workers() -> QuerySet[Run]:

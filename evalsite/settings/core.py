@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "runs",
     "runs.results",
     "runs.review",
+    "runs.live",
 ]
 DEPENDENTS = "suites.services.dependents"
 

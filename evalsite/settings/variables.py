@@ -119,6 +119,7 @@ TOPICS = [
             Variable("SSL_CERT_FILE", "", "A file of certificates in place of the usual ones."),
             Variable("SSL_CERT_DIR", "", "A folder of certificates in place of the usual ones."),
             Variable("HTTPS_PROXY", "", "The proxy for https. `HTTP_PROXY` and `NO_PROXY` too."),
+            Variable("AZURE_AUTHORITY_HOST", "", "Entra's address, for a sovereign cloud."),
         ],
     ),
     Topic(

@@ -14,6 +14,7 @@ SECTIONS = {
     "Evaluate": [
         ("Suites", "suite-list", "flask-conical"),
         ("Runs", "run-list", "circle-play"),
+        ("Live traffic", "live", "activity"),
         ("Run configurations", "run-config-list", "sliders-horizontal"),
         ("Review", "review-list", "clipboard-check"),
     ],

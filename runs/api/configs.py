@@ -12,9 +12,10 @@ from runs.api import requests
 from runs.api.requests import asked_options, with_links_found
 from runs.api.runs import estimated
 from runs.api.serializers import EstimateSerializer, RunConfigSerializer, RunSerializer
+from runs.live.webhooks import save_with_webhook
 from runs.models import RunConfig
 from runs.services import start_run
-from runs.services.configs import delete_config, save_config
+from runs.services.configs import delete_config
 from runs.services.options import options_of
 
 
@@ -47,7 +48,9 @@ class RunConfigs(
 
     def perform_update(self, serializer: Any) -> None:
         values = with_links_found(serializer.instance.suite, serializer.validated_data)
-        save_config(serializer.instance, **values, actor=self.scope.actor)
+        serializer.instance.new_secret = save_with_webhook(
+            serializer.instance, **values, actor=self.scope.actor
+        )
 
     def perform_destroy(self, instance: RunConfig) -> None:
         delete_config(instance, actor=self.scope.actor)

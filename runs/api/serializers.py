@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from evalsite.web.api.serializers import OWNED_FIELDS, OwnedSerializer, ScopedNameOrId, Serializer
 from runs.api.requests import Names
+from runs.live.api.serializers import WebhookSerializer
 from runs.models import Run, RunConfig
 from runs.progress import evaluation_job, seconds_left
 from runs.results.grafana import traces_url
@@ -122,6 +123,7 @@ class RunConfigSerializer(OwnedSerializer):
     targets = Names("The agents: ids, and when written also names.", required=True)
     evaluators = Names("Ids, and when written also names.")
     next_due_at = serializers.SerializerMethodField()
+    webhook = WebhookSerializer(required=False, allow_null=True)
 
     class Meta:
         model = RunConfig
@@ -129,6 +131,7 @@ class RunConfigSerializer(OwnedSerializer):
             *OWNED_FIELDS,
             *("name", "description", "suite", "suite_name", "targets", "evaluators"),
             *("repeats", "budget", "schedule", "next_due_at", "last_due_at", "schedule_error"),
+            "webhook",
         ]
         validators: list[Any] = []  # the service refuses a name that is taken
 

@@ -17,6 +17,7 @@ from evalsite.storage import OrderedJSONField
 SLICES_A_RUN = 300
 FEWEST_TRIALS_A_SLICE = 8
 MOST_TRIALS_A_SLICE = 100
+MONITOR = "(monitor)"  # as an actor. No user can have this name.
 
 
 class Run(ProjectOwned):
@@ -50,6 +51,8 @@ class Run(ProjectOwned):
     ACTIVE = (Status.PENDING, Status.RUNNING, Status.CANCELLING)
     # Of an active run: the workers have it, and not a command or whoever brings its replies.
     FOR_WORKERS = models.Q(local=False, is_receiving=False)
+    # Not a monitor's sample, which is deleted as soon as its scores are taken.
+    LASTING = ~models.Q(created_by=MONITOR)
     WHOLE = models.Q(partial=False, dropped__isnull=True, early_stop__isnull=True)
 
     suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="runs")

@@ -33,7 +33,7 @@ def resolve_run(
 
     Of several with a name it is the newest. With `whole`, that and `latest` pass over partial ones.
     """
-    runs = Run.objects.filter(project=project)
+    runs = Run.objects.filter(Run.LASTING, project=project)
     if reference not in ("latest", "pinned"):
         named = runs.filter(name=storable(reference))
         own = named.filter(suite=suite) if suite else named

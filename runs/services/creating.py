@@ -282,7 +282,9 @@ def new_run(
 
 
 @transaction.atomic
-def save_planned(run: Run, case_ids: Sequence[int], stage: Slice.Stage) -> None:
+def save_planned(
+    run: Run, case_ids: Sequence[int], stage: Slice.Stage, *, audited: bool = True
+) -> None:
     """Stores the run with its slices. `case_ids` are revisions, in the order to take them in."""
     run.save(force_insert=True)
     run_key, size = Run._meta.pk.get_db_prep_value(run.id, connection), run.cases_per_slice
@@ -291,7 +293,8 @@ def save_planned(run: Run, case_ids: Sequence[int], stage: Slice.Stage) -> None:
         for first in range(0, len(case_ids), size)
     ]
     insert_rows(Slice, ("run_id", "first", "case_ids", "stage", "crashes", "strikes"), rows)
-    audit.record(run.created_by, "start", run)
+    if audited:
+        audit.record(run.created_by, "start", run)
 
 
 def check_budget(snapshot: Snapshot, budget: float, *, plays: bool = True) -> None:

@@ -12,8 +12,11 @@ from evalsite.core.spec import MOST_REPEATS
 from evalsite.web.forms import Form
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
 from runs.listing import listed_configs
+from runs.live.views.fields import webhook_field
+from runs.live.views.monitors import after_saving
+from runs.live.webhooks import described, save_with_webhook
 from runs.models import RunConfig
-from runs.services.configs import delete_config, save_config
+from runs.services.configs import delete_config
 from runs.views import config_grid
 from runs.views.config_grid import ConfigGrid, with_last_runs
 from runs.views.fields import AgentsField, BudgetField, evaluators_field
@@ -22,7 +25,7 @@ from suites.models import Suite
 
 
 class SuiteChoiceForm(Form):
-    suite = forms.ModelChoiceField(Suite.objects.order_by("name"), label="Suite", empty_label=None)
+    suite = forms.ModelChoiceField(Suite.listed().order_by("name"), label="Suite", empty_label=None)
 
 
 class ConfigForm(Form):
@@ -46,12 +49,14 @@ class ConfigForm(Form):
         widget=forms.TextInput({"placeholder": "30 6 * * 1-5", "class": "mono"}),
         help_text="Minute, hour, day, month and weekday.",
     )
+    webhook = webhook_field("Is told when a scheduled run fails or gets worse.")
 
     def __init__(self, request: PageRequest, config: RunConfig) -> None:
         self.config = config
         initial: dict[str, Any] = {"targets": config.suite.targets}
         if not config._state.adding:
             initial = forms.model_to_dict(config)
+            initial["webhook"] = (described(config) or {}).get("url")
             initial["when"] = (
                 config.schedule if config.schedule in config_grid.USUAL else config_grid.CUSTOM
             )
@@ -96,7 +101,10 @@ def config_create(request: PageRequest, scope: Scope) -> HttpResponse:
     if suite_id := request.GET.get("suite"):
         config = RunConfig(suite=scope.get(Suite, suite_id))
         return _edit(request, config, "New run configuration", "Create")
-    context = {"form": SuiteChoiceForm(request, data=None), "has_suites": scope.all(Suite).exists()}
+    context = {
+        "form": SuiteChoiceForm(request, data=None),
+        "has_suites": scope.all(Suite.listed()).exists(),
+    }
     return render(request, "runs/config_suite.html", context)
 
 
@@ -110,9 +118,14 @@ def _edit(request: PageRequest, config: RunConfig, title: str, submit: str) -> H
     form = ConfigForm(request, config)
     if form.is_valid():
         with form.catching(), form.saving():
-            save_config(config, **form.cleaned_data, actor=request.scope.actor)
+            values: dict[str, Any] = form.cleaned_data | {
+                "webhook": {"url": form.cleaned_data["webhook"]}
+            }
+            secret = save_with_webhook(config, **values, actor=request.scope.actor)
             messages.success(request, f"Saved {config}.")
             its_page = request.scope.url("run-config-detail", config.pk)
+            if secret:
+                return after_saving(request, its_page, secret)
             return back(request, its_page) if request.htmx else redirect(its_page)
     context = {"title": title, "submit": submit, "form": form, "suite": config.suite}
     return render(request, "runs/config_form.html", context)

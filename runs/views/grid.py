@@ -49,7 +49,7 @@ def some_names(names: list[str], shown: int = NAMES_SHOWN) -> SafeString:
 
 
 class ProjectRunFilter(RunFilter):
-    suite = django_filters.ModelChoiceFilter(label="Suite", queryset=Suite.objects.only("name"))
+    suite = django_filters.ModelChoiceFilter(label="Suite", queryset=Suite.listed().only("name"))
     config = django_filters.ModelChoiceFilter(
         label="Run configuration", queryset=RunConfig.objects.all()
     )

@@ -15,16 +15,17 @@ from runs.engine.database import clock
 from runs.engine.heartbeat import Host
 from runs.engine.leases import LEASE_S, revoke_leases
 from runs.engine.lifecycle import settle
+from runs.live.chores import Chores
 from runs.models import Lease, Run, Worker
 from runs.services.control import end_abandoned_runs
-from runs.tasks import call_a_worker
+from runs.tasks import call_a_worker, queue_chore
 from runs.workers.cluster import Cluster
 from runs.workers.shift import runs_wanting_help
 
 logger = logging.getLogger(__name__)
 
 TICK_S = 0.25
-TIDY_EVERY_S = 2
+TIDY_EVERY_S = 1
 # A process whose event loop has not turned for this long is reported, and later ended.
 STUCK_AFTER_S = 10
 END_AFTER_S = 30
@@ -74,6 +75,7 @@ class Supervisor:
         self._leave_by: float | None = None
         self._tidy_at = 0.0
         self._watchdog = Watchdog()
+        self._chores = Chores()
 
     def run(self) -> None:
         """Until SIGTERM or Ctrl-C; then calls under way get the grace time, or a second signal."""
@@ -144,6 +146,11 @@ class Supervisor:
         unheld = Run.objects.filter(Run.FOR_WORKERS, status__in=Run.ACTIVE, leases=None)
         for run_id in unheld.values_list("id", flat=True):
             settle(run_id)
+        for task in self._chores.due():
+            try:
+                queue_chore(*task)
+            except Exception as error:  # each broker has errors of its own
+                logger.warning("The queue does not answer: %s", error)
 
     def _free_work_of_the_dead(self) -> None:
         """Our own processes' leases need not run out first: we know when those are gone."""

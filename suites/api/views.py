@@ -49,7 +49,7 @@ class SpellingParser(JSONParser):
 
 
 class Suites(mixins.ListModelMixin, mixins.RetrieveModelMixin, ScopedViewSet):
-    queryset = Suite.objects.all()
+    queryset = Suite.listed()
     serializer_class = SuiteDetailSerializer
     filterset_class = SuiteApiFilter
     parser_classes = [SpellingParser]

@@ -95,7 +95,7 @@ def _endpoint(suite: Suite) -> tuple[str | None, str | None]:
 
 
 def _grid(request: PageRequest) -> SuiteGrid:
-    return SuiteGrid(request, listed_suites(request.scope.all(Suite)))
+    return SuiteGrid(request, listed_suites(request.scope.all(Suite.listed())))
 
 
 @page

@@ -12,5 +12,9 @@ def rules(project):
         Rule("target-detail target-test target-tools target-duplicate target-delete", pk=target.pk),
         Rule("api:target-detail api:target-test", pk=target.pk),
         Rule("target-create target-edit target-discover", read=EDITOR, pk=target.pk),
-        Rule("api:target-tools api:target-deployments", read=EDITOR, pk=target.pk),
+        Rule(
+            "api:target-tools api:target-endpoints api:target-deployments",
+            read=EDITOR,
+            pk=target.pk,
+        ),
     ]

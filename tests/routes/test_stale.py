@@ -20,14 +20,16 @@ NEEDS_NO_CHECK = {
         run-config-list run-config-detail run-detail run-fields run-setup run-export run-case
         run-step run-ended run-compare run-against-baseline run-review review-list review-detail
         review-labels review-export review-choose-run review-next swagger-ui
-        run-side-by-side suite-agent suite-playground-cell""",
+        run-side-by-side suite-agent suite-playground-cell live monitor-detail conversation-list
+        conversation-detail""",
     "It only adds something": """project-create member-add key-create target-create
         target-discover target-duplicate dataset-create dataset-import-new dataset-copy case-add
         case-create case-copy evaluator-create provider-create suite-create suite-duplicate
         suite-cases-start suite-request-add suite-metric-add suite-answers run-config-create
-        review-create answer-add-case""",
-    "It scores stored replies anew, in a new run": "run-rescore run-pairwise",
+        review-create answer-add-case monitor-create conversation-import conversation-add""",
+    "It scores stored replies anew, in a new run": "run-rescore run-pairwise conversation-score",
     "It does the same whatever has changed": "key-revoke member-link provider-sync run-cancel",
+    "It deletes only what had come when the page was opened": "conversation-delete",
     "Its address names the filter by its content": "suite-condition-remove",
     "It replaces what a file names, and shows nothing stored": "suite-upload review-import",
     "It imports only what it has previewed against the present version": "dataset-import",

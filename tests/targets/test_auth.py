@@ -148,7 +148,11 @@ def test_a_run_on_two_workers_outlives_ten_tokens(
 def test_a_judge_renews_its_token(
     target, token_server, model_server, project, make_echo_suite, play, metric
 ):
-    verdict = {"reason": "Fine", "verdict": "pass", "score": 1}
+    verdict = (
+        {"reason": "Fine", "passed": True}
+        if metric["type"] == "llm_judge"
+        else {"reason": "Fine", "score": 9}
+    )
     model_server.respond = lambda r: token_server.guard(r) or json.dumps(verdict)
     check_connection(save(project, target, credential=SECRET))
     suite = make_echo_suite(1, target="gateway", judge="gateway", metrics=[metric])

@@ -32,9 +32,17 @@ def key_create(request: PageRequest, scope: Scope) -> HttpResponse:
     form = KeyForm(request)
     if form.is_valid():
         with form.catching():
-            name, role = form.cleaned_data["name"], form.cleaned_data["role"]
-            _, secret = keys.create_own_key(scope, role, name=name, expires_at=form.expires_at)
+            name, send_only = form.cleaned_data["name"], form.cleaned_data["send_only"]
+            role = Role.EDITOR if send_only else form.cleaned_data["role"]
+            _, secret = keys.create_own_key(
+                scope, role, name=name, expires_at=form.expires_at, send_only=send_only
+            )
             example = f'curl -H "Api-Key: $KEY" {absolute_url(request, "/api/v1/suites")}'
+            if send_only:
+                example = (
+                    f"OTEL_EXPORTER_OTLP_ENDPOINT={absolute_url(request, '/api/v1/otlp')}\n"
+                    "OTEL_EXPORTER_OTLP_HEADERS=Api-Key=$KEY"
+                )
             context = {"secret": secret, "example": example}
             return render(request, "accounts/key_created.html", context, status=201)
     return render(

@@ -17,8 +17,8 @@ def command() -> None:
 @click.option(
     "--role",
     required=True,
-    type=click.Choice(["viewer", "editor", "owner"], case_sensitive=False),
-    help="What the key may do.",
+    type=click.Choice(["viewer", "editor", "owner", "sender"], case_sensitive=False),
+    help="What the key may do. A sender can only send live traffic.",
 )
 @click.option("--name", default="Command line", help="What the key is for.")
 @click.option(
@@ -38,15 +38,22 @@ def create(username: str, role: str, name: str, days: int | None, project_name: 
     from evalsite.accounts import keys, members, users
     from evalsite.accounts.models import Role
 
-    actor = local_actor()
+    actor, send_only = local_actor(), role == "sender"
+    held = Role.EDITOR if send_only else Role(role)
     expires_at = timezone.now() + timedelta(days=days) if days else None
     with transaction.atomic():
         project = open_project(project_name, create=True)
         user = users.find_user(username) or users.create_user(username, actor=actor)
         users.refuse_disabled(user)
-        members.ensure_member(project, user, Role(role), actor=actor)
+        members.ensure_member(project, user, held, actor=actor)
         _, secret = keys.create_key(
-            project, user, Role(role), name=name[:100], expires_at=expires_at, actor=actor
+            project,
+            user,
+            held,
+            name=name[:100],
+            expires_at=expires_at,
+            send_only=send_only,
+            actor=actor,
         )
     click.echo(secret)
 
@@ -65,6 +72,7 @@ def list_keys(project_name: str, as_json: bool) -> None:
         "status",
         "role",
         "effective_role",
+        "send_only",
         "user",
         "name",
         "expires_at",
@@ -75,7 +83,7 @@ def list_keys(project_name: str, as_json: bool) -> None:
         print_json([{name: getattr(key, name) for name in shown} for key in found])
         return
     for key in found:
-        role = key.effective_role or key.role
+        role = "sender" if key.send_only else key.effective_role or key.role
         click.echo(f"{key.prefix}  {key.status:<8}  {role:<6}  {key.user}  {key.name}")
 
 

@@ -32,6 +32,7 @@ def command() -> None:
 @playing.repeats_option
 @click.option("--budget", type=float, metavar="USD", help="For each run.")
 @click.option("--schedule", metavar="CRON", help="Such as '0 3 * * *'. An empty one removes it.")
+@click.option("--webhook", metavar="URL", help="Is told when a scheduled run fails or gets worse.")
 @json_option
 @project_option
 def save(
@@ -46,8 +47,9 @@ def save(
 ) -> None:
     """Create the configuration NAME, or change what is given of it."""
     project = _open_with_queue(project_name)
+    from runs.live.webhooks import save_with_webhook
     from runs.models import RunConfig
-    from runs.services.configs import find_agent, save_config
+    from runs.services.configs import find_agent
     from suites.services import find_suite
 
     suite = find_suite(project, suite_name)
@@ -56,7 +58,11 @@ def save(
     values["targets"] = targets or (None if stored else suite.targets)
     values["evaluators"] = configured.chosen_evaluators(project, evaluator_names, no_evaluators)
     given = {key: value for key, value in values.items() if value is not None}
-    config = save_config(stored or RunConfig(suite=suite), name=name, **given, actor=local_actor())
+    if "webhook" in given:
+        given["webhook"] = {"url": given["webhook"]}
+    config = stored or RunConfig(suite=suite)
+    if secret := save_with_webhook(config, name=name, **given, actor=local_actor(), local=True):
+        click.echo(f"Its messages are signed with {secret}, which is shown this once.", err=True)
     if as_json:
         print_json(_document(config))
     else:

@@ -36,7 +36,7 @@ def command(suite_name: str | None, limit: int | None, project_name: str, as_jso
 
     with unless_busy():
         end_abandoned_runs()
-    runs = Run.objects.filter(project=project)
+    runs = Run.objects.filter(Run.LASTING, project=project)
     if suite_name:
         runs = runs.filter(suite=find_suite(project, suite_name))
     summaries = [(run, summary_of(run)) for run in runs[:limit]]

@@ -164,7 +164,7 @@ def list_(project_name: str, as_json: bool) -> None:
     project = open_project(project_name)
     from suites.models import Suite
 
-    suites = [_described(each) for each in Suite.objects.filter(project=project)]
+    suites = [_described(each) for each in Suite.listed().filter(project=project)]
     if as_json:
         print_json(suites)
         return

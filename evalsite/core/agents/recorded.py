@@ -41,11 +41,8 @@ def _role(written: Any) -> str:
     return _ALIASES.get(role, role)
 
 
-def steps_of(messages: list[Message], figures: PlayedStep | None = None) -> list[PlayedStep]:
-    """A step for each turn that was answered. The last has the `figures` of the whole.
-
-    What the user says after the last answer stays at the end of the last step's reply.
-    """
+def turn_starts(messages: list[Message]) -> list[int]:
+    """Where each answer begins. Raises ValueError, with words for the user."""
     answers = [at for at, each in enumerate(messages) if each.role == "assistant"]
     if not answers:
         raise ValueError("The conversation has no message of the assistant.")
@@ -55,6 +52,15 @@ def steps_of(messages: list[Message], figures: PlayedStep | None = None) -> list
     starts = starts or answers[:1]
     if len(starts) > MAX_TURNS:
         raise ValueError(f"A conversation may have {MAX_TURNS} turns, not {len(starts)}.")
+    return starts
+
+
+def steps_of(messages: list[Message], figures: PlayedStep | None = None) -> list[PlayedStep]:
+    """A step for each turn that was answered. The last has the `figures` of the whole.
+
+    What the user says after the last answer stays at the end of the last step's reply.
+    """
+    starts = turn_starts(messages)
     whole, steps = figures or PlayedStep(), []
     known = ("latency_ms", "input_tokens", "output_tokens", "cost")
     nothing: Any = {name: None if getattr(whole, name) is None else 0 for name in known}

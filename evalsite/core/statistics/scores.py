@@ -33,9 +33,8 @@ def weighted_mean(row: Row, weights: Weights) -> float | None:
 class Moments:
     """Sums over cases from which their mean, and its interval, follow."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._total = self._squares = 0.0
+    def __init__(self, count: int = 0, total: float = 0.0, squares: float = 0.0) -> None:
+        self.count, self._total, self._squares = count, total, squares
 
     def add(self, cases: Mapping[float | None, int]) -> None:
         """`cases` counts them by value. Those with none are left out."""

@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from msgspec import structs
 
-from evalsite.core.targets.auth.tokens import Login, Tokens, tokens_for
+from evalsite.core.targets.auth.login import Login
+from evalsite.core.targets.auth.tokens import Tokens, tokens_for
 from evalsite.core.targets.calls import CallError
 from evalsite.core.targets.checks import check_spec
 from evalsite.core.targets.credentials import REFERENCE, rewritten

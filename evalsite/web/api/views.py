@@ -66,9 +66,13 @@ class Route(APIView):
 
     checks_access = True
     checks_query = True
+    sending_actions: tuple[str, ...] = ()  # those that a key which only sends may call
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        key = getattr(request.auth, "key", None)
+        if key and key.send_only and getattr(self, "action", None) not in self.sending_actions:
+            raise Forbidden("This key can only send live traffic.")
         self.check_access()
         if self.checks_query and request.query_params and request.method in self.allowed_methods:
             self._check_query(request)

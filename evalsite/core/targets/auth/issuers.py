@@ -14,7 +14,7 @@ import jwt
 import requests
 
 from evalsite.core.targets.auth.guarded import guarded_session
-from evalsite.core.targets.auth.tokens import Login
+from evalsite.core.targets.auth.login import Login
 from evalsite.core.targets.calls import CallError, ConnectionBroke, Unreachable
 from evalsite.core.targets.failures import excerpt
 from evalsite.core.targets.network import trusting

@@ -3,25 +3,14 @@
 import asyncio
 import threading
 import time
-from dataclasses import dataclass, field
 from functools import lru_cache
 
+from evalsite.core.targets.auth.login import Login
 from evalsite.core.targets.calls import CallError
-from evalsite.core.targets.spec import Auth
 
 LONGEST_MARGIN_S = 300
 # A slow call may still echo a token that has been replaced since.
 REMEMBERED = 8
-
-
-@dataclass(frozen=True)
-class Login:
-    """What a token is asked for with. Without a secret, it is the machine's own identity."""
-
-    auth: Auth
-    secret: str | None = field(repr=False)
-    folder: str | None = None
-    public_only: bool = False
 
 
 class Tokens:

@@ -1,0 +1,1 @@
+"""Turns OpenTelemetry exports into conversations: bodies, to parts, to a transcript."""

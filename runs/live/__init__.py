@@ -1,0 +1,1 @@
+"""Live traffic: conversations that were recorded elsewhere, and the monitors that score them."""
