@@ -10,6 +10,8 @@ REFERENCE_SIZE = 1000
 # The drop that is found soonest, counted from the lower end of the reference's interval.
 AIMED_DROP = 0.08
 RINGS_AT = 8.0
+# Near a perfect score, a few failures that come close together by chance would ring.
+LEAST_VARIANCE = 0.03
 
 
 class Watch(Struct):
@@ -59,7 +61,7 @@ class Watch(Struct):
         self.squares += score * score
         if self.count == REFERENCE_SIZE and (interval := self.reference.interval()):
             # The most that scores with this mean can vary. Betting on less rings falsely.
-            variance = (mean := self.total / self.count) * (1 - mean)
+            variance = max((mean := self.total / self.count) * (1 - mean), LEAST_VARIANCE)
             self.floor = interval[0]
             # No single score may lose the whole stake.
             most = 0.9 / max(1 - self.floor, 1e-9)
