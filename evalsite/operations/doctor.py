@@ -45,11 +45,12 @@ def examine() -> Iterator[Finding]:
 
 
 def unreadable_credentials() -> list[str]:
-    """The targets and providers with a stored secret that none of today's encryption keys opens."""
+    """Whatever has a stored secret that none of today's encryption keys opens."""
     names = []
     for model in apps.get_models():
         for column in _encrypted_columns(model):
-            stored = model._base_manager.values_list(column, "name").order_by("name")
+            label = getattr(model, "named_by", "name")
+            stored = model._base_manager.values_list(column, label).order_by(label)
             names += [name for token, name in stored if token and decrypt(token) is None]
     return list(dict.fromkeys(names))
 

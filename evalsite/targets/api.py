@@ -47,7 +47,7 @@ class Targets(
     ordering_fields = ["name", "kind", "protocol", "model", "created_at", "updated_at"]
     ordering = ["name"]
     # These call the target with its key.
-    roles = {"tools": Role.EDITOR, "deployments": Role.EDITOR}
+    roles = dict.fromkeys(("tools", "endpoints", "deployments"), Role.EDITOR)
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if "private" not in self.request.query_params:

@@ -234,6 +234,8 @@ class Webhook(models.Model):
     )
     error = models.TextField(blank=True, help_text="Of the last attempt, if it failed.")
 
+    named_by = "origin"
+
     def __str__(self) -> str:
         return self.origin
 

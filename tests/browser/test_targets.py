@@ -15,7 +15,7 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     page.get_by_role("link", name="New target").first.click()
     page.get_by_role("link", name="OpenAI-compatible").click()
 
-    page.get_by_label("Address").fill(model_server.url)
+    page.get_by_label("Address", exact=True).fill(model_server.url)
     page.get_by_label("API key").fill("a-wrong-key")
     page.get_by_role("button", name="Test connection").click()
     expect(page.get_by_text("The target refused the key")).to_be_visible()
@@ -47,7 +47,7 @@ def test_adding_and_testing_a_model_and_a_toolset(page, model_server, mcp_server
     page.get_by_role("link", name="New target").click()
     page.get_by_role("link", name="MCP toolset").click()
     expect(page.get_by_label("Model", exact=True)).to_be_hidden()
-    page.get_by_label("Address").fill(mcp_server.url)
+    page.get_by_label("Address", exact=True).fill(mcp_server.url)
     page.get_by_label("Name", exact=True).fill("tools")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="List tools").click()
