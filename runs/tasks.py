@@ -13,3 +13,7 @@ def call_a_worker() -> None:
 
 def queue_chore(path: str, *arguments: object) -> None:
     async_task(path, *arguments, save=False)
+
+
+def queue_explaining(explanation_id: int, turn: int) -> None:
+    async_task("runs.services.explaining.work", explanation_id, turn, timeout=3600, save=False)

@@ -2,10 +2,14 @@ from django.urls import path
 
 from evalsite.web.api.views import Router
 from runs.api.configs import RunConfigs
+from runs.api.explaining import RunExplanation, SuiteCause
+from runs.api.overview import ProjectOverview
 from runs.api.runs import Runs, SuiteEstimate, SuiteRuns
-from runs.views import configs, lists, starting, steering
+from runs.views import configs, explaining, home, lists, starting, steering
 
 urlpatterns = [
+    path("", home.project_home, name="project-home"),
+    path("suites/", home.suite_list, name="suite-list"),
     path("runs/", lists.run_list, name="run-list"),
     path("runs/compare/", lists.compare_selected, name="run-bulk-compare"),
     path("runs/delete/", lists.delete_selected, name="run-bulk-delete"),
@@ -14,6 +18,8 @@ urlpatterns = [
     path("runs/<uuid:pk>/retry/", steering.retry, name="run-retry"),
     path("runs/<uuid:pk>/rescore/", steering.rescore, name="run-rescore"),
     path("runs/<uuid:pk>/pairwise/", steering.pairwise, name="run-pairwise"),
+    path("runs/<uuid:pk>/explain/", explaining.explain, name="run-explain"),
+    path("suites/<uuid:pk>/causes/<uuid:cause_id>/", explaining.cause_edit, name="cause-edit"),
     path("runs/<uuid:pk>/rerun/", starting.rerun, name="run-rerun"),
     path("runs/<uuid:pk>/delete/", steering.delete, name="run-delete"),
     path("suites/<uuid:pk>/run/", starting.suite_run, name="suite-run"),
@@ -32,4 +38,17 @@ router.register("runs", Runs, basename="run")
 router.register("suites/<uuid:suite_id>/runs", SuiteRuns, basename="suite-run")
 router.register("suites/<uuid:suite_id>/estimate", SuiteEstimate, basename="suite-estimate")
 router.register("run-configs", RunConfigs, basename="run-config")
-api_patterns = router.urls
+api_patterns = [
+    *router.urls,
+    path("overview", ProjectOverview.as_view({"get": "show"}), name="overview"),
+    path(
+        "runs/<uuid:run_id>/explanation",
+        RunExplanation.as_view({"get": "price", "post": "start"}),
+        name="run-explanation",
+    ),
+    path(
+        "suites/<uuid:suite_id>/causes/<uuid:cause_id>",
+        SuiteCause.as_view({"patch": "rename"}),
+        name="suite-cause",
+    ),
+]

@@ -6,6 +6,8 @@ from django.db.models import Case, OuterRef, QuerySet, Subquery, Value, When
 from evalsite.targets.models import Target
 from suites.models import Suite, SuiteTarget
 
+SUITE_TYPES = {"DEPLOYMENT": "Model or app", "MCP_TOOL": "MCP tool"}
+
 
 def listed_suites(suites: QuerySet[Suite]) -> QuerySet[Suite]:
     first = SuiteTarget.objects.filter(suite=OuterRef("pk"), position=0)
@@ -26,7 +28,7 @@ class SuiteFilter(django_filters.FilterSet):
     type = django_filters.ChoiceFilter(
         "suite_type",
         label="Suite type",
-        choices=[(each, each) for each in ("DEPLOYMENT", "MCP_TOOL")],
+        choices=list(SUITE_TYPES.items()),
     )
     target_id = django_filters.ModelChoiceFilter(
         "target_links__target",

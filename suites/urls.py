@@ -42,7 +42,6 @@ _of_a_suite = [
 ]
 
 urlpatterns = [
-    path("suites/", catalogue.suite_list, name="suite-list"),
     path("suites/new/", wizard.create, name="suite-create"),
     path("suites/upload/", catalogue.upload, name="suite-upload"),
     path("suites/delete/", catalogue.bulk_delete, name="suite-bulk-delete"),

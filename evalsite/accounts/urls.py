@@ -5,7 +5,6 @@ from evalsite.accounts.views import keys, members, projects
 from evalsite.web.api.views import Router
 
 urlpatterns = [
-    path("", projects.project_home, name="project-home"),
     path("settings/", projects.project_settings, name="project-settings"),
     path("settings/delete/", projects.project_delete, name="project-delete"),
     path("audit-log/", projects.audit_list, name="audit-list"),

@@ -87,6 +87,16 @@ class Ratio(Struct):
     change: Annotated[float | None, about("Relative: -0.25 is a quarter less.")]
 
 
+class Slice(Struct):
+    """The cases with one value of a field, where the score moved more than elsewhere."""
+
+    field: str
+    value: str
+    difference: float
+    interval: Bounds
+    cases: int
+
+
 class Comparison(Document, omit_defaults=True, kw_only=True):
     """Whether the candidate is better or worse than the base, case by case."""
 
@@ -110,6 +120,7 @@ class Comparison(Document, omit_defaults=True, kw_only=True):
     within_margin: Annotated[bool | UnsetType | None, about("With a margin only.")] = UNSET
     detectable_difference: float | None
     cases_needed: int | None
+    slices: Annotated[list[Slice] | None, about("Worst first. Absent from older runs.")] = None
     sentence: str
 
     @property

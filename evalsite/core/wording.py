@@ -11,6 +11,7 @@ from evalsite.core.summary import (
     Move,
     OutputComparison,
     OutputSummary,
+    Slice,
     Summary,
     TargetSummary,
 )
@@ -197,7 +198,25 @@ def comparison_sentence(comparison: Comparison) -> str:
         ", ".join(moves),
         _cost_clause(comparison.cost.change),
     ]
-    return "; ".join(filter(None, clauses)) + "."
+    return "; ".join(filter(None, clauses)) + "." + _slices_sentence(comparison.slices or [])
+
+
+def _slices_sentence(slices: list[Slice]) -> str:
+    worse = [each for each in slices if each.difference < 0]
+    named = [
+        f"{slice_name(each)} ({points(each.difference)} points in {count(each.cases, 'case')})"
+        for each in (worse or slices[::-1])[:2]
+    ]
+    return f" {'Worse' if worse else 'Better'} where {', and where '.join(named)}." if named else ""
+
+
+def slice_name(found: Slice) -> str:
+    value = one_line(found.value, 40)
+    return f"{one_line(found.field, 40)} is " + (f"'{value}'" if value else "empty")
+
+
+def slice_change(found: Slice) -> str:
+    return f"{points(found.difference)} ({' to '.join(map(points, found.interval))})"
 
 
 def _caveat(comparison: Comparison) -> str:

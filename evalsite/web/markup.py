@@ -34,6 +34,7 @@ STATUSES = {
     "private": ("neutral", "lock"),
     "public": ("info", "users"),
 }
+_LABELS = {"undecided": "Could not tell"}
 _JSON_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(:)?|(true|false|null)|(-?\d[\d.eE+-]*)')
 MAX_HIGHLIGHTED = 200_000
 
@@ -54,7 +55,7 @@ def status_badge(word: str | None, label: str = "") -> SafeString:
     if not word:
         return NOTHING
     tone, icon_name = STATUSES.get(word, ("neutral", ""))
-    return badge(label or word.replace("_", " ").capitalize(), tone, icon_name)
+    return badge(label or _LABELS.get(word) or word.replace("_", " ").capitalize(), tone, icon_name)
 
 
 def moment(at: datetime | None) -> SafeString:

@@ -12,6 +12,7 @@ from evalsite.accounts.scope import Scope
 # Heading, then each page's label, URL name and icon.
 SECTIONS = {
     "Evaluate": [
+        ("Home", "project-home", "house"),
         ("Suites", "suite-list", "flask-conical"),
         ("Runs", "run-list", "circle-play"),
         ("Live traffic", "live", "activity"),
@@ -46,6 +47,8 @@ def shell_context(request: HttpRequest) -> dict[str, Any]:
     scope = getattr(request, "scope", None)
     items = nav_items(scope) if scope else []
     around = [item for item in items if request.path.startswith(item.url)]
+    # Every address begins with the home page's.
+    around = around[1:] if around and request.path != around[0].url else around
     return {
         "caller": getattr(request, "caller", None),
         "scope": scope,

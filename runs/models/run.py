@@ -54,6 +54,12 @@ class Run(ProjectOwned):
     # Not a monitor's sample, which is deleted as soon as its scores are taken.
     LASTING = ~models.Q(created_by=MONITOR)
     WHOLE = models.Q(partial=False, dropped__isnull=True, early_stop__isnull=True)
+    # It tells how its suite stands: it was asked for every case, and ended by itself.
+    TELLING = (
+        models.Q(partial=False, finished_at__isnull=False)
+        & ~models.Q(status__in=ACTIVE)
+        & ~models.Q(stop_reason=StopReason.CANCELLED)
+    )
 
     suite = models.ForeignKey("suites.Suite", models.CASCADE, related_name="runs")
     # Keeps the pinned cases from being deleted.

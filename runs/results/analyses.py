@@ -1,7 +1,8 @@
 """Keeps what took a pass over large runs, so that a page is as quick for them as for small ones."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -16,13 +17,43 @@ from runs.results.models import Analysis
 
 # Below this many trials, working it out again costs less than a write.
 WORTH_KEEPING = 3000
+WORTH_A_WAIT = 10_000
+_is_in_a_hurry = ContextVar("is_in_a_hurry", default=False)
 
 T = TypeVar("T")
 
 
-def remembered(runs: Sequence[Run], question: Any, kind: type[T], work_out: Callable[[], T]) -> T:
-    """What `work_out` gives, kept with the last of `runs` until one changes."""
-    if sum(run.trials_total for run in runs) < WORTH_KEEPING or not all(map(is_stored, runs)):
+class NotReady(Exception):
+    """The answer would keep a page waiting."""
+
+
+@contextmanager
+def unless_slow(is_on: bool = True) -> Iterator[None]:
+    """Inside it, an answer that is slow to work out and has not been kept raises NotReady."""
+    token = _is_in_a_hurry.set(is_on)
+    try:
+        yield
+    finally:
+        _is_in_a_hurry.reset(token)
+
+
+def remembered(
+    runs: Sequence[Run],
+    question: Any,
+    kind: type[T],
+    work_out: Callable[[], T],
+    *,
+    cost: int | None = None,
+) -> T:
+    """What `work_out` gives, kept with the last of `runs` until one changes.
+
+    `cost` is the work that it takes, in trials read. By default that is all of the runs'.
+    """
+    cost = sum(run.trials_total for run in runs) if cost is None else cost
+    is_too_slow = cost > WORTH_A_WAIT and _is_in_a_hurry.get()
+    if cost < WORTH_KEEPING or not all(map(is_stored, runs)):
+        if is_too_slow:
+            raise NotReady
         return work_out()
     key: dict[str, Any] = {
         "run": runs[-1],
@@ -31,6 +62,8 @@ def remembered(runs: Sequence[Run], question: Any, kind: type[T], work_out: Call
     stamp = _digest([__version__, [run.updated_at.timestamp() for run in runs]])
     if kept := Analysis.objects.filter(**key, stamp=stamp).first():
         return msgspec.convert(kept.answer, kind)
+    if is_too_slow:
+        raise NotReady
     answer = work_out()
     with suppress(IntegrityError), unless_busy():  # the run was deleted meanwhile
         values = {"stamp": stamp, "answer": msgspec.to_builtins(answer)}

@@ -17,7 +17,7 @@ from runs.results.comparisons import (
     pick,
 )
 from runs.results.exported_runs import ExportedRun
-from runs.results.models import BaselineFile, PinnedBaseline
+from runs.results.models import BaselineFile, Headline, PinnedBaseline
 from runs.results.references import resolve_run, split_reference
 from runs.results.trends import completed_runs
 from suites.models import Suite
@@ -117,13 +117,21 @@ def pin_baseline(run: Run, *, actor: str) -> PinnedBaseline:
     pin, _ = PinnedBaseline.objects.update_or_create(
         suite=run.suite, defaults={"run": run, "project": run.project, "created_by": actor}
     )
+    _forget_latest_headline(run.suite)
     audit.record(actor, "pin baseline", run.suite, run=str(run.id))
     return pin
 
 
 def unpin_baseline(suite: Suite, *, actor: str) -> None:
     if PinnedBaseline.objects.filter(suite=suite).delete()[0]:
+        _forget_latest_headline(suite)
         audit.record(actor, "unpin baseline", suite)
+
+
+def _forget_latest_headline(suite: Suite) -> None:
+    """Earlier runs keep what was said of them at the time."""
+    latest = suite.runs.filter(Run.TELLING).values_list("pk", flat=True).first()
+    Headline.objects.filter(run=latest).delete()
 
 
 def usual_sides(run: Run, target: int | None = None) -> tuple[RunSide | None, RunSide]:

@@ -1,13 +1,15 @@
 """A run's results by case: from the stored blocks, or from the trials while it is going."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
 from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
+from evalsite.jsontext import as_text
 from runs.models import Run
 from runs.results.models import CaseBlock
 from runs.results.rules import Rules
@@ -16,7 +18,8 @@ from runs.results.trials import CaseFolder, CaseResult, stretches
 # The ways to filter cases. Each but `all` is a property of a case, and each is a count of a block.
 KINDS = ("all", "failing", "flaky", "errored")
 
-_CASES_AT_A_TIME = 1000
+CASES_AT_A_TIME = 1000
+_LONGEST_LABEL = 120
 _unpack = msgspec.msgpack.Decoder(list[CaseResult]).decode
 
 
@@ -50,8 +53,15 @@ def case_results(
 
 def with_data(results: Iterator[CaseResult]) -> Iterator[tuple[CaseResult, CaseValue]]:
     """Each result beside its case, as the run pinned it."""
-    while batch := list(islice(results, _CASES_AT_A_TIME)):
+    while batch := list(islice(results, CASES_AT_A_TIME)):
         yield from zip(batch, load_cases([each.case_id for each in batch]), strict=True)
+
+
+def labels_of(values: Iterable[Any]) -> set[str]:
+    """The groups that a case is in, by its turns' values. Each item of a list is one."""
+    items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+    labels = {as_text(item).strip()[:_LONGEST_LABEL] for item in items if item is not None}
+    return labels - {""} or {""}
 
 
 def _blocks_after(run: Run, target: int, kind: str, skip: int) -> tuple[list[int], int]:

@@ -20,6 +20,7 @@ from evalsite.core.summary import (
     PairCounts,
     Ratio,
     SequentialResult,
+    Slice,
     SuiteEdit,
 )
 from evalsite.core.wording import comparison_sentence, count
@@ -82,6 +83,7 @@ class _Measured(Struct):
     seen: Difference | None = None
     at_worst: Difference | None = None
     refusal: str = ""
+    slices: list[Slice] = []
 
 
 def on_equal_terms(base: Side, candidate: Side) -> tuple[Side, Side]:
@@ -151,6 +153,8 @@ def _measure(base: Side, candidate: Side, test: Test) -> _Measured:
         outputs=cases.output_differences(test),
         seen=test(cases.scores) if cases.scores else None,
         at_worst=test(cases.at_worst) if cases.at_worst != cases.scores else None,
+        # A moment that a test chose may be a lucky one for a slice too.
+        slices=[] if test is stopped_difference else cases.slices(),
     )
 
 
@@ -189,6 +193,7 @@ def _as_measured(
         warnings=[*warnings, *_gaps("base", before), *_gaps("candidate", after)],
         detectable_difference=None,
         cases_needed=None,
+        slices=measured.slices,
         sentence="",
         broken=measured.moved["broken"],
         fixed=measured.moved["fixed"],
@@ -272,6 +277,7 @@ def _distrust_survivors(
         for output in comparison.outputs.values():
             if output.verdict == "better":
                 output.verdict = "undecided"
+        comparison.slices = [each for each in comparison.slices or () if each.difference < 0]
     is_unfinished = candidate.figures().trials.pending
     is_open = comparison.verdict == "undecided" and comparison.within_margin is not True
     if is_open and (many or is_unfinished or not reaches(allowed, missing)):

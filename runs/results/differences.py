@@ -1,21 +1,36 @@
 """Pairs the cases of two runs, and gives a comparison's statistics from one pass over them."""
 
+from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, MutableSequence
+from functools import partial
 from heapq import nlargest
-from itertools import zip_longest
+from itertools import islice, zip_longest
+from operator import attrgetter
 from typing import NamedTuple
 
+from datasets.services import load_cases
 from evalsite.core.metrics.spec import Output
 from evalsite.core.statistics.paired import Difference, Pairs, holm, verdict_for
 from evalsite.core.statistics.scores import TOLERANCE
-from evalsite.core.summary import MOVES, CaseScore, Move, MovedCase, OutputComparison, PairCounts
+from evalsite.core.statistics.slices import Labelled, Scores, moved_slices
+from evalsite.core.summary import (
+    MOVES,
+    CaseScore,
+    Move,
+    MovedCase,
+    OutputComparison,
+    PairCounts,
+    Slice,
+)
+from runs.results.cases import CASES_AT_A_TIME, labels_of
 from runs.results.compared import Side
 from runs.results.rules import Rules, Values
 from runs.results.tally import tidy
 from runs.results.trials import CaseResult
 
 LISTED_CASES = 500
+LISTED_SLICES = 20
 
 Test = Callable[[Pairs], Difference]
 Pair = tuple[CaseResult, CaseResult]
@@ -123,6 +138,9 @@ class PairedCases:
         self._shared = SharedRules(base.rules, candidate.rules, given)
         self._results: Counter[Paired] = Counter()
         self._moved: dict[Move, list[_Moved]] = {move: [] for move in MOVES}
+        # By their scores, the candidate's cases: what a search for slices needs of them.
+        self._ids: dict[Scores, MutableSequence[int]] = defaultdict(lambda: array("q"))
+        self._fields = sorted(candidate.fields)
         pairing = Pairing(base, candidate)
         for pair in pairing:
             self._add(*pair)
@@ -136,6 +154,8 @@ class PairedCases:
     def _add(self, base: CaseResult, candidate: CaseResult) -> None:
         paired = self._shared.pair(base, candidate)
         self._results[paired] += 1
+        if paired.scores:
+            self._ids[paired.scores].append(candidate.case_id)
         if move := paired.move:
             old, new = paired.scores or (0.0, 0.0)
             size, positions = round(abs(new - old), 9), (base.position, candidate.position)
@@ -161,6 +181,31 @@ class PairedCases:
     def listed(self, move: Move) -> list[MovedCase]:
         """The cases that moved furthest that way."""
         return [each.described() for each in nlargest(LISTED_CASES, self._moved[move])]
+
+    def slices(self) -> list[Slice]:
+        """Worst first."""
+        moved, still = (partial(self._labelled, moved=each) for each in (True, False))
+        found = [
+            Slice(*label, tidy(each.value), [tidy(end) for end in each.interval], each.cases)
+            for label, each in moved_slices(self.scores, moved(), still).items()
+        ]
+        return sorted(found, key=attrgetter("difference", "field", "value"))[:LISTED_SLICES]
+
+    def _labelled(self, *, moved: bool) -> Labelled:
+        chosen = [pair for pair in self._ids if (abs(pair[1] - pair[0]) > TOLERANCE) == moved]
+        cases = ((pair, case_id) for pair in chosen for case_id in self._ids[pair])
+        while batch := list(islice(cases, CASES_AT_A_TIME)):
+            loaded = load_cases([case_id for _, case_id in batch])
+            for (pair, _), case in zip(batch, loaded, strict=True):
+                turns = case.turn_data()
+                yield (
+                    pair,
+                    {
+                        (field, label)
+                        for field in self._fields
+                        for label in labels_of(turn.get(field) for turn in turns)
+                    },
+                )
 
     def output_differences(self, test: Test) -> dict[str, OutputComparison]:
         found = {}

@@ -34,8 +34,8 @@ from runs.models import Run, Trial
 from runs.records import fingerprint, stored_grade, stored_steps, trial_scores
 from runs.results.cases import with_data
 from runs.results.compared import RunSide, Side, refingerprinted
-from runs.results.exports.steps import records_of
 from runs.results.rules import Rules
+from runs.results.steps import records_of
 from runs.results.trials import METRIC_ERROR, SCORED, CaseFolder, CaseResult, TrialRow, stretches
 from suites.services.grading import open_grader
 

@@ -15,6 +15,7 @@ from evalsite.jsontext import as_text
 from runs.models import Run, Trial
 from runs.results.breakdowns import positions_with
 from runs.results.cases import KINDS, case_results, with_data
+from runs.results.failures import positions_in
 from runs.results.rules import Rules
 from runs.results.tally import own_summary, tidy
 from runs.results.trials import CaseResult
@@ -41,6 +42,7 @@ class CaseListing:
     kind: str = "all"
     search: str = ""  # in names, in what was asked and in the start of answers
     group: tuple[str, str] | None = None  # a field, and one of its values
+    failure: str = ""  # the key of a group of failures
     order: str = ""  # `name`, `score`, `passes` or an output's key, with `-` for descending
 
     def __post_init__(self) -> None:
@@ -64,7 +66,7 @@ class CaseListing:
 
     @property
     def is_narrowed(self) -> bool:
-        return bool(self.kind != "all" or self.search or self.group)
+        return bool(self.kind != "all" or self.search or self.group or self.failure)
 
     def positions(self) -> list[int]:
         """Of all its cases, in its order."""
@@ -88,6 +90,8 @@ class CaseListing:
     @cached_property
     def _positions(self) -> set[int] | None:
         wanted = [positions_with(self.run, self.target, *self.group)] if self.group else []
+        if self.failure:
+            wanted.append(positions_in(self.run, self.target, self.failure))
         if self.search:
             wanted.append(set(self._found()))
         return set.intersection(*wanted) if wanted else None

@@ -9,6 +9,8 @@ from django.utils.timezone import localtime
 
 from evalsite.core.terminal import dim, table
 from evalsite.core.wording import NO_VALUE, count, figure, milliseconds, one_line, span
+from runs.results.confusion import Confusion
+from runs.results.failures import FailureGroup, Failures
 
 LISTED_CASES = 10
 
@@ -29,6 +31,46 @@ def print_breakdown(breakdown: dict[str, Any]) -> None:
     ]
     _print_table((one_line(breakdown["field"], 50), "Score", "95% interval", "Failing"), rows)
     _print_rest(breakdown["values"] - len(rows))
+
+
+def print_confusions(confusions: list[Confusion]) -> None:
+    for each in confusions:
+        rows = [
+            [
+                one_line(row.label, 30),
+                *(f"{number:,}" for number in (*row.answered, row.other)),
+                *map(figure, (row.precision, row.recall)),
+            ]
+            for row in each.rows
+        ]
+        click.echo(f"What was answered, by {one_line(each.metric)}:")
+        labels = (one_line(row.label, 12) for row in each.rows)
+        _print_table(("Expected", *labels, "Other", "Precision", "Recall"), rows)
+    if not confusions:
+        click.echo("The answers are not held against a few labels.")
+
+
+def print_failures(found: Failures) -> None:
+    def rows(groups: list[FailureGroup]) -> list[list[str]]:
+        return [
+            [
+                one_line(each.title, 60),
+                ("" if each.before is None else f"{each.before:,}, now ") + f"{each.cases:,}",
+                one_line(", ".join(example.name for example in each.examples), 60),
+            ]
+            for each in groups
+        ]
+
+    if not (found.groups or found.causes):
+        click.echo("No case fails.")
+        return
+    _print_table(("Why they fail", "Cases", "For example"), rows(found.groups))
+    if (explained := found.explained) and found.causes:
+        click.echo()
+        heading = f"In the opinion of {one_line(explained.judge, 40)}"
+        _print_table((heading, "Cases", "For example"), rows(found.causes))
+    if explained and explained.error:
+        click.echo(f"Explaining stopped: {one_line(explained.error, 400)}", err=True)
 
 
 def print_cases(cases: dict[str, Any]) -> None:
@@ -89,6 +131,23 @@ def print_trends(trends: dict[str, Any]) -> None:
         facts.append(f"{trends['passed_runs']} of {runs} reached {trends['threshold']:g}")
     click.echo(f"\n{'; '.join(facts)}.")
     _print_unsteady(trends["stability"])
+    _print_suspects(trends["suspects"]["cases"])
+
+
+def _print_suspects(cases: list[dict[str, Any]]) -> None:
+    why = {"agreed": "systems agree", "always_failed": "always failed"}
+    rows = [
+        [
+            one_line(case["name"], 40),
+            why[case["reason"]],
+            *(one_line(case[key] or NO_VALUE, 40) for key in ("reference", "answer")),
+        ]
+        for case in cases[:LISTED_CASES]
+    ]
+    if rows:
+        click.echo()
+        _print_table(("Cases to check", "Why", "Reference", "Answer"), rows)
+        _print_rest(len(cases) - len(rows))
 
 
 def _run_rows(run: dict[str, Any]) -> Iterator[list[str]]:

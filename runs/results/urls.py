@@ -36,7 +36,7 @@ api_patterns = [
     *router.urls,
     *(
         path(f"runs/<uuid:run_id>/{name}", RunResults.as_view({"get": name}), name=f"run-{name}")
-        for name in ("summary", "breakdown", "compare", "export")
+        for name in ("summary", "breakdown", "confusion", "failures", "compare", "export")
     ),
     *(
         path(
@@ -44,7 +44,7 @@ api_patterns = [
             SuiteResults.as_view({"get": name}),
             name=f"suite-{name}",
         )
-        for name in ("trends", "stability")
+        for name in ("trends", "stability", "suspects")
     ),
     path("suites/<uuid:suite_id>/baseline", _baseline, name="suite-baseline"),
 ]

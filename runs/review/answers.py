@@ -18,7 +18,7 @@ from evalsite.errors import Conflict, NotFound, suggest
 from evalsite.jsontext import as_text, cleaned, storable
 from runs.models import Run, Step, Trial
 from runs.records import fingerprint
-from runs.results.exports.steps import StepRecord, records_of
+from runs.results.steps import StepRecord, records_of
 
 Item = TypeVar("Item")
 

@@ -9,7 +9,7 @@ from evalsite.core.metrics.spec import FrozenMetric, Output
 from evalsite.errors import Conflict, InvalidInput, Problem, suggest
 from evalsite.jsontext import as_text
 from runs.models import Run, Trial
-from runs.results.exports.steps import StepRecord
+from runs.results.steps import StepRecord
 from runs.review.answers import (
     Answer,
     answer_to_case,

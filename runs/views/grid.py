@@ -20,7 +20,9 @@ from evalsite.web.templatetags.figures import milliseconds, usd
 from runs import progress
 from runs.listing import RunFilter, id_starts_with, listed_runs
 from runs.models import Run, RunConfig
+from runs.results.headlines import headlines_of
 from runs.results.models import PinnedBaseline
+from runs.results.views.changes import change_badge
 from runs.services.options import NO_CONFIG
 from suites.models import Suite
 
@@ -60,6 +62,7 @@ class RunGrid(Grid):
     status = columns.Column("Status")
     name = columns.Column("Test suite run name", css="name")
     score = columns.Column("Overall score", css="number")
+    change = columns.Column("Change", orderable=False, empty_values=())
     repeats = columns.NumberColumn("Runs")
     cases_selected = columns.NumberColumn("Test cases")
     metrics = columns.Column("Metrics", accessor="frozen__metrics", orderable=False)
@@ -92,6 +95,7 @@ class RunGrid(Grid):
     def prepare_page(self, records: list[Run]) -> None:
         pins = PinnedBaseline.objects.filter(run__in=records)
         self.pinned = set(pins.values_list("run", flat=True))
+        self.headlines = headlines_of(run.pk for run in records if not run.is_active)
 
     def order_score(self, runs: QuerySet[Run], is_descending: bool) -> tuple[Any, bool]:
         return _unknown_last(runs, "score", is_descending), True
@@ -107,6 +111,10 @@ class RunGrid(Grid):
 
     def render_score(self, record: Run) -> str:
         return self._cell("score", record)
+
+    def render_change(self, record: Run) -> str:
+        headline = self.headlines.get(record.pk)
+        return change_badge(self.scope, record.pk, headline.change if headline else None)
 
     def render_metrics(self, value: list[Any]) -> str:
         return some_names([metric.name for metric in value], 1)

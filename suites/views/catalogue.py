@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from io import BytesIO
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -15,10 +16,10 @@ from evalsite.web import columns
 from evalsite.web.actions import Action
 from evalsite.web.forms import Form
 from evalsite.web.grid import Empty, Grid
-from evalsite.web.markup import NOTHING, badge
+from evalsite.web.markup import NOTHING
 from evalsite.web.pages import PageRequest, action, back, edit_page, page
 from suites.forms.properties import NameForm
-from suites.listing import SuiteFilter, listed_suites
+from suites.listing import SUITE_TYPES, SuiteFilter, listed_suites
 from suites.models import Suite
 from suites.services import delete_suite, duplicate_suite
 from suites.services.catalogue import free_name
@@ -49,8 +50,11 @@ class SuiteGrid(Grid):
         icon="flask-conical",
     )
 
+    def __init__(self, request: PageRequest, **options: Any) -> None:
+        super().__init__(request, listed_suites(request.scope.all(Suite.listed())), **options)
+
     def render_suite_type(self, value: str) -> str:
-        return badge(value, "accent" if value == "MCP_TOOL" else "neutral")
+        return SUITE_TYPES[value]
 
     def render_application(self, record: Suite) -> str:
         return ", ".join(f"{each.name} {each.version}".strip() for each in record.targets)
@@ -94,15 +98,6 @@ def _endpoint(suite: Suite) -> tuple[str | None, str | None]:
     ).upper(), request.path or protocol.default_path
 
 
-def _grid(request: PageRequest) -> SuiteGrid:
-    return SuiteGrid(request, listed_suites(request.scope.all(Suite.listed())))
-
-
-@page
-def suite_list(request: PageRequest, scope: Scope) -> HttpResponse:
-    return render(request, "suites/list.html", {"grid": _grid(request)})
-
-
 @action
 def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
     suite = scope.get(Suite, pk)
@@ -113,7 +108,7 @@ def delete(request: PageRequest, scope: Scope, pk: str) -> HttpResponse:
 
 @action
 def bulk_delete(request: PageRequest, scope: Scope) -> HttpResponse:
-    suites = list(_grid(request).selected())
+    suites = list(SuiteGrid(request).selected())
     _delete(request, suites)
     messages.success(request, f"Deleted {len(suites)} suite{'' if len(suites) == 1 else 's'}.")
     return back(request, scope.url("suite-list"))

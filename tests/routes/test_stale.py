@@ -26,7 +26,8 @@ NEEDS_NO_CHECK = {
         target-discover target-duplicate dataset-create dataset-import-new dataset-copy case-add
         case-create case-copy evaluator-create provider-create suite-create suite-duplicate
         suite-cases-start suite-request-add suite-metric-add suite-answers run-config-create
-        review-create answer-add-case monitor-create conversation-import conversation-add""",
+        run-explain review-create
+        answer-add-case monitor-create conversation-import conversation-add""",
     "It scores stored replies anew, in a new run": "run-rescore run-pairwise conversation-score",
     "It does the same whatever has changed": "key-revoke member-link provider-sync run-cancel",
     "It deletes only what had come when the page was opened": "conversation-delete",

@@ -7,8 +7,7 @@ from evalsite.accounts.forms import DeleteProjectForm, ProjectForm
 from evalsite.accounts.models import AuditEntry
 from evalsite.accounts.scope import Scope
 from evalsite.accounts.tables import AuditGrid
-from evalsite.web.navigation import nav_items
-from evalsite.web.pages import PageRequest, owner_page, page, signed_in
+from evalsite.web.pages import PageRequest, owner_page, signed_in
 
 LAST_PROJECT_COOKIE = "evalsite_project"
 
@@ -21,12 +20,10 @@ def home(request: PageRequest) -> HttpResponse:
     return redirect("project-home", name) if name in names else redirect("project-list")
 
 
-@page
-def project_home(request: PageRequest, scope: Scope) -> HttpResponse:
-    response = redirect(nav_items(scope)[0].url)
+def remember_project(request: PageRequest, response: HttpResponse) -> HttpResponse:
     response.set_cookie(
         LAST_PROJECT_COOKIE,
-        scope.project.name,
+        request.scope.project.name,
         max_age=365 * 24 * 3600,
         secure=request.is_secure(),
         httponly=True,

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +13,10 @@ from evalsite.cli.common import (
     tell,
     write_output,
 )
+
+if TYPE_CHECKING:
+    from evalsite.core.summary import Comparison
+    from runs.models import Run
 
 
 @click.command("compare")
@@ -86,4 +91,18 @@ def command(
         print_json(brief if len(brief) > 1 else brief[0])
     else:
         click.echo(comparisons_text(comparisons))
+        if baseline.run and len(comparisons) == 1:
+            print_changed_failures(comparisons[0], baseline.run, run)
     context.exit(comparison_exit_code(comparisons, is_open=bool(left_out)))
+
+
+def print_changed_failures(comparison: "Comparison", base: "Run", run: "Run") -> None:
+    from runs.results.failures import failures
+    from runs.results.listing import target_index
+    from runs.results.terminal_lists import print_failures
+
+    before = base, target_index(base, comparison.base.target)
+    found = failures(run, target_index(run, comparison.candidate.target), before)
+    if len(found.groups) > 1 or found.causes:
+        click.echo()
+        print_failures(found)

@@ -32,4 +32,4 @@ def command(no_serve: bool, host: str, port: int, project_name: str, as_json: bo
         if not no_serve:
             from evalsite.cli.commands.serve import serve_site
 
-            serve_site(host, port, worker=True, landing=f"/p/{project.name}/runs/")
+            serve_site(host, port, worker=True, landing=f"/p/{project.name}/")

@@ -19,9 +19,10 @@ from evalsite.cli.common import json_option, open_project, print_json, project_o
 def command(
     suite_name: str, window: int, target: str | None, as_json: bool, project_name: str
 ) -> None:
-    """Show how SUITE's score has moved, and its flakiest cases."""
+    """Show how SUITE's score has moved, its flakiest cases, and cases to check."""
     project = open_project(project_name)
     from runs.results.stability import stability
+    from runs.results.suspects import suspects
     from runs.results.terminal_lists import print_trends
     from runs.results.trends import recent_runs, trends
     from suites.services import find_suite
@@ -29,4 +30,5 @@ def command(
     suite = find_suite(project, suite_name)
     runs = recent_runs(suite, window)
     figures = trends(suite, runs) | {"stability": stability(runs, target)}
+    figures["suspects"] = suspects(runs).as_json()
     (print_json if as_json else print_trends)(figures)

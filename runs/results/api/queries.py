@@ -34,6 +34,7 @@ class CaseFilter(TargetQuery):
     search = serializers.CharField(default="", help_text="In names, inputs and answers' starts.")
     field = serializers.CharField(default=None, help_text="With `value`: one group of a breakdown.")
     value = serializers.CharField(default="", allow_blank=True)
+    failure = serializers.CharField(default="", help_text="The `key` of a group of failures.")
 
 
 class CaseQuery(CaseFilter):
@@ -48,7 +49,13 @@ class SideBySideQuery(serializers.Serializer):
 
 
 class BreakdownQuery(TargetQuery):
-    field = serializers.CharField(help_text="A field of the run's cases.")
+    field = serializers.CharField(
+        help_text="A field, a response column, or a judge's `METRIC::label`."
+    )
+
+
+class FailuresQuery(TargetQuery):
+    base = serializers.CharField(default=None, help_text="A run, to count each group there too.")
 
 
 class CompareQuery(serializers.Serializer):

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
+from msgspec import to_builtins
 from rest_framework import mixins
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -17,9 +18,12 @@ from runs.models import Run, Trial
 from runs.results.api import queries, shapes
 from runs.results.api.queries import asked
 from runs.results.api.serializers import TrialSerializer, WholeTrialSerializer
-from runs.results.baselines import compare_with, resolve_baseline, targets_left_out
+from runs.results.baselines import compare_with, partner, resolve_baseline, targets_left_out
 from runs.results.breakdowns import breakdown
+from runs.results.compared import RunSide
+from runs.results.confusion import confusions
 from runs.results.downloads import download
+from runs.results.failures import failures
 from runs.results.listing import CaseListing, chosen_cases, target_index
 from runs.results.side_by_side import SideBySide
 from runs.results.summaries import summary_of
@@ -37,10 +41,13 @@ def _listing(run: Run, query: dict[str, Any]) -> CaseListing:
         kind=query["kind"],
         search=query["search"],
         group=(query["field"], query["value"]) if query["field"] else None,
+        failure=query["failure"],
     )
 
 
 class RunResults(_OfRun):
+    pagination_class = None
+
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """`Accept: text/csv` is a fair thing to send to the export."""
         return super().perform_content_negotiation(request, force=True)
@@ -56,6 +63,25 @@ class RunResults(_OfRun):
         query = asked(request, queries.BreakdownQuery)
         target = target_index(self.parent, query["target"])
         return Response(breakdown(self.parent, target, query["field"]))
+
+    @extend_schema(
+        parameters=[queries.TargetQuery], responses=shapes.ConfusionSerializer(many=True)
+    )
+    def confusion(self, request: Request, run_id: str) -> Response:
+        """Where answers are labels: a matrix for each metric, with precision and recall."""
+        target = target_index(self.parent, asked(request, queries.TargetQuery)["target"])
+        return Response(to_builtins(confusions(self.parent, target)))
+
+    @extend_schema(parameters=[queries.FailuresQuery], responses=shapes.FailuresSerializer)
+    def failures(self, request: Request, run_id: str) -> Response:
+        """The failing cases in groups, each with its size and examples."""
+        query, run = asked(request, queries.FailuresQuery), self.parent
+        candidate, base = RunSide(run, target_index(run, query["target"])), None
+        if query["base"]:
+            found = resolve_baseline(self.scope.project, query["base"], suite=run.suite)
+            assert found.run
+            base = found.run, partner(found.run, candidate, found.target or "").index
+        return Response(failures(run, candidate.index, base).as_json())
 
     @extend_schema(parameters=[queries.CompareQuery], responses=shapes.ComparisonsSerializer)
     def compare(self, request: Request, run_id: str) -> Response:

@@ -8,8 +8,8 @@ from rest_framework import serializers
 
 from evalsite.web.api.serializers import ModelSerializer
 from runs.models import Run, Score, Step, Trial
-from runs.results.exports.steps import StepRecord, records_of, transcript_of
 from runs.results.rules import Rules
+from runs.results.steps import StepRecord, records_of, transcript_of
 from runs.results.tally import tidy
 from runs.results.trials import standing
 

@@ -16,6 +16,9 @@ from rest_framework.serializers import (
 
 from evalsite.core.summary import Comparisons, Summary
 from evalsite.web.api.structs import StructSerializer
+from runs.results.confusion import Confusion
+from runs.results.failures import Failures
+from runs.results.suspects import Suspects
 
 
 def _number(text: str | None = None) -> FloatField:
@@ -91,3 +94,15 @@ class BaselineSerializer(Serializer):
     score = _number()
     pinned_by = CharField()
     pinned_at = DateTimeField()
+
+
+class FailuresSerializer(StructSerializer):
+    struct = Failures
+
+
+class ConfusionSerializer(StructSerializer):
+    struct = Confusion
+
+
+class SuspectsSerializer(StructSerializer):
+    struct = Suspects

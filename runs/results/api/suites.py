@@ -12,6 +12,7 @@ from runs.results.baselines import pin_baseline, unpin_baseline
 from runs.results.models import PinnedBaseline
 from runs.results.references import resolve_run
 from runs.results.stability import stability
+from runs.results.suspects import suspects
 from runs.results.trends import recent_runs, trends
 from suites.models import Suite
 
@@ -31,6 +32,11 @@ class SuiteResults(ScopedViewSet):
         """How consistently each case passes, flakiest first."""
         target = asked(request, queries.TargetQuery)["target"]
         return Response(stability(recent_runs(self.parent), target))
+
+    @extend_schema(responses=shapes.SuspectsSerializer)
+    def suspects(self, request: Request, suite_id: str) -> Response:
+        """The cases whose reference may be wrong."""
+        return Response(suspects(recent_runs(self.parent)).as_json())
 
     @extend_schema(responses=shapes.BaselineSerializer)
     def baseline(self, request: Request, suite_id: str) -> Response:

@@ -5,8 +5,9 @@ from typing import Any
 
 from evalsite.jsontext import to_json
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, exported_records, transcript_of
+from runs.results.exports.records import exported_records
 from runs.results.listing import CaseListing
+from runs.results.steps import StepRecord, transcript_of
 
 
 def stream(run: Run, only: Sequence[CaseListing] = ()) -> Iterator[str]:

@@ -107,7 +107,13 @@ def _output_name(key: str, output: OutputSummary | OutputComparison) -> str:
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
-    yield f"> **{comparison.verdict.capitalize()}.** {comparison.sentence}"
+    yield f"> **{comparison.verdict.capitalize()}.** {_text(comparison.sentence, 1000)}"
+    if comparison.slices:
+        slices = (
+            (_text(wording.slice_name(each)), wording.slice_change(each), f"{each.cases:,}")
+            for each in comparison.slices
+        )
+        yield _table(("Where it moved", "Change (95% interval)", "Cases"), *slices)
     if comparison.outputs:
         rows = (
             (

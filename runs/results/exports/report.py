@@ -13,8 +13,11 @@ from django.utils.safestring import mark_safe
 from evalsite.core.wording import figure
 from evalsite.web.markup import STATUSES
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, step_records
+from runs.results.breakdowns import breakdown, topic_fields
+from runs.results.confusion import confusions
+from runs.results.failures import failures
 from runs.results.rules import Rules
+from runs.results.steps import StepRecord, step_records
 from runs.results.summaries import summary_of
 from runs.results.trials import standing
 from runs.results.views.conversation import shortened
@@ -22,6 +25,7 @@ from runs.results.views.conversation import shortened
 _STYLES = [f"web/css/{name}.css" for name in ("base", "controls", "content", "tables", "layout")]
 _TRIALS = "<!-- trials -->"
 _LONGEST_TEXT = 2000
+_MOST_FIELDS = 5
 _TRIAL = (
     '<details class="trial {0}"><summary><span class="badge {1}">{2}</span><span>{3}</span>'
     '<span class="truncate">{4}</span><span class="truncate muted">{5}</span></summary>'
@@ -31,9 +35,14 @@ _TRIAL = (
 
 def stream(run: Run) -> Iterator[str]:
     sheets = (Path(str(finders.find(name))) for name in (*_STYLES, "results/results.css"))
+    summary, fields = summary_of(run), topic_fields(run, 0)[:_MOST_FIELDS]
     context = {
         "run": run,
-        "summary": summary_of(run),
+        "summary": summary,
+        "targets": [
+            (each, failures(run, at), [breakdown(run, at, f) for f in fields], confusions(run, at))
+            for at, each in enumerate(summary.targets)
+        ],
         "css": mark_safe("".join(sheet.read_text(encoding="utf-8") for sheet in sheets)),
         "trials_go_here": mark_safe(_TRIALS),
     }

@@ -8,9 +8,10 @@ from typing import Any
 from datasets.writing.spreadsheets import csv_chunks, xlsx_chunks
 from evalsite.errors import InvalidInput, suggest
 from runs.models import Run
-from runs.results.exports.steps import StepRecord, exported_records
+from runs.results.exports.records import exported_records
 from runs.results.listing import CaseListing
 from runs.results.rules import Rules
+from runs.results.steps import StepRecord
 
 Columns = dict[str, Callable[[StepRecord], Any]]
 

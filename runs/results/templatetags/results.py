@@ -12,6 +12,7 @@ from evalsite.core.statistics.scores import reaches
 from evalsite.core.summary import Ranked, Summary, TargetSummary
 from evalsite.web.templatetags.figures import milliseconds
 from runs.models import Run, Step
+from runs.results.failures import Failures
 from runs.results.grafana import traces_url
 from runs.results.views import bars
 from runs.results.views.lines import SERIES_COLOURS, pass_curve
@@ -25,6 +26,7 @@ for chart in (
     bars.difference_bar,
     bars.difference_scale,
     bars.histogram,
+    bars.sparkline,
     pass_curve,
     score_against_cost,
 ):
@@ -35,6 +37,8 @@ for words in (
     wording.points,
     wording.count,
     wording.output_change,
+    wording.slice_name,
+    wording.slice_change,
     wording.verdict_reason,
     wording.what_passes,
     wording.own_threshold,
@@ -72,6 +76,11 @@ def best_first(summary: Summary) -> list[tuple[TargetSummary, Ranked | None]]:
     by_name = {each.name: each for each in summary.targets}
     ranked: Any = [(by_name[each.name], each) for each in summary.ranking or ()]
     return ranked or [(each, None) for each in summary.targets]
+
+
+@register.filter
+def lacks_causes(found: Failures) -> bool:
+    return sum(each.cases for each in found.causes if each.cause) < found.failing
 
 
 @register.filter

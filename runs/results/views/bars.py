@@ -104,6 +104,21 @@ def difference_scale(
     return svg(f"bar large {tone}", 62, label, [*parts, *_whisker(low, middle, high, 30)])
 
 
+def sparkline(scores: Sequence[float], width: int = 120, height: int = 28) -> SafeString:
+    """On a scale of at least 20 points, so that a wobble does not look like a cliff."""
+    if len(scores) < 2:
+        return SafeString()
+    middle, reach = (max(scores) + min(scores)) / 2, max(0.2, max(scores) - min(scores))
+    places = [
+        (4 + at * (width - 8) / (len(scores) - 1), height / 2 + (middle - y) / reach * (height - 8))
+        for at, y in enumerate(scores)
+    ]
+    line = element("polyline", "", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in places))
+    last = element("circle", "", cx=width - 4, cy=f"{places[-1][1]:.1f}", r=3)
+    label = f"The last {len(scores)} runs, from {figure(scores[0])} to {figure(scores[-1])}"
+    return svg("sparkline", height, label, [line, last])
+
+
 def histogram(bins: Sequence[int] | None, height: int = 26) -> SafeString:
     """How many cases have a value in each tenth from 0 to 1."""
     if not bins or not any(bins):

@@ -11,9 +11,9 @@ from evalsite.accounts.scope import Scope
 from evalsite.errors import NotFound
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Score, Step, Trial
-from runs.results.exports.steps import StepRecord, records_of
 from runs.results.listing import CaseListing, target_index
 from runs.results.rules import Rules
+from runs.results.steps import StepRecord, records_of
 from runs.results.trials import standing
 from runs.results.turns import worst_repeat
 from runs.results.views.conversation import exchanges, shortened
@@ -74,6 +74,7 @@ def listing_for(run: Run, asked: Mapping[str, Any]) -> CaseListing:
         kind=asked.get("kind") or "all",
         search=asked.get("q", "").strip(),
         group=(asked["field"], asked.get("value", "")) if asked.get("field") else None,
+        failure=asked.get("failure", ""),
     )
 
 
@@ -86,6 +87,7 @@ def case_parameters(listing: CaseListing) -> dict[str, str]:
         "q": listing.search,
         "field": field,
         "value": value,
+        "failure": listing.failure,
         "order": listing.order,
     }
     return {name: text for name, text in parameters.items() if text}

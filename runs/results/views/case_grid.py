@@ -14,6 +14,7 @@ from evalsite.web import columns, markup
 from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest
 from runs.models import Run
+from runs.results.failures import title_of
 from runs.results.listing import TRIES_SHOWN, CaseListing
 from runs.results.views.case import case_query
 
@@ -114,7 +115,9 @@ class CaseGrid(Grid):
         return [
             {
                 "label": kind.capitalize(),
-                "count": None if self.listing.group or self.query else count,
+                "count": None
+                if self.listing.group or self.listing.failure or self.query
+                else count,
                 "url": self.url_with(kind=None if kind == "all" else kind, page=None),
                 "current": kind == self.listing.kind,
             }
@@ -124,6 +127,11 @@ class CaseGrid(Grid):
 
     def ungrouped_url(self) -> str:
         return self.url_with(field=None, value=None, page=None)
+
+    def failure_filter(self) -> tuple[str, str] | None:
+        """Its title, and the address without it."""
+        key = self.listing.failure
+        return (title_of(self.run, key), self.url_with(failure=None, page=None)) if key else None
 
     def render_name(self, value: str, record: Any) -> str:
         query = case_query(self.data.data)

@@ -22,16 +22,19 @@ from evalsite.errors import InvalidInput
 from evalsite.web.pages import PageRequest, page
 from runs.models import Run, Step, Trial
 from runs.results.baselines import partner, pinned_run, usual_sides
+from runs.results.cases import is_stored
 from runs.results.compared import RunSide
 from runs.results.comparisons import compare_sides
+from runs.results.failures import failures
 from runs.results.listing import target_index
 from runs.results.references import resolve_run, split_reference
 from runs.results.trends import completed_runs, stored_targets
 from runs.results.turns import answer_of, most_moved, turns_of
 from runs.results.views.case import repeats_of
 from runs.results.views.case_grid import case_input
+from runs.results.views.context import run_context
 from runs.results.views.conversation import call_text
-from runs.results.views.run import run_context
+from runs.results.views.waiting import if_ready, with_progress
 
 RUNS_OFFERED = 30
 CASES_A_PAGE = 10
@@ -44,6 +47,7 @@ _WORD = re.compile(r"\w+(?:['’]\w+)*|\s+|.", re.DOTALL)
 
 
 @page
+@with_progress
 def run_compare(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
     run = context["run"]
@@ -61,6 +65,12 @@ def run_compare(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
         except InvalidInput as error:
             comparison, context["margin_error"] = compare_sides(base, candidate), str(error)
         context |= _results(request, base, candidate, comparison)
+        if is_stored(run) and is_stored(base.run):
+            found = if_ready(
+                request, lambda: failures(run, candidate.index, (base.run, base.index))
+            )
+            context |= {"failures": found, "failures_are_coming": found is None}
+            context["target"] = context["summary"].targets[candidate.index]
     return render(request, "results/compare.html", context)
 
 

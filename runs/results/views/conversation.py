@@ -9,7 +9,7 @@ from evalsite.core.wording import ENDINGS
 from evalsite.jsontext import as_text
 from runs.models import Run
 from runs.records import stored_steps
-from runs.results.exports.steps import StepRecord
+from runs.results.steps import StepRecord
 
 LONGEST_TEXT = 4000
 MOST_MESSAGES = 40

@@ -1,7 +1,7 @@
 """The run page and its tabs, a case's drill-down, exports and pinning."""
 
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.http import HttpResponse, QueryDict
@@ -11,72 +11,52 @@ from django_htmx.http import HttpResponseClientRefresh
 from msgspec.structs import asdict
 
 from evalsite.accounts.scope import Scope
-from evalsite.storage import unless_busy
 from evalsite.web.pages import PageRequest, action, back, page
 from runs.models import Run
 from runs.results.baselines import pin_baseline, unpin_baseline
-from runs.results.breakdowns import breakdown
+from runs.results.breakdowns import breakdown, ways_to_group
+from runs.results.cases import is_stored
+from runs.results.confusion import confusions
 from runs.results.downloads import download
 from runs.results.exports import FORMATS
 from runs.results.exports.spreadsheets import PAYLOADS, available_columns
-from runs.results.listing import target_index
+from runs.results.failures import failures
 from runs.results.models import PinnedBaseline
-from runs.results.summaries import summary_of
 from runs.results.views.case import case_parameters, listing_for
 from runs.results.views.case_grid import CaseGrid
+from runs.results.views.context import run_context
+from runs.results.views.waiting import if_ready, with_progress
 from runs.services.control import end_abandoned_runs
 from suites.models import Suite
 
 
-def run_context(request: PageRequest, scope: Scope, pk: Any) -> dict[str, Any]:
-    """What `results/run_base.html` needs, for any tab of the run page."""
-    run = scope.get(Run.objects.select_related("suite"), pk)
-    if run.is_active and not run.is_for_workers:
-        with unless_busy():
-            end_abandoned_runs()
-        run.refresh_from_db()
-    summary = summary_of(run)
-    # Nobody opens a race for one that it dropped.
-    winner = summary.ranking[0].name if summary.ranking and summary.targets[0].dropped else None
-    index = target_index(run, request.GET.get("target") or winner)
-    pinned_id = PinnedBaseline.objects.filter(suite=run.suite).values_list("run", flat=True).first()
-    return {
-        "run": run,
-        "summary": summary,
-        "target_index": index,
-        "target": summary.targets[index],
-        # Each tab stays with the target that was chosen.
-        "of_target": f"?{urlencode({'target': request.GET['target']})}"
-        if request.GET.get("target")
-        else "",
-        "is_pinned": pinned_id == run.pk,
-        "pinned_id": pinned_id,
-        "can_pin": run.status == Run.Status.COMPLETED
-        and run.score is not None
-        and not run.is_partial,
-    }
-
-
 @page
+@with_progress
 def run_detail(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
     listing = listing_for(context["run"], request.GET)
     listing = listing.but(target=context["target_index"], search="")  # the grid searches
     grid = CaseGrid(request, listing, asdict(context["target"].cases))
+    # The grid's own requests have no use for the failures.
+    if is_stored(listing.run) and request.htmx.target in (None, "failures", "content"):
+        found = if_ready(request, lambda: failures(listing.run, listing.target))
+        context |= {"failures": found, "failures_are_coming": found is None}
     return render(request, "results/run.html", {**context, "grid": grid})
 
 
 @page
+@with_progress
 def run_fields(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
-    snapshot = context["run"].frozen
-    # A field that the suite does not read is likelier to be a topic or a tag.
-    fields = sorted((each.name for each in snapshot.fields), key=snapshot.fields_read.__contains__)
-    field = request.GET.get("field") or next(iter(fields), None)
-    groups = breakdown(context["run"], context["target_index"], field) if field else None
-    return render(
-        request, "results/fields.html", {**context, "fields": fields, "breakdown": groups}
-    )
+    run, target = context["run"], context["target_index"]
+    ways = {kind: names for kind, names in ways_to_group(run).items() if names}
+    field = request.GET.get("field") or next(iter(ways.values()))[0]
+    context |= {
+        "ways": ways,
+        "breakdown": breakdown(run, target, field),
+        "confusions": if_ready(request, lambda: confusions(run, target)),
+    }
+    return render(request, "results/fields.html", context)
 
 
 @page

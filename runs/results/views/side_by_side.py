@@ -16,7 +16,7 @@ from evalsite.web.grid import Empty, Grid
 from evalsite.web.pages import PageRequest, page
 from runs.results.side_by_side import SideBySide
 from runs.results.views.case_grid import Listed, case_input
-from runs.results.views.run import run_context
+from runs.results.views.context import run_context
 
 
 class _Answer(columns.Column):

@@ -15,8 +15,10 @@ from evalsite.web.pages import PageRequest, page
 from runs.models import Run
 from runs.results.baselines import pinned_run
 from runs.results.stability import RUNS_SHOWN, stability, target_names
+from runs.results.suspects import suspects
 from runs.results.trends import USUAL_WINDOW, WIDEST_WINDOW, has_own_thresholds, recent_runs, trends
 from runs.results.views.lines import LineChart, Point, Stop
+from runs.results.views.waiting import if_ready
 from suites.models import Suite
 from suites.views.detail import suite_context
 
@@ -41,6 +43,7 @@ def suite_trends(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
         "pinned": pinned,
         "has_own_thresholds": any(map(has_own_thresholds, runs)),
         "window": window,
+        "suspects": if_ready(request, lambda: suspects(runs)),
         "windows": WINDOWS if len(runs) >= WINDOWS[0] else (),
     }
     if len(runs) > 1:

@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from evalsite.accounts.scope import Scope
 from evalsite.web.pages import PageRequest, action, edit_page, page
 from runs.models import Run
-from runs.results.views.run import run_context
+from runs.results.views.context import run_context
 from runs.review.calibration import calibrate
 from runs.review.corrected import corrected_scores
 from runs.review.judges import ReviewedOutput, choose_judge

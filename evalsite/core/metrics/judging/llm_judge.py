@@ -116,8 +116,7 @@ class LlmJudge(JudgedMetric, frozen=True):
 
     @property
     def _labels(self) -> dict[str, Schema]:
-        fields = properties_of(self.answer_schema).items()
-        return {k: each for k, each in fields if kind_of(each) == "text" and k not in REASONS}
+        return labels_in(self.answer_schema)
 
     def variables(self) -> dict[str, Source]:
         return variables_of(self.prompt)
@@ -183,6 +182,11 @@ class LlmJudge(JudgedMetric, frozen=True):
             raise NotScorable(f"The judge's answer lacks '{output.name}'.")
         low, high = self._scale(fields[output.name]) or (0, 1)
         return (value - low) / (high - low)
+
+
+def labels_in(schema: Schema) -> dict[str, Schema]:
+    fields = properties_of(schema).items()
+    return {name: each for name, each in fields if kind_of(each) == "text" and name not in REASONS}
 
 
 def check_prompt(prompt: str) -> None:

@@ -1,7 +1,7 @@
 """Every step of a run, with its trial, its case and its scores, a batch at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -13,9 +13,6 @@ from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.transcript import whole_transcript
 from runs.models import Run, Score, Step, Trial
 from runs.records import stored_steps
-from runs.results.cases import case_results
-from runs.results.listing import CaseListing, result_of
-from runs.results.tally import tidy
 
 _TRIALS_AT_A_TIME = 500
 _STEPS_AT_A_TIME = 20  # a reply may be megabytes long
@@ -63,29 +60,6 @@ def step_records(run: Run, *, payloads: bool = False) -> Iterator[StepRecord]:
         numbers = (start, start + _TRIALS_AT_A_TIME - 1)
         trials = Trial.objects.filter(run=run, number__range=numbers).order_by("number")
         yield from records_of(run, list(trials), payloads=payloads)
-
-
-def exported_records(
-    run: Run, only: Sequence[CaseListing], *, payloads: bool = False
-) -> Iterator[StepRecord]:
-    """Each with its case's result. What is wrong with `only` is raised before the first is read."""
-    records = step_records(run, payloads=payloads)
-    if only:
-        wanted = {listing.target: set(listing.positions()) for listing in only}
-        records = (r for r in records if r.trial.position in wanted.get(r.trial.target, ()))
-    return _with_results(run, records)
-
-
-def _with_results(run: Run, records: Iterator[StepRecord]) -> Iterator[StepRecord]:
-    results = [case_results(run, target) for target in range(len(run.frozen.targets))]
-    latest = [next(each, None) for each in results]
-    for record in records:
-        target, position = record.trial.target, record.trial.position
-        while (case := latest[target]) and case.position < position:
-            latest[target] = next(results[target], None)
-        if case and case.position == position:
-            record.score, record.result = tidy(case.score), result_of(case)
-        yield record
 
 
 def records_of(run: Run, trials: list[Trial], *, payloads: bool) -> Iterator[StepRecord]:
