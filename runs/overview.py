@@ -111,8 +111,10 @@ def add_histories(rows: list[SuiteStanding]) -> None:
 def _concerns(row: SuiteStanding) -> Iterator[Concern]:
     """One at most, so that a suite is listed once."""
     if (change := row.change) and (change.verdict == "worse" or change.has_worse_slice):
-        who = f"{change.target} against" if row.targets > 1 else "Against"
-        yield Concern("worse", row.id, row.name, f"{who} {change.against}: {change.sentence}")
+        drop = "A real drop" if change.verdict == "worse" else "A real drop in some cases"
+        whose = f" for {change.target}" if row.targets > 1 else ""
+        sentence = f"{drop}{whose}, against {change.against}: {change.sentence}"
+        yield Concern("worse", row.id, row.name, sentence)
     elif row.verdict == "incomplete":
         yield Concern("incomplete", row.id, row.name, "Its latest run lacks results.")
     elif row.verdict == "fail":

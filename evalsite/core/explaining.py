@@ -21,8 +21,8 @@ The next message holds test cases that an assistant failed. {_DATA}
 Name the causes that recur, at most {MOST_NEW_CAUSES}. A name is two to four plain words for what \
 went wrong, not for the topic. Give each a description of one sentence.{{known}}
 
-Reply with one JSON object, and nothing else: \
-{{{{"causes": [{{{{"name": "...", "description": "..."}}}}]}}}}"""
+Reply with one JSON object, and nothing else. Its `causes` is a list of objects, each with a \
+`name` and a `description`."""
 ASSIGNING = f"""\
 The next message holds a test case that an assistant failed. {_DATA}
 
@@ -30,7 +30,7 @@ Choose the cause that fits it best:
 {{causes}}
 - {NONE}: None of these fits.
 
-Reply with one JSON object, and nothing else: {{{{"cause": "the name"}}}}"""
+Reply with one JSON object, and nothing else. Its `cause` is the name that you chose."""
 _TEXT = {"type": "string"}
 _CAUSES: dict[str, Any] = {
     "type": "object",
@@ -72,9 +72,10 @@ async def name_causes(
     hint = f"\n\nThese are known already. Name only others, or none:\n{_listed(known)}"
     system = NAMING.format(known=hint if known else "")
     answer = await judge.ask_json("\n\n".join(sample), _CAUSES, system=system)
-    taken, found = {NONE, "", *map(str.casefold, known)}, {}
+    taken, found = {NONE, *map(str.casefold, known)}, {}
     for each in answer["causes"]:
-        if (name := one_line(each["name"], LONGEST_NAME)).casefold() not in taken:
+        name = one_line(each["name"], LONGEST_NAME)
+        if any(map(str.isalpha, name)) and name.casefold() not in taken:
             taken.add(name.casefold())
             found[name] = one_line(each["description"], 300)
     return found

@@ -36,7 +36,9 @@ class ExplainSerializer(Serializer):
 
 class CauseSerializer(Serializer):
     id = serializers.UUIDField(read_only=True)
-    name = serializers.CharField(help_text="The name of another cause merges the two.")
+    name = serializers.CharField(
+        help_text="The name of another cause merges the two. `other` drops it."
+    )
     description = serializers.CharField(read_only=True)
 
 
@@ -64,11 +66,12 @@ class SuiteCause(ScopedViewSet):
     parent_model, parent_field = Suite, "suite"
     filter_backends = ()
 
-    @extend_schema(request=CauseSerializer, responses=CauseSerializer)
+    @extend_schema(request=CauseSerializer, responses={200: CauseSerializer, 204: None})
     def rename(self, request: Request, suite_id: str, cause_id: str) -> Response:
         """Renames a cause that a judge named, or merges it into another."""
         name, cause = (
             self.validated(CauseSerializer)["name"],
             find_cause(self.parent, str(cause_id)),
         )
-        return Response(CauseSerializer(rename_cause(cause, name, actor=self.scope.actor)).data)
+        kept = rename_cause(cause, name, actor=self.scope.actor)
+        return Response(CauseSerializer(kept).data) if kept else Response(status=204)

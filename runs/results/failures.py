@@ -31,7 +31,12 @@ _PLAIN = {
     "not_json": "Not JSON",
     "form": "Right but for its form",
 }
-_NAMED = {"tool": "Did not call {}", "check": "Failed the check {}", "metric": "Failed {}"}
+_NAMED = {
+    "tool": "Did not call {}",
+    "check": "Failed the check {}",
+    "metric": "Failed the metric {}",
+}
+_UNFITTED = "cause:none"
 _WHOLE_TEXT_METRICS = ("exact_match", "normalized_match")
 _LEAD_IN = re.compile(r"\A\W*(?:the |my )?(?:final |correct )?answer(?: is|\W*:)", re.IGNORECASE)
 
@@ -110,8 +115,10 @@ def _add_sizes_before(found: Failures, base: Failures) -> None:
         lists.append((found.causes, base.causes))
     for now, before in lists:
         earlier = {each.key: each for each in before}
+        # A cause that was named later may hide among the base's cases that none fitted.
+        absent = None if _UNFITTED in earlier else 0
         for group in now:
-            group.before = earlier.pop(group.key).cases if group.key in earlier else 0
+            group.before = earlier.pop(group.key).cases if group.key in earlier else absent
         for gone in earlier.values():
             gone.before, gone.cases, gone.examples = gone.cases, 0, []
             now.append(gone)
@@ -145,7 +152,7 @@ def _assigned(explanation: Explanation) -> dict[str, list[int]]:
     groups = defaultdict(list)
     rows = CaseCause.objects.filter(explanation=explanation).order_by("position")
     for position, cause_id in rows.values_list("position", "cause"):
-        groups[f"cause:{cause_id or 'none'}"].append(position)
+        groups[f"cause:{cause_id}" if cause_id else _UNFITTED].append(position)
     return groups
 
 

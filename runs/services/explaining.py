@@ -32,7 +32,6 @@ from runs.models import Run
 from runs.results.answers import Answer, answers, reference_of
 from runs.results.cases import case_results, is_stored
 from runs.results.models import CaseCause, Cause, Explanation
-from runs.tasks import queue_explaining
 
 SAMPLE = 40
 BATCH = 32
@@ -110,14 +109,20 @@ def start_explaining(
         found.save()
         audit.record(actor, "explain", run, judge=model.name)
         if not local:
-            transaction.on_commit(partial(queue_explaining, found.pk, found.turn))
+            transaction.on_commit(partial(_queue, found.pk, found.turn))
     return found
 
 
 def work(explanation_id: int, turn: int) -> None:
     """A worker's task. Each batch is one, so that runs get their turns between."""
     if go_on(explanation_id, turn):
-        queue_explaining(explanation_id, turn + 1)
+        _queue(explanation_id, turn + 1)
+
+
+def _queue(explanation_id: int, turn: int) -> None:
+    from runs.tasks import queue_explaining  # a command has no queue
+
+    queue_explaining(explanation_id, turn)
 
 
 def go_on(explanation_id: int, turn: int, *, local: bool = False) -> bool:
@@ -160,15 +165,21 @@ class _Batch:
     def _name(self, waiting: list[int]) -> None:
         known = self._described()
         if len(known) < MOST_CAUSES:
-            sample = _sample(self._run, self._target, waiting)
-            ((named, _),) = self._ask([partial(explaining.name_causes, sample=sample, known=known)])
-            if isinstance(named, NotScorable):
-                raise named
+            named = self._new_causes(_sample(self._run, self._target, waiting), known)
             new = [Cause(suite=self._run.suite, name=k, description=v) for k, v in named.items()]
             Cause.objects.bulk_create(new[: MOST_CAUSES - len(known)], ignore_conflicts=True)
         if not _known(self._run):
             raise Conflict("The judge named no cause.")
         Explanation.objects.filter(pk=self._own.pk).update(has_named=True)
+
+    def _new_causes(self, sample: list[str], known: dict[str, str]) -> dict[str, str]:
+        ((named, usage),) = self._ask([partial(explaining.name_causes, sample=sample, known=known)])
+        if not isinstance(named, NotScorable):
+            return named
+        # The sample may be more than a small model can read.
+        if len(sample) > 5 and usage.failure in (None, "bad_request", "context_length"):
+            return self._new_causes(sample[: len(sample) // 2], known)
+        raise named
 
     def _assign(self, positions: list[int]) -> None:
         known, causes = _known(self._run), self._described()
@@ -270,23 +281,27 @@ def _failure_text(run: Run, answer: Answer) -> str:
     return explaining.failure_text(parts)
 
 
-def rename_cause(cause: Cause, name: str, *, actor: str) -> Cause:
-    """The name of another of the suite's causes merges the two, in every run."""
+def rename_cause(cause: Cause, name: str, *, actor: str) -> Cause | None:
+    """The name of another of the suite's causes merges the two, and `other` drops this one."""
     name, old = one_line(name, 1000), cause.name
-    if not 0 < len(name) <= explaining.LONGEST_NAME or name.casefold() == explaining.NONE:
-        message = f"A name has 1 to {explaining.LONGEST_NAME} characters, and is not 'other'."
+    if not 0 < len(name) <= explaining.LONGEST_NAME:
+        message = f"A name has 1 to {explaining.LONGEST_NAME} characters."
         raise InvalidInput(Problem(message, ("name",)))
     with transaction.atomic():
         causes = list(cause.suite.causes.select_for_update())
         if cause not in causes:
             raise Conflict(f"'{old}' has been merged into another cause.")
-        others = (each for each in causes if each != cause)
-        if kept := next((each for each in others if each.name.casefold() == name.casefold()), None):
+        kept = {each.name.casefold(): each for each in causes}.get(name.casefold(), cause)
+        audit.record(actor, "rename cause", cause.suite, before=old, after=name)
+        if name.casefold() == explaining.NONE:
+            CaseCause.objects.filter(cause=cause).update(cause=None)
+            cause.delete()
+            return None
+        if kept == cause:
+            kept.name = name
+        else:
             CaseCause.objects.filter(cause=cause).update(cause=kept)
             kept.description = f"{kept.description} {cause.description}".strip()[:600]
             cause.delete()
-        else:
-            kept, kept.name = cause, name
         kept.save()
-    audit.record(actor, "rename cause", kept.suite, before=old, after=kept.name)
     return kept

@@ -28,7 +28,7 @@ class ExplainForm(Form):
 class CauseForm(Form):
     name = forms.CharField(
         max_length=LONGEST_NAME,
-        help_text="Give it the name of another cause to merge the two, in all the suite's runs.",
+        help_text="The name of another cause merges the two, in every run. “other” drops it.",
         widget=forms.TextInput({"list": "cause-names", "autocomplete": "off"}),
     )
 

@@ -73,7 +73,7 @@ def _cells(scope: Scope, row: SuiteStanding) -> tuple[str, str]:
 
 
 class ScoredSuiteGrid(SuiteGrid):
-    score = columns.Column("Latest score", orderable=False, empty_values=(), css="number")
+    score = columns.Column("Latest score", orderable=False, empty_values=())
     change = columns.Column("Change", orderable=False, empty_values=())
 
     def __init__(self, request: PageRequest) -> None:

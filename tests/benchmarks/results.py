@@ -82,12 +82,54 @@ def signed_in(project):
     return client
 
 
-def time_pages(small, large):
-    client = signed_in(small.project)
+def add_suites_like(run, suites):
+    """Each with copies of the run and of the one before, as the home page reads them."""
+    from runs.models import Run
+    from runs.results.models import Headline
+    from suites.models import Suite
 
-    def took(path, run):
+    headline = Headline.objects.get(run=run)
+    for number in range(suites):
+        suite = Suite.objects.get(pk=run.suite_id)
+        suite.pk, suite._state.adding, suite.name = uuid4(), True, f"copy {number}"
+        suite.save()
+        for _ in range(20):
+            copy = Run.objects.get(pk=run.pk)
+            copy.pk, copy._state.adding, copy.suite = uuid4(), True, suite
+            copy.save()
+        Headline.objects.create(run=copy, facts=headline.facts)
+
+
+def time_home(client, large):
+    from evalsite.accounts.models import Membership
+    from evalsite.accounts.projects import ensure_project
+    from tests.results.stored import stored_run
+
+    def took(name):
         began = perf_counter()
-        reply = client.get("/p/default/" + path.format(run=run.pk, suite=run.suite_id))
+        assert client.get(f"/p/{name}/").status_code == 200
+        return (perf_counter() - began) * 1000
+
+    few = ensure_project("few", actor="bench")
+    Membership.objects.create(project=few, user_id=client.session["_auth_user_id"], role="editor")
+    for name in "aabb":
+        stored_run(few, [1] * 90 + [0] * 10, name=name)
+    add_suites_like(large, 198)
+    took("few")
+    first = took("default")
+    small, many = map(
+        median, zip(*((took("few"), took("default")) for _ in range(21)), strict=True)
+    )
+    figures = f"{small:.0f} ms | {many:.0f} ms | {many / small:.1f} | {first:.0f} ms"
+    print(f"| Home, with 2 suites and with 200 | {figures} |", flush=True)
+
+
+def time_pages(client, small, large):
+
+    def took(path, run, headers=None):
+        began = perf_counter()
+        address = "/p/default/" + path.format(run=run.pk, suite=run.suite_id)
+        reply = client.get(address, headers=headers)
         assert reply.status_code == 200, reply
         return (perf_counter() - began) * 1000
 
@@ -100,10 +142,12 @@ def time_pages(small, large):
         "Trends": "suites/{suite}/trends/?page=1",
         "Trends, widened to 200 runs": "suites/{suite}/trends/?page=1&runs=200",
         "Run, sorted by score": "runs/{run}/?sort=score",
+        "Run, one group of failures": "runs/{run}/?failure=metric:correct",
         "By field": "runs/{run}/fields/",
     }.items():
         took(path, small)  # loads the templates
         first = took(path, large)
+        took(path, large, {"HX-Request": "true"})  # as a page that shows progress goes on to do
         pairs = [(took(path, small), took(path, large)) for _ in range(ROUNDS)]
         few, many = map(median, zip(*pairs, strict=True))
         figures = f"{few:.0f} ms | {many:.0f} ms | {many / few:.1f} | {first:.0f} ms"
@@ -127,6 +171,7 @@ def main():
     parser.add_argument("--trials", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--database-url", default="", help="an empty PostgreSQL database")
+    parser.add_argument("--exports", action="store_true", help="also weigh each export")
     options = parser.parse_args()
     with scratch_home(options.database_url) as (folder, environment):
         os.environ.update(environment)
@@ -134,8 +179,11 @@ def main():
 
         start(server=True)
         large = latest_of(folder, options.trials, options.runs)
-        time_pages(latest_of(folder, 100, 2), large)
-        weigh_exports(make_run(make_suite(folder, options.trials // 10), seed=1), large)
+        client = signed_in(large.project)
+        time_pages(client, latest_of(folder, 100, 2), large)
+        time_home(client, large)
+        if options.exports:
+            weigh_exports(make_run(make_suite(folder, options.trials // 10), seed=1), large)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def test_failures_are_grouped_by_what_the_replies_show(make_echo_suite, play, mo
 
     assert sizes(failures(run, 0).groups) == {
         "Right but for its form": 2,
-        "Failed correct": 2,
+        "Failed the metric correct": 2,
         "Empty answer": 1,
         "Refused": 1,
         "Cut off": 1,
@@ -127,6 +127,11 @@ def test_five_planted_causes_come_out_and_serve_the_next_run(shop, model_server,
     url = f"/api/v1/suites/{cause.suite_id}/causes/{cause.pk}"
     assert api.patch(url, {"name": "Wrong Currency"}).json()["name"] == "wrong currency"
     assert sizes(failures(first, 0).causes)["wrong currency"] == 24
+    other = Cause.objects.get(name="asks back")
+    assert (
+        api.patch(url.replace(str(cause.pk), str(other.pk)), {"name": "other"}).status_code == 204
+    )
+    assert sizes(failures(first, 0).causes)["No cause fits"] == 12
     assert "A model's opinion" in words(web.get(address(first)))
 
 

@@ -39,7 +39,7 @@ def test_what_needs_attention_comes_first(project, web, api):
     first = api.get("/api/v1/overview").json()["suites"][0]
     assert (first["run"], first["history"]) == (str(fell.pk), [1, 0.4])
     page = web.get("/p/default/")
-    assert "Worse fell Against the run before: 60.0 points lower" in words(page)
+    assert "Worse fell A real drop, against the run before: 60.0 points lower" in words(page)
     assert f"/runs/{fell.pk}/compare/?base=" in page.text
     for grid in ("suites", "runs"):
         assert "Better +60.0 points" in words(web.get(f"/p/default/{grid}/"))

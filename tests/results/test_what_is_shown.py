@@ -76,7 +76,8 @@ def test_next_case_follows_the_grids_order_and_slice(project, web):
     cases = [{"name": f"c{n}", "q": "q", "a": "a", "topic": "ab"[n % 2]} for n in range(6)]
     run = stored_run(project, [0.2, 0, 0.9, 0, 0.5, 0], cases=cases)
 
-    first = links(web.get(url(run, "?field=topic&value=a&sort=-score")), "/cases/")[0]
+    rows = links(web.get(url(run, "?field=topic&value=a&sort=-score")), "/cases/")
+    first = next(each for each in rows if "failure=" not in each)
     (second,) = links(web.get(first), "/cases/")
     around = links(web.get(second), "/cases/")
 

@@ -12,7 +12,7 @@ from evalsite.cli.common import json_option, local_actor, open_project, print_js
     "--rename",
     nargs=2,
     metavar="OLD NEW",
-    help="Only rename a cause. The name of another merges the two.",
+    help="Only rename a cause. The name of another merges the two, and `other` drops it.",
 )
 @json_option
 @project_option
