@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,19 @@ class Workload:
     cases: int
     delay_ms: int
     concurrency: int
+    is_judged: bool = False  # 20 kB of context, answers of 2 kB, and three metrics
 
     @property
     def ideal_s(self):
         return self.cases * self.delay_ms / 1000 / self.concurrency
 
 
-WORKLOADS = {"W1": Workload(2000, 0, 32), "W2": Workload(5000, 200, 256)}
+PATTERN, RUBRIC = r"Answer \d+: .*", "Does it answer the question?"
+WORKLOADS = {
+    "W1": Workload(2000, 0, 32),
+    "W2": Workload(5000, 200, 256),
+    "W3": Workload(1000, 0, 32, True),
+}
 
 
 @contextmanager
@@ -49,14 +56,39 @@ def target_stats(origin):
     return httpx.get(f"{origin}/stats", trust_env=False).json()
 
 
+def context_of(number, size=20_000):
+    """Different in each case, and no easier to compress than prose."""
+    return random.Random(number).randbytes(size // 2).hex(" ", 4)[:size]
+
+
+def cases_of(workload):
+    """Every tenth case expects a wrong answer."""
+    for number in range(workload.cases):
+        text = f"Repeat this sentence for case {number}"
+        case = {"q": text, "a": "something else" if number % 10 == 9 else text}
+        if workload.is_judged:
+            case |= {"a": case["a"].replace(text, "Answer"), "context": context_of(number)}
+        yield case
+
+
+def judged_suite(origin):
+    return {
+        "target": {"url": f"{origin}/v1", "model": "writer"},
+        "judge": {"url": f"{origin}/v1", "model": "judge"},
+        "prompt": "Use this: ${{context}}\n\n${{q}}",
+        "metrics": [
+            {"type": "contains", "inputs": EXACT["inputs"]},
+            {"type": "regex_match", "config": {"pattern": PATTERN}},
+            {"type": "llm_judge", "config": {"prompt": RUBRIC}},
+        ],
+    }
+
+
 def write_suite(folder, origin, workload, name="bench", **run):
-    """Every tenth case expects a wrong answer, so the right score is 0.9."""
     with (folder / f"{name}.csv").open("w", newline="") as file:
-        rows = csv.writer(file)
-        rows.writerow(["q", "a"])
-        for number in range(workload.cases):
-            text = f"Repeat this sentence for case {number}"
-            rows.writerow([text, "something else" if number % 10 == 9 else text])
+        rows = csv.DictWriter(file, list(next(cases_of(workload))))
+        rows.writeheader()
+        rows.writerows(cases_of(workload))
     suite = {
         "name": name,
         "target": {"url": f"{origin}/v1", "model": "echo"},
@@ -65,6 +97,7 @@ def write_suite(folder, origin, workload, name="bench", **run):
         "metrics": [EXACT],
         "run": {"concurrency": workload.concurrency, **run},
     }
+    suite |= judged_suite(origin) if workload.is_judged else {}
     path = folder / f"{name}.json"
     path.write_text(json.dumps(suite))
     return path
@@ -79,7 +112,9 @@ def scratch_home(database_url=""):
 
 
 def evalsite(*arguments):
-    return [str(Path(sys.executable).with_name("evalsite")), *map(str, arguments)]
+    """BENCHMARK_EVALSITE names another installation's command, to measure that."""
+    own = str(Path(sys.executable).with_name("evalsite"))
+    return [os.environ.get("BENCHMARK_EVALSITE", own), *map(str, arguments)]
 
 
 @contextmanager
@@ -94,19 +129,19 @@ def web_server(env, **options):
             server.terminate()
 
 
-def measure(command, env):
-    """The command's output as JSON, and its costs, start-up included."""
+def measure(command, env, *, read=json.load, exit_codes=(0,), **options):
+    """The command's output, and its costs, start-up included."""
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
-        process = subprocess.Popen(command, env=env, stdout=output)
+        process = subprocess.Popen(command, env=env, stdout=output, **options)
         _, status, usage = os.wait4(process.pid, 0)
         wall_s = time.monotonic() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        assert process.returncode == 0, command
+        assert process.returncode in exit_codes, command
         output.seek(0)
         costs = {
             "wall_s": round(wall_s, 2),
             "cpu_s": round(usage.ru_utime + usage.ru_stime, 2),
             "peak_rss_mb": round(usage.ru_maxrss / 1024),
         }
-        return json.load(output), costs
+        return read(output), costs
