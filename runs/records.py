@@ -5,15 +5,15 @@ Rows are named tuples of a model's columns, since making model instances would t
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from math import fsum
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from django.db.models import F
 
+from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
 from evalsite.core.grading import Graded
 from evalsite.core.metrics.spec import Outcome
@@ -23,14 +23,17 @@ from evalsite.core.snapshot import Snapshot
 from evalsite.core.summary import Activity
 from evalsite.core.transcript import PlayedStep, StepError
 from evalsite.jsontext import as_text, storable, to_json
+from runs.copies import Originals, can_be_marked
 from runs.models import Run, Score, Step, Trial
 
 PREVIEW_LENGTH = 200
 ERROR_LENGTH = 1000
+_WORTH_MARKING = 1000
 
 Number = TypeVar("Number", int, float)
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_decode = msgspec.json.Decoder().decode
 
 
 class TrialKey(NamedTuple):
@@ -92,6 +95,7 @@ class StepRow(NamedTuple):
     cost: float | None
     protocol: str | None
     unsent: str | None
+    has_marks: bool | None = None
 
 
 class ScoreRow(NamedTuple):
@@ -122,7 +126,7 @@ class ScoredTrial(NamedTuple):
 
 
 TRIAL_COLUMNS = (*TrialKey._fields, *TrialScores._fields, *Totals._fields)
-_SHARED_COLUMNS = {*StepRow._fields} - {"index", "error", "error_cause", "unsent"}
+_SHARED_COLUMNS = {*StepRow._fields} - {"index", "error", "error_cause", "unsent", "has_marks"}
 
 
 def fingerprint(case: CaseValue, fields: Sequence[str]) -> str:
@@ -143,7 +147,9 @@ def trial_keys(run: Run, position: int, case: CaseValue) -> list[TrialKey]:
 
 
 def played_trial(
+    run: Run,
     key: TrialKey,
+    case: CaseValue,
     steps: list[PlayedStep],
     grades: list[Graded] | None,
     given: Sequence[Graded] = (),
@@ -155,9 +161,41 @@ def played_trial(
     else:
         scoring = TrialScores(Trial.Status.PLAYED) if grades is None else trial_scores(grades)
     rows = [_step_row(steps, index) for index in range(len(steps))]
-    size = sum(len(cell) for row in rows for cell in row if isinstance(cell, str))
+    sizes = [len(row.sent or "") + len(row.body or "") + len(row.unsent or "") for row in rows]
+    if sum(sizes) >= _WORTH_MARKING:
+        rows = _without_copies(rows, Originals(run, key.target, case))
+    # The steps of a conversation share their texts in memory, so its longest tells its size.
+    size = max(sizes) + sum(len(row.body or "") + len(row.columns) for row in rows)
     scores = [_score_row(grade) for grade in grades or given]
     return PlayedTrial(key, scoring, totals_of(steps), rows, scores, size)
+
+
+def _without_copies(rows: list[StepRow], originals: Originals) -> list[StepRow]:
+    """From the rows' own JSON, so that marks stand for exactly what will be read."""
+    marked = []
+    for row in rows:
+        texts = row.sent, row.body, row.unsent
+        payloads: Any = tuple(text and _decode(text) for text in texts)
+        if all(can_be_marked(text or "") for text in texts):
+            left = originals.leave_out(payloads, _decode(row.columns))
+            sent, body, unsent = (t and to_json(p) for t, p in zip(texts, left, strict=True))
+            marked.append(row._replace(sent=sent, body=body, unsent=unsent, has_marks=True))
+        else:
+            originals.pass_over(payloads, _decode(row.columns))
+            marked.append(row)
+    return marked
+
+
+def made_whole(rows: Iterable[Step], run: Run, target: int, case: CaseValue) -> Iterator[Step]:
+    """The rows of one trial, in order, with what their marks stand for. Never save them."""
+    originals = Originals(run, target, case)
+    for row in rows:
+        if row.has_marks:
+            whole = originals.put_back((row.sent, row.body, row.unsent), row.columns)
+            (row.sent, row.body, row.unsent), row.has_marks = whole, None
+        else:
+            originals.pass_over((row.sent, row.body, row.unsent), row.columns)
+        yield row
 
 
 def scored_trial(trial_id: int, kept: list[Graded], new: list[Graded]) -> ScoredTrial:
@@ -206,17 +244,15 @@ def trial_scores(grades: list[Graded]) -> TrialScores:
     return TrialScores(Trial.Status.SCORED, outputs, "", "", cost)
 
 
-def stored_results(
-    run: Run, trial_ids: list[int]
-) -> tuple[dict[int, list[PlayedStep]], dict[int, list[Graded]]]:
+def stored_grades(trial_ids: list[int]) -> dict[int, list[Graded]]:
     grades = defaultdict(list)
     for score in Score.objects.filter(trial_id__in=trial_ids):
         grades[score.trial_id].append(stored_grade(score))
-    return steps_by_trial(run, trial_ids), grades
+    return grades
 
 
 def stored_steps(rows: Iterable[Step], snapshot: Snapshot, target: int) -> list[PlayedStep]:
-    """The steps of one trial, from its rows in order."""
+    """The steps of one trial, from its rows in order, which have been made whole."""
     steps: list[PlayedStep] = []
     for row in rows:
         step = PlayedStep(**{name: getattr(row, name) for name in _SHARED_COLUMNS})
@@ -231,11 +267,15 @@ def stored_steps(rows: Iterable[Step], snapshot: Snapshot, target: int) -> list[
 
 
 def steps_by_trial(run: Run, trial_ids: Collection[int]) -> dict[int, list[PlayedStep]]:
-    rows = Step.objects.filter(trial_id__in=trial_ids).annotate(target=F("trial__target"))
-    return {
-        trial_id: stored_steps(own, run.frozen, target)
-        for (trial_id, target), own in groupby(rows, attrgetter("trial_id", "target"))
-    }
+    trials = Trial.objects.filter(pk__in=trial_ids).values_list("id", "target", "case_id")
+    places = {trial_id: (target, case_id) for trial_id, target, case_id in trials}
+    cases = {each.id: each for each in load_cases(list({at for _, at in places.values()}))}
+    found = {}
+    for trial_id, own in groupby(Step.objects.filter(trial__in=places), attrgetter("trial_id")):
+        target, case_id = places[trial_id]
+        whole = made_whole(own, run, target, cases[case_id])
+        found[trial_id] = stored_steps(whole, run.frozen, target)
+    return found
 
 
 def stored_grade(score: Score) -> Graded:

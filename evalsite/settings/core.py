@@ -35,7 +35,8 @@ def _database() -> dict[str, Any]:
             # A deferred transaction that later writes fails at once when another one is writing.
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+            "PRAGMA journal_size_limit=16000000",
         },
     }
 

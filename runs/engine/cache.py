@@ -73,12 +73,15 @@ class CachingClient:
         key = self._history.hexdigest()
         if self._reuses and (kept := await self._database.call(_find, key)):
             reply = msgspec.convert(kept.reply, Reply)
+            sent = reply.sent or self._client.record_of(call)
             self.saved += reply.cost or 0
             return msgspec.structs.replace(
-                reply, attempts=0, cost=0.0, latency_ms=None, first_token_ms=None
+                reply, attempts=0, cost=0.0, latency_ms=None, first_token_ms=None, sent=sent
             )
         reply = await self._client.send(call)
-        self._writer.add_reply(CachedReply(project_id=self._project_id, key=key, reply=reply))
+        # The call tells the request again, and an image in it would be stored once more.
+        stored = msgspec.structs.replace(reply, sent={})
+        self._writer.add_reply(CachedReply(project_id=self._project_id, key=key, reply=stored))
         return reply
 
 

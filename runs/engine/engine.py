@@ -145,7 +145,8 @@ class Engine:
 
     async def _claim_to_score(self, trials: int) -> list[jobs.ScoreJob] | None:
         most = self._slices_for(trials)
-        claiming = self._database.call(jobs.claim_to_score, self.run, self._lease_id, most)
+        fresh = self._trials.fresh
+        claiming = self._database.call(jobs.claim_to_score, self.run, self._lease_id, most, fresh)
         return await self._jobs_from(claiming)
 
     async def _jobs_from(

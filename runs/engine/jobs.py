@@ -13,10 +13,12 @@ from evalsite.core.grading import Graded
 from evalsite.core.transcript import PlayedStep
 from runs.engine.leases import claim_slices
 from runs.models import Run, Slice, Trial
-from runs.records import TrialKey, stored_results, trial_keys
+from runs.records import TrialKey, steps_by_trial, stored_grades, trial_keys
 
 # After this many crashes of its holders, a slice's trials are tried one at a time.
 SUSPICIOUS_CRASHES = 3
+MOST_FRESH_BYTES = 24_000_000
+_BYTES_A_STEP = 4000
 
 
 @dataclass
@@ -53,6 +55,33 @@ class ScoreJob(NamedTuple):
     trial_id: int
     steps: list[PlayedStep]
     kept: list[Graded]  # from before a retry
+
+
+class FreshSteps:
+    """The steps that this process has just played, so that scoring need not read them back.
+
+    The event loop keeps them, and the database's thread takes them.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[list[PlayedStep], int]] = {}
+        self._added = self._taken = 0  # sizes, each counted by one thread
+
+    def keep(self, number: int, steps: list[PlayedStep], size: int) -> None:
+        size += _BYTES_A_STEP * len(steps)
+        if self._added - self._taken + size <= MOST_FRESH_BYTES:
+            self._kept[number] = steps, size
+            self._added += size
+
+    def take(self, run: Run, numbers: dict[int, int]) -> dict[int, list[PlayedStep]]:
+        """By trials' ids, as `numbers` is. Those that it lacks are read."""
+        found = {}
+        for trial_id, number in numbers.items():
+            if kept := self._kept.pop(number, None):
+                found[trial_id], size = kept
+                self._taken += size
+        missing = numbers.keys() - found.keys()
+        return found | steps_by_trial(run, missing) if missing else found
 
 
 def claim_to_play(
@@ -94,32 +123,40 @@ def claim_to_play(
     return claims, jobs
 
 
-def claim_to_score(run: Run, lease_id: UUID, most: int) -> tuple[list[Claim], list[ScoreJob]]:
-    claims, jobs = [], []
-    for each in claim_slices(lease_id, run.id, Slice.Stage.SCORE, most):
-        claim = _claim(each, Slice.Stage.DONE)
-        claims.append(claim)
-        unscored = _trials(run, each.first, _end(each)).filter(status=Trial.Status.PLAYED)
-        trials = list(unscored.order_by("number").values_list("id", "number", "position"))
-        if each.only is not None:
-            only = set(each.only)
-            trials = [(pk, number, position) for pk, number, position in trials if number in only]
-        claim.left = len(trials)
-        steps, kept = stored_results(run, [trial_id for trial_id, _, _ in trials])
-        cases = load_cases(each.case_ids)
-        jobs += [
-            ScoreJob(claim, number, cases[position - each.first], pk, steps[pk], kept[pk])
-            for pk, number, position in trials
-        ]
-    return claims, jobs
+def claim_to_score(
+    run: Run, lease_id: UUID, most: int, fresh: FreshSteps
+) -> tuple[list[Claim], list[ScoreJob]]:
+    if not (slices := claim_slices(lease_id, run.id, Slice.Stage.SCORE, most)):
+        return [], []
+    unscored = {
+        number: (pk, case_id)
+        for first, end in _spans(slices)
+        for number, pk, case_id in _trials(run, first, end)
+        .filter(status=Trial.Status.PLAYED)
+        .values_list("number", "id", "case_id")
+    }
+    claims, waiting = [], []
+    for each in slices:
+        claims.append(claim := _claim(each, Slice.Stage.DONE))
+        numbers = range(run.trial_number(each.first, 0, 0), run.trial_number(_end(each), 0, 0))
+        own = sorted(unscored.keys() & (numbers if each.only is None else each.only))
+        claim.left = len(own)
+        waiting += [(claim, number, *unscored[number]) for number in own]
+    steps = fresh.take(run, {pk: number for _, number, pk, _ in waiting})
+    kept = stored_grades(list(steps))
+    cases = {each.id: each for each in load_cases(list({case_id for *_, case_id in waiting}))}
+    return claims, [
+        ScoreJob(claim, number, cases[case_id], pk, steps[pk], kept[pk])
+        for claim, number, pk, case_id in waiting
+    ]
 
 
-def load_to_score(run: Run, job: PlayJob) -> ScoreJob | None:
+def load_to_score(run: Run, job: PlayJob, fresh: FreshSteps) -> ScoreJob | None:
     """None if the trial is not waiting for scores."""
     waiting = Trial.objects.filter(run_id=run.id, number=job.number, status=Trial.Status.PLAYED)
     if (pk := waiting.values_list("id", flat=True).first()) is None:
         return None
-    steps, kept = stored_results(run, [pk])
+    steps, kept = fresh.take(run, {pk: job.number}), stored_grades([pk])
     return ScoreJob(job.claim, job.number, job.case, pk, steps[pk], kept[pk])
 
 

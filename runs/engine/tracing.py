@@ -61,6 +61,7 @@ class Tracing:
 class _TracedClient:
     def __init__(self, client: TargetClient, tracer: Tracer) -> None:
         self.endpoint = client.endpoint
+        self.record_of = client.record_of
         self._client = client
         self._tracer = tracer
 

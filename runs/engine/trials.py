@@ -23,7 +23,7 @@ from evalsite.targets.opening import check_in_reach
 from evalsite.targets.services import open_endpoint
 from runs.engine.cache import CachingClient, reads_timing
 from runs.engine.database import Database
-from runs.engine.jobs import Claim, PlayJob, ScoreJob, load_to_score
+from runs.engine.jobs import Claim, FreshSteps, PlayJob, ScoreJob, load_to_score
 from runs.engine.leases import mark_suspect
 from runs.engine.partners import Partners
 from runs.engine.store import Writer
@@ -83,6 +83,7 @@ class TrialWork:
         self._scored_in_doubt = 0
         # A lane that waits for its commit knows, before its next call, whether the run must stop.
         self._in_step = run.until_decided or run.race
+        self.fresh = FreshSteps()
         self._partners = Partners(run, database)
         # By target, the cases after which a race dropped it.
         self.dropped = {
@@ -149,7 +150,7 @@ class TrialWork:
             finally:
                 if partner := job.claim.partners.get(job.number):
                     partner.is_played.set()
-        elif waiting := await self._database.call(load_to_score, self._run, job):
+        elif waiting := await self._database.call(load_to_score, self._run, job, self.fresh):
             await self.score(waiting)
         else:
             self._count_down(job.claim)
@@ -212,7 +213,7 @@ class TrialWork:
         job.claim.left += 1  # the slice stays ours until this trial is scored too
         paid = self._played(job, steps, None)
         await self._writer.flush()
-        if not (waiting := await self._database.call(load_to_score, self._run, job)):
+        if not (waiting := await self._database.call(load_to_score, self._run, job, self.fresh)):
             self._count_down(job.claim)
             return Cost(paid)
         scoring = await self._score(waiting)
@@ -250,7 +251,9 @@ class TrialWork:
 
     def _played(self, job: PlayJob, steps: list[PlayedStep], grades: list[Graded] | None) -> float:
         """Returns what was paid."""
-        trial = played_trial(job.key, steps, grades)
+        trial = played_trial(self._run, job.key, job.case, steps, grades)
+        if grades is None and not steps[-1].error:
+            self.fresh.keep(job.number, steps, trial.size)
         self._runner.hand_in(job.key.target, (job.claim, trial), steps[-1].error)
         return sum(map(self._runner.known, (trial.totals.cost, trial.totals.user_cost)))
 

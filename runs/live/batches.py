@@ -196,7 +196,8 @@ def _store_transcripts(run: Run, cases: list[Case], conversations: list[Conversa
     for position, (case, each) in enumerate(zip(cases, conversations, strict=True)):
         figures = PlayedStep(input_tokens=each.input_tokens, output_tokens=each.output_tokens)
         steps = player.reread(steps_of(each.messages, figures))
-        batch.played.append(played_trial(trial_keys(run, position, case.value)[0], steps, None))
+        key = trial_keys(run, position, value := case.value)[0]
+        batch.played.append(played_trial(run, key, value, steps, None))
     store.store_batch(run.id, batch, paid=False)
 
 

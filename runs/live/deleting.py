@@ -61,7 +61,9 @@ def blank_trials(places: Iterable[tuple[Any, int]]) -> None:
     for run_id, positions in by_run.items():
         trials = Trial.objects.filter(run=run_id, number__in=positions)
         columns = {"answer": DELETED, "tool_calls": []}
-        Step.objects.filter(trial__in=trials).update(unsent=nothing, columns=columns)
+        Step.objects.filter(trial__in=trials).update(
+            unsent=nothing, columns=columns, has_marks=None
+        )
         Score.objects.filter(trial__in=trials).update(details={}, error="")
         Case.objects.filter(pk__in=trials.values("case_id")).update(data={})
         trials.update(preview=DELETED, error="")

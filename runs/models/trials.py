@@ -90,6 +90,9 @@ class Step(models.Model):
     sent = OrderedJSONField(null=True, blank=True)
     status = models.PositiveSmallIntegerField(null=True, blank=True)
     body = OrderedJSONField(null=True, blank=True)
+    has_marks = models.BooleanField(
+        null=True, help_text="Those three have marks in place of what is stored elsewhere."
+    )
     columns = OrderedJSONField()
     warnings = OrderedJSONField()
     refused = models.BooleanField(default=False)

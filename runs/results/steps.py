@@ -12,7 +12,7 @@ from evalsite.core.cases.values import CaseValue
 from evalsite.core.metrics.spec import SEPARATOR
 from evalsite.core.transcript import whole_transcript
 from runs.models import Run, Score, Step, Trial
-from runs.records import stored_steps
+from runs.records import made_whole, stored_steps
 
 _TRIALS_AT_A_TIME = 500
 _STEPS_AT_A_TIME = 20  # a reply may be megabytes long
@@ -74,7 +74,7 @@ def records_of(run: Run, trials: list[Trial], *, payloads: bool) -> Iterator[Ste
     for trial_id, its_steps in groupby(steps.iterator(_STEPS_AT_A_TIME), attrgetter("trial_id")):
         trial = by_id[trial_id]
         target, case = run.frozen.targets[trial.target].name, cases[trial.case_id]
-        for step in its_steps:
+        for step in made_whole(its_steps, run, trial.target, case) if payloads else its_steps:
             yield StepRecord(trial, target, case, step, scores[trial_id, step.index])
 
 

@@ -83,9 +83,14 @@ def _digest(content: Any) -> str:
     return blake2b(encoded, digest_size=16).hexdigest()
 
 
+def _is_in_the_body(step: Step) -> bool:
+    """As with a service whose replies have no built-in columns."""
+    return step.columns.get("answer") is None and not step.columns.get("tool_calls")
+
+
 def _said(step: Step) -> list[Any]:
     parts = [step.columns.get(name) for name in ("answer", "tool_calls")]
-    if parts[0] is None and not parts[1]:  # a service whose replies have no built-in columns
+    if _is_in_the_body(step):
         reply = (step.unsent or {}).get("reply", []) if step.body is None else []
         return [reply[-1].get("content") if reply else step.body]
     return parts if parts[1] else parts[:1]
@@ -101,7 +106,9 @@ def answered_trials(run: Run) -> QuerySet[Trial]:
 
 def answers_of(run: Run, trials: Iterable[Trial], *, payloads: bool = False) -> Iterator[Answer]:
     for batch in batches(list(trials)):
-        records = records_of(run, list(batch), payloads=payloads)
+        records = list(records_of(run, list(batch), payloads=payloads))
+        if not payloads and any(_is_in_the_body(each.step) for each in records):
+            records = list(records_of(run, list(batch), payloads=True))
         for _, steps in groupby(records, attrgetter("trial.id")):
             yield Answer(run, list(steps))
 

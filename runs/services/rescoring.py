@@ -167,7 +167,7 @@ def _copy_replies(source: Run, run: Run, pairs: dict[int, int]) -> None:
         for position, case in enumerate(cases, first):
             for key in trial_keys(run, position, case):
                 steps = stored[source.trial_number(pairs[case.id], key.target, key.repeat)]
-                trial = played_trial(key, players[key.target].reread(steps), None)
+                trial = played_trial(run, key, case, players[key.target].reread(steps), None)
                 # The source paid for the replies. Their steps still tell what each call cost.
                 batch.played.append(
                     trial._replace(totals=trial.totals._replace(cost=0.0, user_cost=0.0))

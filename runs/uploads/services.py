@@ -183,7 +183,9 @@ def add_trials(run: Run, document: Any) -> Run:
         check_scores(index, trial, run)
         keys = trial_keys(run, trial.position, cases[trial.position])
         key = keys[trial.target * run.repeats + trial.repeat]
-        batch.played.append(played_trial(key, trial.steps, None, trial.scores))
+        batch.played.append(
+            played_trial(run, key, cases[trial.position], trial.steps, None, trial.scores)
+        )
     with transaction.atomic():
         hold_open(run)
         snapshot = msgspec.convert(run.snapshot, Snapshot)

@@ -63,7 +63,7 @@ def expressions(origin):
     direct = (process_time() - began) / 5
     wall, cpu = (b - a for a, b in zip(plain, with_columns, strict=True))
     print(
-        f"Three expressions add {wall:.2f} ms to a trial's {plain[0]:.2f}, and {cpu:.2f} ms of CPU. "
+        f"Three expressions add {wall:.2f} ms to {plain[0]:.2f}, and {cpu:.2f} ms of CPU. "
         f"The library alone takes {direct:.2f}: {wall / direct:.1f} and {cpu / direct:.1f} times."
     )
 

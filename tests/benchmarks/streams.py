@@ -70,13 +70,14 @@ async def compare(origin, pause, rounds):
     ):
 
         async def bare():
-            pieces = []
+            pieces, rest = [], b""
             async with session.post(f"{origin}/v1/chat/completions", json=body) as reply:
-                async for line in reply.content:
-                    if line.startswith(b"data: {"):
-                        pieces.append(
-                            json.loads(line[6:])["choices"][0]["delta"].get("content", "")
-                        )
+                async for chunk in reply.content.iter_any():
+                    *events, rest = (rest + chunk).split(b"\n\n")
+                    for each in events:
+                        if each.startswith(b"data: {"):
+                            delta = json.loads(each[6:])["choices"][0]["delta"]
+                            pieces.append(delta.get("content", ""))
             return "".join(pieces)
 
         async def ours():

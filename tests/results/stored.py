@@ -83,7 +83,7 @@ def _played(run, key, case, result, cost):
     sent = {"body": {"messages": [{"role": "user", "content": case.data.get("q")}]}}
     if result == ERROR:
         step = PlayedStep(sent=sent, error=StepError("timeout", "No reply in 120 s."))
-        return records.played_trial(key, [step], None)
+        return records.played_trial(run, key, case, [step], None)
     values = result if isinstance(result, tuple) else (result,)
     answer = f"The answer is {case.data.get('a') if values[0] == 1 else 'unknown'}."
     timing = {"latency_ms": 100.0 + key.position % 100, "input_tokens": 10, "output_tokens": 5}
@@ -95,7 +95,7 @@ def _played(run, key, case, result, cost):
         for frozen, value in zip(run.frozen.metrics, values, strict=False)
         if value is not None
     ]
-    return records.played_trial(key, [step], grades)
+    return records.played_trial(run, key, case, [step], grades)
 
 
 def _outcome(frozen, value):

@@ -31,9 +31,12 @@ class FunctionClient(TargetClient):
     async def close(self) -> None:
         pass
 
+    def record_of(self, call: Call) -> dict[str, Any]:
+        return {"function": self.spec.python, "arguments": call.data or {}}
+
     async def send(self, call: Call) -> Reply:
         arguments, messages = call.data or {}, call.messages or []
-        sent = {"function": self.spec.python, "arguments": arguments}
+        sent = self.record_of(call)
         if "transcript" in self._signature.names:
             arguments = {"transcript": [each.as_chat() for each in messages]} | arguments
         return await self._with_retries(lambda: self._attempt(arguments, messages), sent)

@@ -61,6 +61,10 @@ class TargetClient:
     async def send(self, call: Call) -> Reply:
         raise NotImplementedError
 
+    def record_of(self, call: Call) -> dict[str, Any]:
+        """What `Reply.sent` would be, with no call."""
+        raise NotImplementedError
+
     async def close(self) -> None:
         raise NotImplementedError
 

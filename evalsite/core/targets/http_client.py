@@ -60,6 +60,9 @@ class HttpClient(TargetClient):
         reply.cut_off |= protocol.reached_limit(sent["body"], reply)
         return reply
 
+    def record_of(self, call: Call) -> dict[str, Any]:
+        return self._requests.build(call, protocol_for(self.spec, call.path))[1]
+
     async def embed(self, texts: list[str]) -> Embeddings:
         if not (protocol := get_protocol(self.spec.protocol)).has_typed_parts:
             message = f"A {protocol.label} target gives no embeddings. Name one under `embeddings`."

@@ -10,7 +10,7 @@ from django.shortcuts import render
 from evalsite.accounts.scope import Scope
 from evalsite.errors import NotFound
 from evalsite.web.pages import PageRequest, page
-from runs.models import Run, Score, Step, Trial
+from runs.models import Run, Score, Trial
 from runs.results.listing import CaseListing, target_index
 from runs.results.rules import Rules
 from runs.results.steps import StepRecord, records_of
@@ -143,7 +143,7 @@ def _from_the_case(run: Run, metric: str, data: dict[str, Any]) -> dict[str, str
 def run_step(request: PageRequest, scope: Scope, pk: Any, number: int, index: int) -> HttpResponse:
     """A whole request and reply, loaded only when someone asks for them."""
     run = scope.get(Run, pk)
-    steps = Step.objects.filter(trial__run=run, trial__number=number, index=index)
-    if (step := steps.first()) is None:
+    records = records_of(run, list(run.trials.filter(number=number)), payloads=True)
+    if (step := next((each.step for each in records if each.step.index == index), None)) is None:
         raise NotFound("This run has no such step.")
     return render(request, "results/_payloads.html", {"step": step})

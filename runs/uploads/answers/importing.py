@@ -155,7 +155,7 @@ def _store_replies(run: Run, case_ids: Sequence[int], sheet: AnswerSheet) -> Non
             for place in trial_keys(run, position, case):
                 answers = sheet.answers(case.id, place.target, place.repeat)
                 steps = await replay(player, case, run.frozen.targets[place.target].spec, answers)
-                batch.played.append(played_trial(place, steps, None))
+                batch.played.append(played_trial(run, place, case, steps, None))
         return batch
 
     with asyncio.Runner() as runner:

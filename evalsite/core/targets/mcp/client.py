@@ -47,12 +47,15 @@ class McpClient(TargetClient):
     async def close(self) -> None:
         await asyncio.gather(*(session.close() for session in self._sessions))
 
+    def record_of(self, call: Call) -> dict[str, Any]:
+        arguments = cleaned({**self.spec.params, **(call.arguments or {})})
+        return {"tool": call.tool, "arguments": arguments}
+
     async def send(self, call: Call) -> Reply:
         if not (tool := call.tool):
             raise CallError("invalid_request", "A request to an MCP target needs a `tool`.")
         if not isinstance(call.arguments, dict | None):
             raise CallError("invalid_request", "A tool's arguments must be an object.")
-        arguments = cleaned({**self.spec.params, **(call.arguments or {})})
         filled = self.endpoint.filled_body(call.arguments or {})
         to_send = cleaned({**self.endpoint.spec_to_send.params, **filled})
         headers = checked_headers(call.headers)
@@ -63,7 +66,7 @@ class McpClient(TargetClient):
             body.pop("resultType", None)
             return body
 
-        sent = {"tool": tool, "arguments": arguments}
+        sent = self.record_of(call)
         reply = await self._with_retries(lambda: self._attempt(call_tool, headers), sent)
         read = get_protocol("mcp").read(reply.body)
         reply.text, reply.reasoning = read.text, read.reasoning
