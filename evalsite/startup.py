@@ -1,5 +1,6 @@
 """Starts Django for a command, with the database created or brought up to date."""
 
+import atexit
 import os
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 import django
 from django.apps import apps
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, connections
 
 from evalsite.errors import EvalsiteError
 
@@ -24,6 +25,8 @@ def start(*, server: bool = False) -> None:
         return
     set_up(server=server)
     connect()
+    # The last to leave folds SQLite's log into the file, and deletes it.
+    atexit.register(connections.close_all)
     if has_unapplied_migrations():
         migrate()
 

@@ -42,7 +42,17 @@ def can_be_marked(text: str) -> bool:
 
 
 def _checksum(text: str) -> str:
-    return f"{crc32(text.encode(errors='surrogatepass')):08x}{len(text):x}"
+    """Of its ends and its length. It need only tell apart the texts of one trial."""
+    ends = text if len(text) <= 1000 else text[:500] + text[-500:]
+    return f"{crc32(ends.encode(errors='surrogatepass')):08x}{len(text):x}"
+
+
+def _replaced(text: str, original: str, mark: str) -> str:
+    """Searching for a long text takes far longer than checking the likely place."""
+    start = text.find(original[:SHORTEST])
+    if not text.startswith(original, start):
+        return text.replace(original, mark)
+    return text[:start] + mark + text[start + len(original) :].replace(original, mark)
 
 
 def _long_texts(value: Any) -> Iterator[str]:
@@ -136,8 +146,12 @@ class Originals:
         if kind is str:
             return self._marked(value) if len(value) >= SHORTEST else value
         if kind is dict:
-            before = earlier.get if type(earlier) is dict else {}.get
-            return {key: self._without(item, before(key)) for key, item in value.items()}
+            before, left = earlier if type(earlier) is dict else {}, value.copy()
+            for key, item in value.items():
+                kind = type(item)
+                if kind is dict or kind is list or (kind is str and len(item) >= SHORTEST):
+                    left[key] = self._without(item, before.get(key))
+            return left
         if kind is not list:
             return value
         # As JSON, since Python holds 1 equal to true, and takes no note of the keys' order.
@@ -165,8 +179,11 @@ class Originals:
         if len(self._lasting) > _MOST_SEARCHED and text in self._whole_texts:
             candidates.insert(0, text)
         for original in candidates:
-            if original in text and self._text_of(key := _checksum(original)) == original:
-                text = text.replace(original, f"{_MARK}{_TEXT}{key}{_MARK}")
+            if (
+                original[:SHORTEST] in text
+                and self._text_of(key := _checksum(original)) == original
+            ):
+                text = _replaced(text, original, f"{_MARK}{_TEXT}{key}{_MARK}")
                 if len(text) < SHORTEST:
                     break
         return text

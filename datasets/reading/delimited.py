@@ -176,6 +176,8 @@ class _Fit(NamedTuple):
 
 def _fit(start: str, delimiter: str, given_width: int) -> _Fit | None:
     """None if it does not split the header."""
+    if delimiter not in start:
+        return None
     rows = _first_rows(start, delimiter)
     index = 0 if given_width else header_index(rows)
     if index is None:

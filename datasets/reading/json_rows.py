@@ -24,6 +24,7 @@ _CHUNK = 1 << 20
 _RESPELT = re.compile(
     r"(?:\.(?:0000[0-9]*+|[0-9]{12,}+|[0-9]++(?<=[0-9]0))|[0-9][eE][-+]?[0-9]++)\s*[,}]"
 )
+_WORTH_PARSING_TWICE = 500  # beyond this, that is quicker than searching the text
 _DECIMALS_AS_TEXT = json.JSONDecoder(parse_float=str)
 _LEADING_NAME = re.compile(rf'\s*\{{\s*"(?:name|{NAME_COLUMN})"\s*:\s*"([^"\\]+)"\s*,\s*"data"')
 
@@ -118,7 +119,20 @@ class JsonSource(RowSource):
 
 
 def _as_written(text: str) -> Any:
+    if len(text) > _WORTH_PARSING_TWICE:
+        written, decimals = _with_decimals(text)
+        return written if any(_RESPELT.search(f"{each},") for each in decimals) else None
     return _DECIMALS_AS_TEXT.decode(text) if _RESPELT.search(text) else None
+
+
+def _with_decimals(text: str) -> tuple[Any, list[str]]:
+    decimals: list[str] = []
+
+    def keep(decimal: str) -> str:
+        decimals.append(decimal)
+        return decimal
+
+    return json.JSONDecoder(parse_float=keep).decode(text), decimals
 
 
 def _row(parsed: _Parsed) -> Row:

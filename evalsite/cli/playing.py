@@ -2,9 +2,11 @@
 
 import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -139,6 +141,11 @@ def quick_start() -> Iterator[None]:
         gc.freeze()
         gc.set_threshold(50_000)
         gc.enable()
+
+
+def load_http_client_meanwhile() -> None:
+    """Importing aiohttp reads the system's certificates twice, which needs no interpreter."""
+    threading.Thread(target=import_module, args=["aiohttp"], name="import").start()
 
 
 def names_a_file(reference: str) -> bool:

@@ -35,8 +35,10 @@ def _database() -> dict[str, Any]:
             # A deferred transaction that later writes fails at once when another one is writing.
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
-            "PRAGMA journal_size_limit=16000000",
+            # A page of the usual 4 kB holds one usual reply, and is left a third empty.
+            "init_command": "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; "
+            "PRAGMA synchronous=FULL; "
+            "PRAGMA journal_size_limit=16000000; PRAGMA wal_autocheckpoint=500",
         },
     }
 

@@ -29,6 +29,7 @@ class Workload:
         return self.cases * self.delay_ms / 1000 / self.concurrency
 
 
+_LETTERS = (b"etaoin shrdlu cmfwyp vbgkqj xz. " * 8)[:256]
 PATTERN, RUBRIC = r"Answer \d+: .*", "Does it answer the question?"
 WORKLOADS = {
     "W1": Workload(2000, 0, 32),
@@ -58,7 +59,7 @@ def target_stats(origin):
 
 def context_of(number, size=20_000):
     """Different in each case, and no easier to compress than prose."""
-    return random.Random(number).randbytes(size // 2).hex(" ", 4)[:size]
+    return random.Random(number).randbytes(size).translate(_LETTERS).decode()
 
 
 def cases_of(workload):

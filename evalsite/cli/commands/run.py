@@ -52,6 +52,7 @@ def command(
         )
     with playing.quick_start():
         project = open_project(project_name, create=bool(files))
+        playing.load_http_client_meanwhile()
         from django.db import transaction
 
         from runs.engine import local  # noqa: F401  (imported here, while that is cheap)

@@ -33,6 +33,8 @@ class Attachments:
     def take_from(self, value: Any) -> Any:
         """Raises NotScorable for one that no judge could be shown."""
         if isinstance(value, str):
+            if ";" not in value or ";base64," not in value:  # one character is found quickest
+                return value
             return _DATA_URL.sub(lambda found: self._keep(_from_url(found[0])), value)
         if isinstance(value, list):
             return [self.take_from(item) for item in value]

@@ -13,6 +13,7 @@ from evalsite.core.sandbox import Sandbox, SandboxError
 QUICK_MATCH_S = 0.001
 QUICK_COMPILE_S = 0.02
 MOST_KEPT = 256
+SURELY_QUICK = 100  # characters
 
 sandbox = Sandbox(Path(__file__).with_name("sandboxed") / "patterns.py", "pattern")
 # What `check_pattern` gave, for an event loop to read without waiting.
@@ -24,6 +25,9 @@ def check_pattern(pattern: str) -> Any:
     """The compiled pattern, or None for one that is too large to compile here. This may block."""
     import regex
 
+    if len(pattern) <= SURELY_QUICK and "{" not in pattern:  # only a count multiplies the work
+        with suppress(Exception):  # the sandbox says what is wrong with it
+            return regex.compile(pattern)
     try:
         seconds = sandbox.call("compile_seconds", pattern)
     except SandboxError as error:

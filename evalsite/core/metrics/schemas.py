@@ -21,11 +21,24 @@ _KINDS: dict[str, InputKind] = {
     "array": "list",
     "object": "object",
 }
+_PLAIN_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "string": (str,),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+}
+_PLAIN_KEYWORDS = {
+    *("type", "properties", "required", "additionalProperties", "enum", "minimum", "maximum"),
+    *("title", "description"),
+}
 sandbox = Sandbox(Path(__file__).with_name("sandboxed") / "schemas.py", "schema")
 
 
 def expanded(schema: Schema) -> Schema:
     """The schema with its own definitions written in place."""
+    if not {"$defs", "definitions"} & schema.keys() and '"$ref"' not in to_json(schema):
+        return schema
     definitions = {
         f"#/{section}/{name}": definition
         for section in ("$defs", "definitions")
@@ -110,7 +123,27 @@ def violations(schema: Schema, value: Any, *, limit: int = 10) -> list[str]:
 async def violations_async(
     schema: Schema, value: Any, *, limit: int = 10, formats: bool = False
 ) -> list[str]:
+    if _plainly_fits(schema, value):
+        return []
     try:
         return await sandbox.call_async("violations", to_json(schema), value, limit, formats)
     except SandboxError as error:
         raise NotScorable(str(error)) from error
+
+
+def _plainly_fits(schema: Any, value: Any, depth: int = 0) -> bool:
+    """True only where a few plain keywords settle it, as they do for most judges' verdicts."""
+    if type(schema) is not dict or not schema.keys() <= _PLAIN_KEYWORDS or depth > 4:
+        return False
+    kind, types = type(value), _PLAIN_TYPES.get(str(schema.get("type")), ())
+    if kind not in types or ("enum" in schema and not (kind is str and value in schema["enum"])):
+        return False
+    if kind is not dict:
+        bounds = (schema.get("minimum", value), value, schema.get("maximum", value))
+        return kind not in (int, float) or bounds[0] <= bounds[1] <= bounds[2]
+    properties = schema.get("properties", {})
+    is_closed = schema.get("additionalProperties", True) is not True
+    return value.keys() >= {*schema.get("required", ())} and all(
+        _plainly_fits(properties[key], item, depth + 1) if key in properties else not is_closed
+        for key, item in value.items()
+    )

@@ -13,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from evalsite.core.sandbox.batches import Batches, Reply
 from evalsite.jsontext import cleaned, to_json
 
 MAX_CHILDREN = 4
@@ -66,6 +68,7 @@ class Sandbox:
 
     def _start_afresh(self) -> None:
         self._idle: list[Child] = []
+        self._batches = WeakKeyDictionary[asyncio.AbstractEventLoop, Batches]()
         self._slots = threading.Semaphore(MAX_CHILDREN)
         # Not the loop's default executor, where slow evaluations would hold up name lookups.
         self._waiters = ThreadPoolExecutor(MAX_CHILDREN, thread_name_prefix=self._subject)
@@ -76,24 +79,38 @@ class Sandbox:
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Blocks for as long as the limit allows: not for an event loop."""
+        replies = self._replies([self._request(function, arguments)])
+        assert replies
+        return self._value(replies[0])
+
+    async def call_async(self, function: str, *arguments: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        if (batches := self._batches.get(loop)) is None:
+            batches = self._batches[loop] = Batches(self._replies, self._waiters)
+        return self._value(await batches.add(self._request(function, arguments)))
+
+    def _request(self, function: str, arguments: tuple[Any, ...]) -> str:
         try:
-            request = f"{to_json([function, *arguments])}\n".encode()
+            return to_json([function, *arguments])
         except RecursionError:
             raise self._stopped("it is nested too deeply") from None
-        with self._slots:
-            line = self._ask(request)
-        reply = json.loads(line)
-        if b"\\ud" in line:  # a surrogate, which may stand alone
-            reply = cleaned(reply)
+
+    def _replies(self, requests: list[str]) -> list[Reply] | None:
+        """None if one of several ended the child."""
+        try:
+            with self._slots:
+                line = self._ask(("\t".join(requests) + "\n").encode())
+        except SandboxError as error:
+            return None if requests[1:] else [{"error": str(error)}]
+        replies = json.loads(line)
+        return cleaned(replies) if b"\\ud" in line else replies  # a surrogate may stand alone
+
+    def _value(self, reply: Reply) -> Any:
         if "stopped" in reply:
             raise self._stopped(reply["stopped"])
         if "error" in reply:
             raise SandboxError(reply["error"])
         return reply["value"]
-
-    async def call_async(self, function: str, *arguments: Any) -> Any:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._waiters, self.call, function, *arguments)
 
     def _stopped(self, why: str) -> SandboxError:
         return SandboxError(f"The {self._subject} was stopped: {why}.")

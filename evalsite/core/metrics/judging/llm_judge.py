@@ -81,7 +81,7 @@ class LlmJudge(JudgedMetric, frozen=True):
 
     def check(self) -> None:
         check_prompt(self.prompt)
-        if mistake := schema_mistake(self.answer_schema):
+        if self.schema and (mistake := schema_mistake(self.schema)):
             raise NotScorable(f"The schema is not a JSON Schema: {mistake}.", setting="schema")
         if any(SEPARATOR in name for name in properties_of(self.answer_schema)):
             raise NotScorable(f"A field's name can't contain {SEPARATOR}.", setting="schema")
@@ -221,7 +221,8 @@ def tagged(name: str, value: Any) -> str:
     messages = messages_in(value)
     text = "\n".join(map(_line, messages)) if messages else as_text(value)
     # An answer can't close its own tag to pose as another part.
-    return f"<{name}>\n{_OUR_TAGS.sub('&lt;', text)}\n</{name}>"
+    text = _OUR_TAGS.sub("&lt;", text) if "<" in text else text
+    return f"<{name}>\n{text}\n</{name}>"
 
 
 def _line(message: dict[str, Any]) -> str:

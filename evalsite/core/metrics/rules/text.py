@@ -140,7 +140,7 @@ class Contains(Metric, frozen=True):
             text = without_latex(text)
         if self.whole_words and re.fullmatch("[A-Za-z]", part := part.strip()):
             return holds_letter(text, part, ignore_case=self.ignore_case)
-        if "*" not in part:  # Markdown's bold type may start or end inside a phrase
+        if "*" in text and "*" not in part:  # Markdown's bold may start or end inside a phrase
             text = re.sub(r"(?<!\w)\*\*|\*\*(?!\w)", "", text)
         spellings = [(text, part)]
         if re.search(r"\d", part):
