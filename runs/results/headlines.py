@@ -14,7 +14,7 @@ from evalsite.storage import unless_busy
 from runs.models import Run
 from runs.results.baselines import Baseline, compare_with, pinned_run
 from runs.results.models import Headline
-from runs.results.summaries import summary_of
+from runs.results.tally import own_summary
 from runs.results.trends import completed_runs
 
 # Comparing this many keeps a page waiting for about as long as drawing it does.
@@ -59,12 +59,13 @@ def headlines_of(run_ids: Iterable[Any], *, patient: bool = False) -> dict[Any, 
 
 
 def keep_headline(run: Run) -> RunHeadline:
-    summary = summary_of(run)
+    summary = own_summary(run)
     base, against = (run.baseline, "the baseline") if run.has_baseline else _usual_base(run)
     comparisons = [each.comparison for each in summary.targets if each.comparison]
-    if base and not run.has_baseline:
+    if base:  # It may have been retried since the summary's comparison. A file can't have been.
         with suppress(InvalidInput):  # they share no target's name
-            comparisons = list(compare_with(Baseline(base), run))
+            held_to = Baseline(base, target=run.baseline_target or None)
+            comparisons = list(compare_with(held_to, run, margin=run.margin))
     headline = RunHeadline(
         _interval(summary), len(summary.targets), _worst(comparisons, summary, against)
     )

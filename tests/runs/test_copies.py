@@ -39,7 +39,7 @@ def test_a_conversation_holds_no_copy_and_reads_back_whole(
     monkeypatch.setattr(jobs, "MOST_FRESH_BYTES", held_in_memory)
     verdict, answer = '{"reason": "Fine.", "passed": true}', "An answer. " * 200
     model_server.respond = lambda r: verdict if "<answer>" in r.prompt else answer + r.prompt
-    case = {"data": {"context": [CONTEXT]}, "turns": [{"q": f"Turn {n}"} for n in range(6)]}
+    case = {"context": [CONTEXT], "turns": [{"q": f"Turn {n}"} for n in range(6)]}
     suite = make_echo_suite(
         [case],
         system=RULES + "${{context}}",
@@ -83,7 +83,7 @@ def test_an_image_is_not_stored_by_a_run_a_cache_or_a_rescore(
 def test_a_reply_that_looks_like_a_mark_stays_text(make_echo_suite, play, model_server):
     answers = ["plain " * 300, "\ue000^1", f"\ue000t00ff\ue000{CONTEXT}", "plain " * 300]
     model_server.queue(*answers)
-    case = {"data": {"context": CONTEXT, "a": "a"}, "turns": [{"q": str(n)} for n in range(4)]}
+    case = {"context": CONTEXT, "a": "a", "turns": [{"q": str(n)} for n in range(4)]}
 
     run = play(make_echo_suite([case], system="${{context}}", prompt="${{q}}"))
 
