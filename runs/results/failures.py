@@ -236,8 +236,10 @@ def _is_form(record: StepRecord, metric: FrozenMetric) -> bool:
     actual, expected = actual_of(record, metric), reference_of(record, metric)
     if metric.type not in _WHOLE_TEXT_METRICS or actual is None or expected is None:
         return False
-    said = _LEAD_IN.sub("", as_text(actual))
-    found: Any = NormalizedMatch().score(actual=said, ground_truth=as_text(expected))
+    said, wanted = _LEAD_IN.sub("", as_text(actual)), as_text(expected)
+    if len(said) > 2 * len(wanted) + 100:
+        return False
+    found: Any = NormalizedMatch().score(actual=said, ground_truth=wanted)
     return bool(found["normalized_match"])
 
 

@@ -25,11 +25,17 @@ ADMIN_PAGES = ("admin:index", "admin:runs_run_changelist", "admin:targets_target
 IS_READY = """() => !document.querySelector(
   'textarea[data-editor]:not(:has(+ .editor)), .htmx-request'
 ) && !document.getAnimations().some((each) => each instanceof CSSTransition)"""
-# The dark theme changes colours alone.
+# The dark theme changes colours alone, so it is checked on pages that bring a new class.
 CHECK_BOTH_THEMES = """async (exclude) => {
+  const seen = new Set(JSON.parse(sessionStorage.seenClasses ?? "[]")), known = seen.size;
+  for (const each of document.querySelectorAll("[class]:not(svg)")) {
+    each.classList.forEach((name) => seen.add(name));
+  }
+  sessionStorage.seenClasses = JSON.stringify([...seen]);
   const colours = ["color-contrast", "link-in-text-block"];
   const found = document.querySelector("[data-planted]") ? ["markup was not escaped"] : [];
   for (const [theme, runOnly] of [["light", undefined], ["dark", colours]]) {
+    if (theme === "dark" && seen.size === known) break;
     document.documentElement.dataset.theme = theme;
     const options = { runOnly, preload: false, resultTypes: ["violations"] };
     const { violations } = await axe.run({ exclude }, options);

@@ -64,7 +64,6 @@ def test_a_csv_of_sums_scores_one(cli, model_server):
     assert target["score"] == 1.0 and target["interval"][0] < 1.0 == target["interval"][1]
 
 
-@pytest.mark.any_database
 def test_a_mistake_in_any_file_costs_no_call(cli, model_server):
     good = write_suite(cli, model_server.target())
     bad = cli.write("bad.yaml", "name: bad\npromt: hello\n")
@@ -75,7 +74,6 @@ def test_a_mistake_in_any_file_costs_no_call(cli, model_server):
     assert (result.stdout, model_server.requests, cli.json("runs")) == ("", [], [])
 
 
-@pytest.mark.any_database
 def test_several_suites_give_a_list_and_the_gravest_exit_code(cli, model_server):
     target, score = model_server.target(), {"threshold": 1}
     files = [
@@ -139,7 +137,6 @@ def test_retry_and_rescore_pay_for_nothing_twice(cli, model_server):
     assert len(model_server.requests) == 5
 
 
-@pytest.mark.any_database
 def test_a_plain_run_imports_nothing_slow(cli, model_server):
     suite = write_suite(cli, model_server.target(price={"input": 1, "output": 1}))
     command = [sys.executable, "-X", "importtime", "-m", "evalsite", "run", suite]

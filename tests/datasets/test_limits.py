@@ -78,7 +78,6 @@ TOO_LARGE = {
 }
 
 
-@pytest.mark.any_database
 def test_each_limit_gets_a_quick_refusal(cli):
     for name, (write, _) in TOO_LARGE.items():
         write(cli.folder / name)

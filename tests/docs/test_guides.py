@@ -16,8 +16,6 @@ from tests.docs.manual import ROOT, Page
 from tests.fixtures.model_server import Answer
 from tests.fixtures.waiting import wait_until
 
-pytestmark = pytest.mark.any_database
-
 OPENAI = "https://api.openai.com/v1"
 
 

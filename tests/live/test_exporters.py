@@ -5,12 +5,9 @@ import subprocess
 import sys
 
 import httpx
-import pytest
 
 from tests.fixtures.model_server import Answer
 from tests.live.conftest import EXPORTS
-
-pytestmark = pytest.mark.any_database
 
 AGENT = """
 from opentelemetry import trace

@@ -10,8 +10,6 @@ import pytest
 import evalsite
 from evalsite import InvalidArgument, Reply, Value, evaluate
 
-pytestmark = pytest.mark.any_database
-
 CASES = [{"name": f"c{n}", "question": f"q{n}", "expected": f"q{n}"} for n in range(10)]
 user = contextvars.ContextVar("user")
 

@@ -10,8 +10,6 @@ import pytest
 
 from tests.fixtures.waiting import wait_until
 
-pytestmark = pytest.mark.any_database
-
 SCRIPT = """
 import signal, sys, time
 from pathlib import Path

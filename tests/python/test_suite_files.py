@@ -58,7 +58,6 @@ def test_a_function_that_ends_its_process_costs_no_other_case(cli):
     assert "python: agent.py:shop" in exported and "signature" not in exported
 
 
-@pytest.mark.any_database
 def test_a_function_that_cannot_be_loaded_is_a_mistake_with_its_line(cli):
     cli.write("evals/broken.py", "import no_such_module")
     names = ("metrics.py:lound", "metric.py:loud", "broken.py:x", "loud")
@@ -73,7 +72,6 @@ def test_a_function_that_cannot_be_loaded_is_a_mistake_with_its_line(cli):
     assert "line 55: metrics[3].python: Name a file and a function" in said
 
 
-@pytest.mark.any_database
 def test_a_server_takes_a_pipelines_results_and_never_runs_its_functions(served, tmp_path):
     pipeline = Cli(tmp_path, tmp_path / "home", "")
     pipeline.env["EVALSITE_API_KEY"] = served.key

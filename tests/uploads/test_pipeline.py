@@ -110,7 +110,6 @@ def test_a_cases_file_is_fetched_for_its_request(client, pipeline, run, model_se
     )
 
 
-@pytest.mark.any_database
 def test_a_suite_gets_no_variable_without_a_flag(served, client, pipeline, run, model_server):
     model_server.key = SECRET
     document = echo_suite(model_server.target(api_key_env="MODEL_KEY"), name="keyed")
@@ -149,7 +148,6 @@ def test_a_key_that_the_server_keeps_stays_there(client, pipeline, run, model_se
     assert pipeline.json(*run("gated", "--target-secret-env", "gate=MODEL_KEY"))["score"] == 1
 
 
-@pytest.mark.any_database
 def test_a_suite_starts_no_command_without_a_flag(served, pipeline, run):
     target = {"name": "tools", "protocol": "mcp", "command": McpServer.command}
     cases = [{"q": name, "a": "unset"} for name in ("MODEL_KEY", "EVALSITE_API_KEY")]
