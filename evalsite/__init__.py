@@ -25,7 +25,7 @@ __all__ = [
     "evaluate",
     "evaluate_async",
 ]
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 _PACKAGE_DIR = Path(__file__).resolve().parent
 _PACKAGED_APPS = _PACKAGE_DIR / "_apps"

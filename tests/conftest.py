@@ -25,34 +25,14 @@ settings.load_profile("seeded")
 
 # What differs between the databases: locks, raw SQL, search, order, migrations and backups. The
 # walk adds every route's queries.
-BOTH_DATABASES = [
-    "accounts/test_members",
-    "accounts/test_scope",
-    "datasets/test_api",
-    "datasets/test_filters",
-    "datasets/test_schemas",
-    "datasets/test_versions",
-    "live/test_conversations",
-    "live/test_monitors",
-    "operations/test_backup",
-    "operations/test_retention",
-    "releases/test_releases",
-    "results/test_api",
-    "results/test_home",
-    "results/test_summaries",
-    "review/test_routes",
-    "routes/test_walk",
-    "runs/test_api",
-    "runs/test_configs",
-    "runs/test_copies",
-    "runs/test_engine",
-    "runs/test_workers",
-    "suites/test_renaming",
-    "targets/test_upgrade",
-    "uploads/test_upload_api",
-    "web/test_grid",
-    "web/test_stale_forms",
-]
+BOTH_DATABASES = """
+    accounts/test_members accounts/test_scope datasets/test_api datasets/test_filters
+    datasets/test_schemas datasets/test_versions live/test_conversations live/test_monitors
+    operations/test_backup operations/test_retention releases/test_releases results/test_api
+    results/test_home results/test_summaries review/test_routes routes/test_walk runs/test_api
+    runs/test_configs runs/test_copies runs/test_engine runs/test_workers suites/test_renaming
+    targets/test_upgrade uploads/test_upload_api web/test_grid web/test_stale_forms
+"""
 
 
 @pytest.hookimpl(wrapper=True)
@@ -79,7 +59,8 @@ def pytest_collection_modifyitems(config, items):
     kept, left_out = [], []
     for item in items:
         marks = {mark.name for mark in item.iter_markers()}
-        if "postgres" in marks or f"{item.path.parent.name}/{item.path.stem}" in BOTH_DATABASES:
+        file = f"{item.path.parent.name}/{item.path.stem}"
+        if "postgres" in marks or file in BOTH_DATABASES.split():
             item.add_marker(pytest.mark.both_databases)
         runnable = all(available.get(mark, True) for mark in marks)
         (kept if runnable else left_out).append(item)

@@ -41,7 +41,7 @@ class ParquetSource(RowSource):
             import pyarrow
             from pyarrow import parquet
         except ImportError:
-            message = "Parquet needs an extra: pip install 'evalsite[parquet]'."
+            message = "Parquet needs `pip install pyarrow`."
             raise InvalidInput(self.problem(message)) from None
         try:
             with self._opener() as stream:

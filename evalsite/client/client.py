@@ -16,7 +16,10 @@ from evalsite.client.types import (
     Comparison,
     Dataset,
     ExportFormat,
+    Failures,
     ImportedRun,
+    Monitor,
+    Overview,
     Run,
     RunOptions,
     Suite,
@@ -120,6 +123,48 @@ class Client(Connection):
 
     def export(self, run_id: str, format: ExportFormat = "jsonl") -> Iterator[bytes]:
         return self.download(f"runs/{run_id}/export", format=format)
+
+    def overview(self) -> Overview:
+        """What needs attention in the project, and how each suite stands."""
+        return self.request("GET", "overview")
+
+    def side_by_side(self, run_id: str, *, disagree: bool = False) -> Iterator[dict[str, Any]]:
+        return self.each(f"runs/{run_id}/side-by-side", disagree=disagree)
+
+    def judge_pairs(self, run_id: str, against: str, prompt: str, **options: Any) -> Run:
+        """A new run, in which a judge compares the two runs' answers."""
+        body = {"against": against, "prompt": prompt, **options}
+        return self.request("POST", f"runs/{run_id}/pairwise", body)
+
+    def failures(
+        self, run_id: str, *, target: str | None = None, base: str | None = None
+    ) -> Failures:
+        return self.request("GET", f"runs/{run_id}/failures", target=target, base=base)
+
+    def explain(self, run_id: str, **options: Any) -> Failures:
+        """Has a judge give each failure a cause, and waits for that."""
+        found, pause = self.request("POST", f"runs/{run_id}/explanation", options), FIRST_POLL_S
+        while found["explained"]["is_active"]:
+            time.sleep(pause := min(1.3 * pause, SLOWEST_POLL_S))
+            found = self.failures(run_id, target=options.get("target"))
+        return found
+
+    def suspects(self, suite: str) -> list[dict[str, Any]]:
+        """The cases whose reference may be wrong."""
+        return self.request("GET", f"{self._path_of('suite', suite)}/suspects")["cases"]
+
+    def send_conversations(self, conversations: Iterable[Row]) -> list[str]:
+        """Stores all or none, and returns their ids."""
+        return self.request("POST", "conversations", list(conversations))["ids"]
+
+    def conversations(self, **filters: Any) -> Iterator[dict[str, Any]]:
+        return self.each("conversations", **filters)
+
+    def create_monitor(self, document: Row) -> Monitor:
+        return self.request("POST", "monitors", document)
+
+    def monitors(self) -> Iterator[Monitor]:
+        return self.each("monitors")
 
     def _path_of(self, noun: str, reference: str) -> str:
         found = self.request("GET", f"{noun}s", name=reference)["results"]

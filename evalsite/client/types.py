@@ -64,6 +64,7 @@ class Comparison(TypedDict):
     p_value: float | None
     within_margin: NotRequired[bool | None]
     sentence: str
+    slices: NotRequired[list[dict[str, Any]]]
     cases: dict[str, int]
     outputs: dict[str, dict[str, Any]]
 
@@ -89,6 +90,24 @@ class Summary(TypedDict):
     cases: dict[str, int]
     trials: dict[str, int]
     targets: list[TargetSummary]
+
+
+class Failures(TypedDict):
+    failing: int
+    groups: list[dict[str, Any]]
+    causes: list[dict[str, Any]]
+    explained: dict[str, Any] | None
+
+
+class Overview(TypedDict):
+    attention: list[dict[str, str]]
+    suites: list[dict[str, Any]]
+
+
+class Monitor(Owned):
+    status: Literal["learning", "steady", "dropped"]
+    score: float | None
+    alarm: dict[str, Any] | None
 
 
 class GateOptions(TypedDict, total=False):

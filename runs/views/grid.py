@@ -20,7 +20,7 @@ from evalsite.web.templatetags.figures import milliseconds, usd
 from runs import progress
 from runs.listing import RunFilter, id_starts_with, listed_runs
 from runs.models import Run, RunConfig
-from runs.results.headlines import headlines_of
+from runs.results.headlines import Change, headlines_of
 from runs.results.models import PinnedBaseline
 from runs.results.views.changes import change_badge
 from runs.services.options import NO_CONFIG
@@ -104,7 +104,13 @@ class RunGrid(Grid):
         return _unknown_last(runs, "cost", is_descending), True
 
     def render_status(self, record: Run) -> str:
-        return self._cell("status", record)
+        """A phone shows little else, so a run that went badly must not read as "Completed"."""
+        outcome = record.status
+        if outcome == Run.Status.COMPLETED:
+            change = self._change(record)
+            is_worse = change and change.verdict == "worse" and record.verdict in ("", "pass")
+            outcome = "worse" if is_worse else record.verdict or outcome
+        return self._cell("status", record, outcome=outcome)
 
     def render_name(self, record: Run) -> str:
         return self._cell("name", record)
@@ -113,8 +119,10 @@ class RunGrid(Grid):
         return self._cell("score", record)
 
     def render_change(self, record: Run) -> str:
-        headline = self.headlines.get(record.pk)
-        return change_badge(self.scope, record.pk, headline.change if headline else None)
+        return change_badge(self.scope, record.pk, self._change(record))
+
+    def _change(self, run: Run) -> Change | None:
+        return headline.change if (headline := self.headlines.get(run.pk)) else None
 
     def render_metrics(self, value: list[Any]) -> str:
         return some_names([metric.name for metric in value], 1)
@@ -172,8 +180,8 @@ class RunGrid(Grid):
         """It tells the view which grid this is, so that "all" means only these runs."""
         return self.scope.url(name)
 
-    def _cell(self, name: str, run: Run) -> str:
-        context = {"run": run, "grid": self, "scope": self.scope}
+    def _cell(self, name: str, run: Run, **more: Any) -> str:
+        context = {"run": run, "grid": self, "scope": self.scope, **more}
         return render_to_string(f"runs/cells/{name}.html", context)
 
 

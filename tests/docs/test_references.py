@@ -3,11 +3,14 @@
 import ast
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
+from evalsite.core.metrics.catalog import INSTALL_HINT
 from evalsite.settings.variables import TOPICS
 from tests.docs import references
 from tests.docs.manual import PAGES, ROOT
@@ -84,3 +87,11 @@ def test_every_option_says_what_it_does():
     ]
 
     assert silent == []
+
+
+def test_the_install_hint_names_the_judges_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+    named = shlex.split(INSTALL_HINT.partition("pip install ")[2])
+
+    assert named == project["optional-dependencies"]["judges"]

@@ -117,7 +117,7 @@ def test_an_invalid_metric_keeps_its_suite_from_running(make_suite, changes, cau
 def test_without_the_extra_a_suite_says_how_to_install_it(make_suite, judge_server, monkeypatch):
     monkeypatch.setattr(catalog, "find_spec", lambda _: None)
 
-    with pytest.raises(InvalidInput, match=r"pip install 'evalsite\[judges]'"):
+    with pytest.raises(InvalidInput, match="pip install 'deepeval"):
         make_suite(judge=judge_server.target(), metrics=[{"type": "ragas.answer_relevancy"}])
 
 

@@ -152,7 +152,7 @@ def test_a_credential_that_the_judge_repeats_is_not_passed_on(service, judge_ser
 
 def test_without_the_extra_a_metric_is_listed_and_says_how_to_install_it(service, monkeypatch):
     monkeypatch.setattr(catalog, "find_spec", lambda _: None)
-    id, hint = "ragas.faithfulness", "pip install 'evalsite[judges]'"
+    id, hint = "ragas.faithfulness", "pip install 'deepeval"
 
     assert hint in listed(service)[id]["description"]
     assert hint in service.evaluate(id, **CASES[id].inputs)["score"]

@@ -55,6 +55,21 @@ def add_an_unfinished_run(origin, key, model):
         return api.post(f"/suites/{suite['id']}/runs", json={}).raise_for_status().json()["id"]
 
 
+def add_a_long_conversation(folder, model):
+    """Its steps are stored with marks."""
+    (folder / "dot.png").write_bytes(b"\x89PNG" + bytes(range(256)))
+    turns = [{"q": f"Question {number}? " * 10} for number in range(3)]
+    document = {
+        "name": "long",
+        "target": model.target(),
+        "cases": [{"context": "A fact. " * 200, "image": "dot.png", "turns": turns}],
+        "system": "Keep to the facts. " * 10 + "${{context}}",
+        "prompt": "${{q}} ${{image}}",
+    }
+    (folder / "long.json").write_text(json.dumps(document))
+    subprocess.run(evalsite("run", "long.json"), cwd=folder, check=True)
+
+
 def main():
     from evalsite.startup import start
 
@@ -63,6 +78,7 @@ def main():
         confine(model)
         start(server=True)
         fill_database(model)
+        add_a_long_conversation(home, model)
         create = evalsite("key", "create", "--user", "keeper", "--role", "owner")
         key = subprocess.check_output(create, text=True).strip()
         with web_server(os.environ) as (origin, _):

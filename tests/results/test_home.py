@@ -43,6 +43,7 @@ def test_what_needs_attention_comes_first(project, web, api):
     assert f"/runs/{fell.pk}/compare/?base=" in page.text
     for grid in ("suites", "runs"):
         assert "Better +60.0 points" in words(web.get(f"/p/default/{grid}/"))
+    assert "Worse fell" in words(web.get("/p/default/runs/"))
     assert trends_of(rose.suite) in web.get("/p/default/suites/").text
 
 

@@ -97,7 +97,8 @@ def test_the_grid_has_its_columns_and_offers_what_suits_each_run(
 
     shown = web.get(url)
     assert (
-        "Status Test suite run name Overall score Change Runs Test cases Metrics Start date End date "
+        "Status Test suite run name Overall score Change Runs Test cases "
+        "Metrics Start date End date "
         "Duration Cost Actions" in words(shown)
     )
     assert "<b>echo" not in shown.text

@@ -298,3 +298,29 @@ def test_variants_with_tools_and_a_simulated_user_are_played_here(
 
     found = [(each["score"], each["activity"]["turns"]) for each in summary["targets"]]
     assert (found, summary["partial"]) == ([(1, 2), (0, 2)], True)
+
+
+def test_the_client_explains_failures_and_sends_conversations(client, model_server):
+    def respond(request):
+        asked = request.messages[0]["content"]
+        if "Name the causes" in asked:
+            return '{"causes": [{"name": "parrots", "description": "It repeats."}]}'
+        return '{"cause": "parrots"}' if "Choose the cause" in asked else None
+
+    model_server.respond = respond
+    target, cases = model_server.target(), [{"q": "x", "a": "y"}]
+    client.create_suite(echo_suite(target, cases, name="explained", judge=target))
+    run, _ = (client.wait(client.start_run("explained")["id"])["id"] for _ in range(2))
+
+    assert [each["title"] for each in client.explain(run)["causes"]] == ["parrots"]
+    assert [each["reason"] for each in client.suspects("explained")] == ["always_failed"]
+    assert client.overview()["suites"][0]["change"]["verdict"] == "undecided"
+    assert len(list(client.side_by_side(run))) == 1
+
+    said = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    ids = client.send_conversations([{"conversation_id": "from-python", "messages": said}])
+    assert [each["id"] for each in client.conversations(conversation_id="from-python")] == ids
+    metrics = [{"type": "regex_match", "config": {"pattern": ".*"}}]
+    made = client.create_monitor({"name": "greets", "metrics": metrics, "sample": 0})
+    assert (made["status"], made["score"], made["alarm"]) == ("learning", None, None)
+    assert "greets" in [each["name"] for each in client.monitors()]

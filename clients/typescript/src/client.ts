@@ -1,7 +1,8 @@
 /** Starting runs, waiting for them, and reading their results. */
 
-import { at, Catalogue } from "./catalogue.js";
+import { at } from "./catalogue.js";
 import { allOf, ApiError, bodyOf } from "./connection.js";
+import { LiveTraffic } from "./live.js";
 import type { Filters, Query, Run, RunSummary, Schemas } from "./types.js";
 
 const ENDED = ["completed", "failed", "cancelled"];
@@ -20,7 +21,7 @@ export interface WaitOptions {
 const ofRun = (run_id: string) => ({ path: { run_id } });
 const ofSuite = (suite_id: string) => ({ path: { suite_id } });
 
-export class EvaluationClient extends Catalogue {
+export class EvaluationClient extends LiveTraffic {
   /** Starts a run of a run configuration. */
   triggerDatasetRun(configId: string, body: Schemas["ConfiguredStartRequest"] = {}) {
     return bodyOf(this.api.POST("/api/v1/run-configs/{id}/run", { params: at(configId), body }));
@@ -106,6 +107,47 @@ export class EvaluationClient extends Catalogue {
   compareRuns(id: string, query: Query<"runs/{run_id}/compare"> = {}) {
     const params = { ...ofRun(id), query };
     return bodyOf(this.api.GET("/api/v1/runs/{run_id}/compare", { params }));
+  }
+
+  /** Has a judge compare a run's answers with another's, as a new run. */
+  judgePairs(id: string, body: Schemas["PairwiseRequest"]) {
+    return bodyOf(this.api.POST("/api/v1/runs/{id}/pairwise", { params: at(id), body }));
+  }
+
+  /** A row for each item, with every target's result. */
+  listSideBySide(runId: string, filters: Filters<"runs/{run_id}/side-by-side"> = {}) {
+    return allOf((page) =>
+      this.api.GET("/api/v1/runs/{run_id}/side-by-side", {
+        params: { ...ofRun(runId), query: { ...filters, ...page } },
+      }),
+    );
+  }
+
+  /** The failing items in groups, with the causes that a judge has named. */
+  getRunFailures(id: string, query: Query<"runs/{run_id}/failures"> = {}) {
+    const params = { ...ofRun(id), query };
+    return bodyOf(this.api.GET("/api/v1/runs/{run_id}/failures", { params }));
+  }
+
+  /** What `explainRun` would cost. */
+  priceExplanation(id: string, query: Query<"runs/{run_id}/explanation"> = {}) {
+    const params = { ...ofRun(id), query };
+    return bodyOf(this.api.GET("/api/v1/runs/{run_id}/explanation", { params }));
+  }
+
+  /** Has a judge give each failure a cause. Follow it with `getRunFailures`. */
+  explainRun(id: string, body: Schemas["ExplainRequest"] = {}) {
+    return bodyOf(this.api.POST("/api/v1/runs/{run_id}/explanation", { params: ofRun(id), body }));
+  }
+
+  /** The items whose reference may be wrong. */
+  getSuspectItems(suiteId: string) {
+    return bodyOf(this.api.GET("/api/v1/suites/{suite_id}/suspects", { params: ofSuite(suiteId) }));
+  }
+
+  /** What needs attention in the project, and how each suite stands. */
+  getOverview() {
+    return bodyOf(this.api.GET("/api/v1/overview"));
   }
 
   pinBaseline(suiteId: string, runId: string) {

@@ -4,6 +4,107 @@
  */
 
 export interface paths {
+    "/api/v1/conversations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["conversations_list"];
+        put?: never;
+        /** @description Stores one conversation, or a list of them: all, or none. */
+        post: operations["conversations_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/conversations/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["conversations_retrieve"];
+        put?: never;
+        post?: never;
+        delete: operations["conversations_destroy"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/conversations/add-to-dataset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Makes a test case of each. */
+        post: operations["conversations_add_to_dataset_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/conversations/delete": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Deletes by ids, or by a value of the metadata such as a user's id. */
+        post: operations["conversations_delete_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/conversations/score": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Starts a run that scores them. */
+        post: operations["conversations_score_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/conversations/settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description How long conversations are kept, and what is masked before they are stored. */
+        get: operations["conversations_settings_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch: operations["conversations_settings_partial_update"];
+        trace?: never;
+    };
     "/api/v1/datasets": {
         parameters: {
             query?: never;
@@ -238,7 +339,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** @description Import a CSV, TSV, XLSX, JSON, JSON Lines or ZIP file. */
+        /** @description Import a CSV, TSV, XLSX, JSON, JSON Lines, Parquet, ZIP or gzip file. */
         post: operations["datasets_import_create"];
         delete?: never;
         options?: never;
@@ -526,6 +627,157 @@ export interface paths {
         };
         /** @description The metrics of this installation, and those of your projects' providers. */
         get: operations["metrics_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/monitors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["monitors_list"];
+        put?: never;
+        post: operations["monitors_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/monitors/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get: operations["monitors_retrieve"];
+        put: operations["monitors_update"];
+        post?: never;
+        delete: operations["monitors_destroy"];
+        options?: never;
+        head?: never;
+        patch: operations["monitors_partial_update"];
+        trace?: never;
+    };
+    "/api/v1/monitors/{id}/compare": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description Whether two values of the metadata, such as two releases, differ in their score. */
+        get: operations["monitors_compare_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/monitors/{id}/reset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Ends an alarm, and learns a new reference. */
+        post: operations["monitors_reset_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/monitors/{id}/trend": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description The score over time, with its interval. */
+        get: operations["monitors_trend_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/otlp/v1/logs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Log records. Those that carry a model's messages are kept. */
+        post: operations["otlp_v1_logs_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/otlp/v1/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Taken and dropped, so that one endpoint can be set for all signals. */
+        post: operations["otlp_v1_metrics_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/otlp/v1/traces": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Spans, as an OpenTelemetry exporter sends them. */
+        post: operations["otlp_v1_traces_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/overview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description What needs attention in the project, and how each suite stands. */
+        get: operations["overview_retrieve"];
         put?: never;
         post?: never;
         delete?: never;
@@ -884,6 +1136,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/runs/{id}/pairwise": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description A new run in which a judge compares these answers with another run's, in both orders. */
+        post: operations["runs_pairwise_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{id}/rerun": {
         parameters: {
             query?: never;
@@ -1003,6 +1272,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/runs/{run_id}/confusion": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description Where answers are labels: a matrix for each metric, with precision and recall. */
+        get: operations["runs_confusion_list"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run_id}/corrected-scores": {
         parameters: {
             query?: never;
@@ -1020,6 +1306,24 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/runs/{run_id}/explanation": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description What it would take to have a judge explain the run's failures. */
+        get: operations["runs_explanation_retrieve"];
+        put?: never;
+        /** @description A worker has a judge give each failure a cause. Follow it at `failures`. */
+        post: operations["runs_explanation_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/runs/{run_id}/export": {
         parameters: {
             query?: never;
@@ -1029,6 +1333,40 @@ export interface paths {
         };
         /** @description The results as a file, streamed. */
         get: operations["runs_export_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run_id}/failures": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description The failing cases in groups, each with its size and examples. */
+        get: operations["runs_failures_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{run_id}/side-by-side": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description A row for each finished case, with the result of every target. */
+        get: operations["runs_side_by_side_list"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1311,6 +1649,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/suites/{suite_id}/causes/{cause_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /** @description Renames a cause that a judge named, or merges it into another. */
+        patch: operations["suites_causes_partial_update"];
+        trace?: never;
+    };
     "/api/v1/suites/{suite_id}/estimate": {
         parameters: {
             query?: never;
@@ -1354,6 +1709,23 @@ export interface paths {
         };
         /** @description How consistently each case passes, flakiest first. */
         get: operations["suites_stability_retrieve"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/suites/{suite_id}/suspects": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description The cases whose reference may be wrong. */
+        get: operations["suites_suspects_retrieve"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1469,6 +1841,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/targets/{id}/endpoints": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description A DIAL application's routes, or the paths in a service's `/openapi.json`. */
+        get: operations["targets_endpoints_list"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/targets/{id}/test": {
         parameters: {
             query?: never;
@@ -1571,6 +1960,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/uploads/{id}/sample": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Scores one uploaded trial now, to tell whether the judges answer and what they cost. */
+        post: operations["uploads_sample_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/uploads/{id}/trials": {
         parameters: {
             query?: never;
@@ -1588,6 +1994,44 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/uploads/answers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** @description Scores a file of answers with a suite file, of which the run keeps its own copy. */
+        post: operations["uploads_answers_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/uploads/file": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * @description Starts a run of a suite file, which the caller plays. The run keeps its own copy.
+         *
+         *     It joins the history of the suite of the file's name, which is created if there is none.
+         */
+        post: operations["uploads_file_create"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1596,6 +2040,24 @@ export interface components {
             /** @description Default: the field that a metric holds the answer against. */
             field?: string;
         };
+        /**
+         * Activity
+         * @description What an agent did. The first three are means of a trial, and the others are counts.
+         */
+        Activity: {
+            turns: number;
+            /** @description Calls to the model. */
+            steps: number;
+            tool_calls: number;
+            /** @description Results that told the model of an error. */
+            tool_errors: {
+                [key: string]: number;
+            };
+            /** @description Why conversations ended. */
+            endings: {
+                [key: string]: number;
+            };
+        };
         AddAnswerRequest: {
             /** @description A public dataset's name or id. Created if need be. */
             dataset: string;
@@ -1603,6 +2065,119 @@ export interface components {
             name?: string;
             /** @description Where the answer goes. */
             field?: string;
+        };
+        AddedCases: {
+            count: number;
+            /** Format: uuid */
+            dataset: string;
+        };
+        AffectedCase: {
+            name: string;
+            /** @description `changed` or `removed`. */
+            kind: string;
+            line: number | null;
+            differences: components["schemas"]["Difference"][];
+        };
+        AffectedSuite: {
+            name: string;
+            /** @description Its parts that follow a rename. */
+            updated: string[];
+            /** @description What the change breaks in it. */
+            problems: string[];
+        };
+        Alarm: {
+            /**
+             * Format: date-time
+             * @description An estimate.
+             */
+            began_at: string;
+            /** Format: date-time */
+            rang_at: string;
+            /** Format: double */
+            reference: number;
+            /**
+             * Format: double
+             * @description Since it began.
+             */
+            score: number;
+            conversations: number;
+        };
+        AlarmRequest: {
+            /**
+             * Format: date-time
+             * @description An estimate.
+             */
+            began_at: string;
+            /** Format: date-time */
+            rang_at: string;
+            /** Format: double */
+            reference: number;
+            /**
+             * Format: double
+             * @description Since it began.
+             */
+            score: number;
+            conversations: number;
+        };
+        AnswerAndSuiteFileRequest: {
+            /**
+             * @description The run's name.
+             * @default
+             */
+            name?: string;
+            /** @description A run's id, `latest` or `pinned`, perhaps with `:TARGET`. */
+            baseline?: string | null;
+            /** Format: double */
+            margin?: number | null;
+            /**
+             * Format: double
+             * @description US dollars.
+             */
+            budget?: number | null;
+            /**
+             * @description Who answered. Default: `imported`.
+             * @default
+             */
+            target?: string;
+            /**
+             * @description Default: `answer`.
+             * @default
+             */
+            answer_column?: string;
+            /**
+             * @description Leave out cases with no answer, which otherwise count as errors.
+             * @default false
+             */
+            only_answered?: boolean;
+            /**
+             * Format: binary
+             * @description CSV, TSV, XLSX, JSON or JSON Lines.
+             */
+            file: string;
+            encoding?: string;
+            delimiter?: string;
+            sheet?: string;
+            /** @description For a table with no header: the names of its columns, separated by commas. */
+            columns?: string;
+            /**
+             * Format: binary
+             * @description A suite file: YAML or JSON.
+             */
+            suite: string;
+            /**
+             * Format: binary
+             * @description The file that `dataset` names.
+             */
+            cases?: string | null;
+            /** @description A JSON object: the text of each `{file: NAME}` of the suite, by its name. */
+            prompts?: string;
+            /** @description What the command knows of the file's `python` functions, which it runs itself. */
+            functions?: string;
+            /**
+             * @description Also make the stored suite follow it.
+             * @default false
+             */
+            overwrite?: boolean;
         };
         AnswerFileRequest: {
             /**
@@ -1642,6 +2217,8 @@ export interface components {
             encoding?: string;
             delimiter?: string;
             sheet?: string;
+            /** @description For a table with no header: the names of its columns, separated by commas. */
+            columns?: string;
         };
         AnswerListRequest: {
             /**
@@ -1688,6 +2265,48 @@ export interface components {
             object_id: string;
             object_name: string;
             details?: unknown;
+        };
+        /** @description How to get a token. Its secret is `api_key`, or in the variable `client_secret_env`. */
+        Auth: {
+            /**
+             * @description * `oauth2` - oauth2
+             *     * `azure` - azure
+             *     * `google` - google
+             *     * `aws` - aws
+             *     * `command` - command
+             * @enum {string}
+             */
+            type: "oauth2" | "azure" | "google" | "aws" | "command";
+            token_url?: string;
+            tenant_id?: string;
+            client_id?: string;
+            client_secret_env?: string;
+            scope?: string;
+            audience?: string;
+            region?: string;
+            service?: string;
+            command?: string[];
+        };
+        /** @description How to get a token. Its secret is `api_key`, or in the variable `client_secret_env`. */
+        AuthRequest: {
+            /**
+             * @description * `oauth2` - oauth2
+             *     * `azure` - azure
+             *     * `google` - google
+             *     * `aws` - aws
+             *     * `command` - command
+             * @enum {string}
+             */
+            type: "oauth2" | "azure" | "google" | "aws" | "command";
+            token_url?: string;
+            tenant_id?: string;
+            client_id?: string;
+            client_secret_env?: string;
+            scope?: string;
+            audience?: string;
+            region?: string;
+            service?: string;
+            command?: string[];
         };
         Baseline: {
             suite: string;
@@ -1742,6 +2361,7 @@ export interface components {
             mode: "append" | "update" | "replace";
             version: number;
             new_fields: string[];
+            removed_fields: string[];
             added: number;
             changed: number;
             unchanged: number;
@@ -1751,6 +2371,8 @@ export interface components {
             empty_rows: number;
             skipped_rows: components["schemas"]["RowRemark"][];
             invalid_rows: components["schemas"]["RowRemark"][];
+            /** @description The first 100 of each kind. */
+            changes: components["schemas"]["AffectedCase"][];
             notes: string[];
             sample: components["schemas"]["CaseContent"][];
             /** @description Of the added cases, in order. */
@@ -1819,6 +2441,13 @@ export interface components {
                 [key: string]: unknown;
             }[] | null;
         };
+        /** CaseCounts */
+        CaseCounts: {
+            all: number;
+            failing: number;
+            flaky: number;
+            errored: number;
+        };
         CaseIds: {
             readonly deleted: number;
         };
@@ -1873,77 +2502,136 @@ export interface components {
             pass_at_k: number | null;
             /** Format: double */
             pass_all_k: number | null;
+            /** @description The turn that went wrong, or else the last. From 0. */
+            turn: number;
+            /** @description The start of its answer, in the repeat that did worst. */
             preview: string;
             error: string | null;
             /** Format: double */
             latency_ms: number | null;
         };
+        /** CaseScore */
+        CaseScore: {
+            position: number;
+            score: number | null;
+            passed: boolean | null;
+        };
+        /** CaseSelection */
+        CaseSelection: {
+            selected: number;
+            invalid: number;
+            filtered: number;
+        };
+        Cause: {
+            /** Format: uuid */
+            readonly id: string;
+            /** @description The name of another cause merges the two. `other` drops it. */
+            name: string;
+            readonly description: string;
+        };
+        /**
+         * Change
+         * @description Of the target that did worst.
+         */
+        Change: {
+            /** @enum {unknown} */
+            verdict: "better" | "undecided" | "worse";
+            difference: number;
+            /** @description The 95% interval: low, then high. */
+            interval: number[];
+            sentence: string;
+            has_worse_slice: boolean;
+            target: string;
+            /** @description Null for a file. */
+            base: string | null;
+            base_target: string;
+            /** @description `the baseline`, or with none `the run before`. */
+            against: string;
+        };
+        /** @description Give `ids`, or what the list's filters take. */
+        ChoiceRequest: {
+            ids?: string[];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            search?: string;
+            /** @description A monitor that has rung. */
+            alarm?: string;
+            /** Format: double */
+            score_below?: number;
+        };
         ChosenDeploymentsRequest: {
             ids: string[];
         };
+        /** ComparedTarget */
+        ComparedTarget: {
+            /** @description Null for a file. */
+            run: string | null;
+            target: string;
+            label: string;
+            /** @description On the paired cases. */
+            score: number | null;
+        };
+        /**
+         * Comparison
+         * @description Whether the candidate is better or worse than the base, case by case.
+         */
         Comparison: {
-            /**
-             * @description * `better` - better
-             *     * `worse` - worse
-             *     * `undecided` - undecided
-             * @enum {string}
-             */
-            verdict: "better" | "worse" | "undecided";
-            /**
-             * Format: double
-             * @description Candidate minus base. Null if no case pairs.
-             */
+            /** @enum {unknown} */
+            verdict: "better" | "undecided" | "worse";
+            /** @description Candidate minus base. Null if no case pairs. */
             difference: number | null;
-            /** @description 95%: low, then high. */
             interval: number[] | null;
-            /** Format: double */
             p_value: number | null;
-            /** Format: double */
-            margin?: number;
-            /** @description With a margin only. */
-            within_margin?: boolean | null;
-            sentence: string;
-            /** @description `paired`, `better`, `worse`, `unpaired` and `unscored`. */
-            cases: {
-                [key: string]: number;
-            };
-            /** @description The same figures for each shared output. */
+            cases: components["schemas"]["PairCounts"];
             outputs: {
-                [key: string]: {
-                    [key: string]: unknown;
-                };
+                [key: string]: components["schemas"]["OutputComparison"];
             };
-            /** @description `run`, `target`, `label`, and its `score` on the paired cases. */
-            base: {
-                [key: string]: unknown;
-            };
-            candidate: {
-                [key: string]: unknown;
-            };
-            /** @description Of a trial: `base`, `candidate` and the relative `change`. */
-            cost: {
-                [key: string]: unknown;
-            };
-            /** @description The medians, likewise. */
-            latency_ms: {
-                [key: string]: unknown;
-            };
+            base: components["schemas"]["ComparedTarget"];
+            candidate: components["schemas"]["ComparedTarget"];
+            /** @description Of one trial. */
+            cost: components["schemas"]["Ratio"];
+            /** @description The medians. */
+            latency_ms: components["schemas"]["Ratio"];
             /** @description Such as `prompt`, `model` or `judge`. */
             changes: string[];
             same_rules: boolean;
+            sequential: boolean;
             /** @description Missing results could overturn good news. */
             withheld: boolean;
-            sequential: boolean;
+            /** @description Missing results leave it undecided. */
+            incomplete?: boolean | null;
             warnings: string[];
-            /** Format: double */
+            margin?: number | null;
+            /** @description With a margin only. */
+            within_margin?: boolean | null;
             detectable_difference: number | null;
             cases_needed: number | null;
+            /** @description Worst first. Absent from older runs. */
+            slices?: components["schemas"]["Slice"][] | null;
+            sentence: string;
         };
+        /** Comparisons */
         Comparisons: {
             /** @description 0 passed, 1 failed, 3 could not tell. */
             exit_code: number;
             /** @description One for each pair of targets. */
             comparisons: components["schemas"]["FullComparison"][];
+        };
+        /** Concern */
+        Concern: {
+            /**
+             * @description `failed` missed a threshold.
+             * @enum {unknown}
+             */
+            kind: "alarm" | "failed" | "incomplete" | "invalid" | "review" | "worse";
+            /**
+             * Format: uuid
+             * @description Of the suite; of the monitor for an alarm, or the queue for review.
+             */
+            id: string;
+            name: string;
+            sentence: string;
         };
         ConfiguredEstimateRequestRequest: {
             /**
@@ -1955,7 +2643,7 @@ export interface components {
             concurrency?: number | null;
             /** @description Names or ids. They are applied besides the suite's own metrics. */
             evaluators?: string[];
-            /** @description A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`. */
+            /** @description A run's id or name, `latest` or `pinned`, and optionally `:TARGET`. */
             baseline?: string | null;
             /**
              * Format: double
@@ -1968,6 +2656,14 @@ export interface components {
             cache?: boolean;
             /** @description Stop once the comparison with the baseline is settled. */
             until_decided?: boolean;
+            /** @description Stop playing each target or variant that is shown to be worse. */
+            race?: boolean;
+            /** @description Play a sample of so many cases: always the same. */
+            limit?: number | null;
+            /** @description Play only the cases of these names. */
+            cases?: string[];
+            /** @description Play only these targets, variants or `target/variant`s. */
+            only?: string[];
             /**
              * @description Cases to play and judge now, at your cost, in place of past runs.
              * @default 0
@@ -1984,7 +2680,7 @@ export interface components {
             concurrency?: number | null;
             /** @description Names or ids. They are applied besides the suite's own metrics. */
             evaluators?: string[];
-            /** @description A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`. */
+            /** @description A run's id or name, `latest` or `pinned`, and optionally `:TARGET`. */
             baseline?: string | null;
             /**
              * Format: double
@@ -1997,6 +2693,19 @@ export interface components {
             cache?: boolean;
             /** @description Stop once the comparison with the baseline is settled. */
             until_decided?: boolean;
+            /** @description Stop playing each target or variant that is shown to be worse. */
+            race?: boolean;
+            /** @description Play a sample of so many cases: always the same. */
+            limit?: number | null;
+            /** @description Play only the cases of these names. */
+            cases?: string[];
+            /** @description Play only these targets, variants or `target/variant`s. */
+            only?: string[];
+        };
+        /** Confusion */
+        Confusion: {
+            metric: string;
+            rows: components["schemas"]["LabelRow"][];
         };
         ConnectionTest: {
             ok: boolean;
@@ -2005,6 +2714,42 @@ export interface components {
             status: number | null;
             /** Format: double */
             latency_ms: number | null;
+        };
+        Conversation: {
+            /** Format: uuid */
+            readonly id: string;
+            /** @description Its name or id. Default: your only project. */
+            project?: string;
+            conversation_id: string;
+            /** Format: date-time */
+            started_at: string;
+            /**
+             * Format: date-time
+             * @description When it last changed.
+             */
+            received_at: string;
+            metadata: {
+                [key: string]: unknown;
+            };
+            /** @description The start of the user's first message. */
+            preview?: string;
+            /** Format: int64 */
+            turns: number;
+            /** Format: int64 */
+            model_calls: number;
+            /** Format: int64 */
+            tool_calls: number;
+            /** Format: int64 */
+            input_tokens?: number | null;
+            /** Format: int64 */
+            output_tokens?: number | null;
+            /** @description Why it can't be scored. */
+            problem?: string;
+            readonly scores: components["schemas"]["Rating"][];
+            /** @description As the column `transcript` has them. */
+            readonly messages: {
+                [key: string]: unknown;
+            }[];
         };
         CorrectedScore: {
             /** Format: uuid */
@@ -2018,6 +2763,22 @@ export interface components {
             labels_needed: number;
             model_labelled: number;
             held_out_only: boolean;
+        };
+        /**
+         * Costs
+         * @description US dollars. Null is unknown.
+         */
+        Costs: {
+            target: number | null;
+            judges: number | null;
+            /**
+             * @description The simulated user.
+             * @default 0
+             */
+            user?: number | null;
+        };
+        Count: {
+            count: number;
         };
         /** @description Adds the key `fields`, which a serializer can't declare, having an attribute of that name. */
         Dataset: {
@@ -2110,6 +2871,8 @@ export interface components {
             encoding?: string;
             delimiter?: string;
             sheet?: string;
+            /** @description For a table with no header: the names of its columns, separated by commas. */
+            columns?: string;
             /** @default false */
             preview?: boolean;
         };
@@ -2146,6 +2909,11 @@ export interface components {
                 [key: string]: unknown;
             };
         };
+        Difference: {
+            field: string;
+            before: string | null;
+            after: string | null;
+        };
         Disagreement: {
             item: number;
             case: string;
@@ -2160,6 +2928,7 @@ export interface components {
             kind: "missed_failure" | "false_alarm";
             question: string;
             answer: string;
+            other_answer: string | null;
             /** Format: double */
             judge_score: number;
             judge_reason: string;
@@ -2167,8 +2936,37 @@ export interface components {
                 [key: string]: string;
             }[];
         };
+        /** Dropped */
+        Dropped: {
+            /** @description Cases. */
+            after: number;
+            /** @description The one that was most surely ahead of it. */
+            by: string;
+        };
+        /**
+         * EarlyStop
+         * @description What the sequential test had found when it ended the run.
+         */
+        EarlyStop: {
+            /** @description Null for a race. */
+            baseline: string | null;
+            decided_after: number;
+            targets: {
+                [key: string]: components["schemas"]["SequentialResult"];
+            };
+            /** @description Targets whose thresholds are open. */
+            unsettled?: string[] | null;
+        };
         Error: {
             error: components["schemas"]["ErrorDetail"];
+        };
+        /** ErrorCount */
+        ErrorCount: {
+            /** @description `target`, `harness` or `metric`. */
+            kind: string;
+            cause: string;
+            count: number;
+            example: string;
         };
         ErrorDetail: {
             code: string;
@@ -2190,6 +2988,8 @@ export interface components {
             /** Format: double */
             seconds: number | null;
             targets: components["schemas"]["EstimatePart"][];
+            /** @description The simulated user. */
+            user: components["schemas"]["EstimatePart"] | null;
             /** @description One for each judged metric. */
             judges: components["schemas"]["EstimatePart"][];
             notes: string[];
@@ -2223,7 +3023,7 @@ export interface components {
             concurrency?: number | null;
             /** @description Names or ids. They are applied besides the suite's own metrics. */
             evaluators?: string[];
-            /** @description A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`. */
+            /** @description A run's id or name, `latest` or `pinned`, and optionally `:TARGET`. */
             baseline?: string | null;
             /**
              * Format: double
@@ -2236,6 +3036,14 @@ export interface components {
             cache?: boolean;
             /** @description Stop once the comparison with the baseline is settled. */
             until_decided?: boolean;
+            /** @description Stop playing each target or variant that is shown to be worse. */
+            race?: boolean;
+            /** @description Play a sample of so many cases: always the same. */
+            limit?: number | null;
+            /** @description Play only the cases of these names. */
+            cases?: string[];
+            /** @description Play only these targets, variants or `target/variant`s. */
+            only?: string[];
             /**
              * @description Cases to play and judge now, at your cost, in place of past runs.
              * @default 0
@@ -2294,75 +3102,121 @@ export interface components {
             pass_criteria?: unknown;
             required_inputs?: unknown;
         };
-        FullComparison: {
-            /**
-             * @description * `better` - better
-             *     * `worse` - worse
-             *     * `undecided` - undecided
-             * @enum {string}
-             */
-            verdict: "better" | "worse" | "undecided";
+        /** Example */
+        Example: {
+            position: number;
+            name: string;
+            preview: string;
+        };
+        ExplainRequest: {
+            /** @description A name. Default: the first target. */
+            target?: string;
+            /** @description A stored target's name. Default: the suite's judge. */
+            judge?: string;
             /**
              * Format: double
-             * @description Candidate minus base. Null if no case pairs.
+             * @description US dollars.
              */
+            budget?: number | null;
+        };
+        /** Explained */
+        Explained: {
+            judge: string;
+            /** @description The failing cases that the judge has read. */
+            cases: number;
+            cost: number | null;
+            is_active: boolean;
+            error: string | null;
+        };
+        /** FailureGroup */
+        FailureGroup: {
+            /** @description For `failure=`, which filters the run's cases. */
+            key: string;
+            title: string;
+            cases: number;
+            examples: components["schemas"]["Example"][];
+            /** @description In the base, if one was asked for and has such groups. */
+            before?: number | null;
+            /** @description If a judge named it. */
+            cause?: string | null;
+            /** @default  */
+            description?: string;
+        };
+        /** Failures */
+        Failures: {
+            failing: number;
+            /** @description Known with no model. The largest first. */
+            groups: components["schemas"]["FailureGroup"][];
+            /** @description A model's opinion, which enters no score. */
+            causes: components["schemas"]["FailureGroup"][];
+            explained: components["schemas"]["Explained"] | null;
+        };
+        /**
+         * FullComparison
+         * @description A comparison, with the 500 cases that moved furthest in each way.
+         */
+        FullComparison: {
+            /** @enum {unknown} */
+            verdict: "better" | "undecided" | "worse";
+            /** @description Candidate minus base. Null if no case pairs. */
             difference: number | null;
-            /** @description 95%: low, then high. */
             interval: number[] | null;
-            /** Format: double */
             p_value: number | null;
-            /** Format: double */
-            margin?: number;
-            /** @description With a margin only. */
-            within_margin?: boolean | null;
-            sentence: string;
-            /** @description `paired`, `better`, `worse`, `unpaired` and `unscored`. */
-            cases: {
-                [key: string]: number;
-            };
-            /** @description The same figures for each shared output. */
+            cases: components["schemas"]["PairCounts"];
             outputs: {
-                [key: string]: {
-                    [key: string]: unknown;
-                };
+                [key: string]: components["schemas"]["OutputComparison"];
             };
-            /** @description `run`, `target`, `label`, and its `score` on the paired cases. */
-            base: {
-                [key: string]: unknown;
-            };
-            candidate: {
-                [key: string]: unknown;
-            };
-            /** @description Of a trial: `base`, `candidate` and the relative `change`. */
-            cost: {
-                [key: string]: unknown;
-            };
-            /** @description The medians, likewise. */
-            latency_ms: {
-                [key: string]: unknown;
-            };
+            base: components["schemas"]["ComparedTarget"];
+            candidate: components["schemas"]["ComparedTarget"];
+            /** @description Of one trial. */
+            cost: components["schemas"]["Ratio"];
+            /** @description The medians. */
+            latency_ms: components["schemas"]["Ratio"];
             /** @description Such as `prompt`, `model` or `judge`. */
             changes: string[];
             same_rules: boolean;
+            sequential: boolean;
             /** @description Missing results could overturn good news. */
             withheld: boolean;
-            sequential: boolean;
+            /** @description Missing results leave it undecided. */
+            incomplete?: boolean | null;
             warnings: string[];
-            /** Format: double */
+            margin?: number | null;
+            /** @description With a margin only. */
+            within_margin?: boolean | null;
             detectable_difference: number | null;
             cases_needed: number | null;
-            /** @description The 500 cases that fell most. */
-            broken: {
-                [key: string]: unknown;
-            }[];
-            /** @description The 500 cases that rose most. */
-            fixed: {
-                [key: string]: unknown;
-            }[];
-            /** @description What differs between the snapshots: `kind`, `subject`, `before`, `after`. */
-            edits: {
-                [key: string]: unknown;
-            }[];
+            /** @description Worst first. Absent from older runs. */
+            slices?: components["schemas"]["Slice"][] | null;
+            sentence: string;
+            /** @description They passed, and now fail. */
+            broken: components["schemas"]["MovedCase"][];
+            /** @description They failed, and now pass. */
+            fixed: components["schemas"]["MovedCase"][];
+            /** @description They fell without crossing the pass mark. */
+            lower: components["schemas"]["MovedCase"][];
+            /** @description They rose without crossing it. */
+            higher: components["schemas"]["MovedCase"][];
+            edits: components["schemas"]["SuiteEdit"][];
+        };
+        /** GroupComparison */
+        GroupComparison: {
+            by: string;
+            base: components["schemas"]["GroupScore"];
+            candidate: components["schemas"]["GroupScore"];
+            difference: number;
+            interval: number[];
+            /** @enum {unknown} */
+            verdict: "better" | "undecided" | "worse";
+            sentence: string;
+        };
+        /** GroupScore */
+        GroupScore: {
+            /** @description Of the metadata key, or empty for all. */
+            value: string;
+            conversations: number;
+            score: number;
+            interval: number[];
         };
         Health: {
             /** @description `up` or `down`. */
@@ -2389,6 +3243,7 @@ export interface components {
             mode: "append" | "update" | "replace";
             version: number;
             new_fields: string[];
+            removed_fields: string[];
             added: number;
             changed: number;
             unchanged: number;
@@ -2398,6 +3253,8 @@ export interface components {
             empty_rows: number;
             skipped_rows: components["schemas"]["RowRemark"][];
             invalid_rows: components["schemas"]["RowRemark"][];
+            /** @description The first 100 of each kind. */
+            changes: components["schemas"]["AffectedCase"][];
             notes: string[];
             sample: components["schemas"]["CaseContent"][];
             fields: components["schemas"]["DatasetField"][];
@@ -2426,6 +3283,11 @@ export interface components {
             /** @description How the rows were read. */
             readonly notes: string[];
         };
+        Inbox: {
+            /** @description 0 keeps them for ever. */
+            keep_days?: number;
+            masks?: string[];
+        };
         InvalidatedCase: {
             name: string;
             reasons: string[];
@@ -2439,6 +3301,10 @@ export interface components {
             matrix: {
                 [key: string]: components["schemas"]["Share"];
             };
+            /** @description Of pairs: how many, by the labels' and the judge's verdict. */
+            outcomes: {
+                [key: string]: unknown;
+            } | null;
         };
         JudgeChange: {
             /**
@@ -2453,6 +3319,13 @@ export interface components {
             interval: number[] | null;
             /** Format: double */
             p_value: number;
+        };
+        JudgeError: {
+            /** @description Errors are grouped by it, such as `timeout`. */
+            cause: string;
+            message: string;
+            /** @description No other trial can be scored either. */
+            fatal: boolean;
         };
         JudgeVersion: {
             number: number;
@@ -2497,15 +3370,27 @@ export interface components {
              * @enum {string}
              */
             role: "viewer" | "editor" | "owner";
+            /** @description It can send live traffic, and nothing else. */
+            send_only?: boolean;
             /**
              * @description * `active` - active
              *     * `expired` - expired
              *     * `revoked` - revoked
+             *     * `disabled` - disabled
              * @enum {string}
              */
-            readonly status: "active" | "expired" | "revoked";
+            readonly status: "active" | "expired" | "revoked" | "disabled";
             /** Format: date-time */
             expires_at?: string | null;
+            /**
+             * @description The lower of its own role and the one that its user has today.
+             *
+             *     * `viewer` - Viewer
+             *     * `editor` - Editor
+             *     * `owner` - Owner
+             * @enum {string|null}
+             */
+            readonly effective_role: "viewer" | "editor" | "owner" | null;
             readonly prefix: string;
             /** Format: date-time */
             readonly revoked_at: string | null;
@@ -2522,9 +3407,12 @@ export interface components {
              * @description * `pass` - Pass
              *     * `fail` - Fail
              *     * `unsure` - Unsure
+             *     * `a` - A is better
+             *     * `b` - B is better
+             *     * `tie` - Tie
              * @enum {string}
              */
-            verdict: "pass" | "fail" | "unsure";
+            verdict: "pass" | "fail" | "unsure" | "a" | "b" | "tie";
             comment?: string;
             reviewer: string;
             /**
@@ -2553,6 +3441,25 @@ export interface components {
             model_labelled?: boolean;
             encoding?: string;
         };
+        /** LabelRow */
+        LabelRow: {
+            /** @description The expected one. */
+            label: string;
+            /** @description How often each label was given, in the rows' order. */
+            answered: number[];
+            /** @description Answers that are no label, or the right one in a wrong form. */
+            other: number;
+            precision: number | null;
+            recall: number;
+        };
+        /** Latency */
+        Latency: {
+            mean: number;
+            p50: number;
+            p90: number;
+            p95: number;
+            p99: number;
+        };
         Limits: {
             concurrency?: number | null;
             requests_per_minute?: number | null;
@@ -2560,6 +3467,38 @@ export interface components {
         LimitsRequest: {
             concurrency?: number | null;
             requests_per_minute?: number | null;
+        };
+        ListedConversation: {
+            /** Format: uuid */
+            readonly id: string;
+            /** @description Its name or id. Default: your only project. */
+            project?: string;
+            conversation_id: string;
+            /** Format: date-time */
+            started_at: string;
+            /**
+             * Format: date-time
+             * @description When it last changed.
+             */
+            received_at: string;
+            metadata: {
+                [key: string]: unknown;
+            };
+            /** @description The start of the user's first message. */
+            preview?: string;
+            /** Format: int64 */
+            turns: number;
+            /** Format: int64 */
+            model_calls: number;
+            /** Format: int64 */
+            tool_calls: number;
+            /** Format: int64 */
+            input_tokens?: number | null;
+            /** Format: int64 */
+            output_tokens?: number | null;
+            /** @description Why it can't be scored. */
+            problem?: string;
+            readonly scores: components["schemas"]["Rating"][];
         };
         Measure: {
             /** Format: double */
@@ -2584,6 +3523,8 @@ export interface components {
              * @enum {string}
              */
             role: "viewer" | "editor" | "owner";
+            /** @description False if the user is disabled. */
+            readonly active: boolean;
         };
         MemberRequest: {
             /** @description Its name or id. Default: your only project. */
@@ -2669,6 +3610,103 @@ export interface components {
              */
             sync_minutes?: number | null;
         };
+        Monitor: {
+            /** Format: uuid */
+            readonly id: string;
+            /** @description Its name or id. Default: your only project. */
+            project?: string;
+            readonly created_by: string;
+            /** Format: date-time */
+            readonly created_at: string;
+            /** Format: date-time */
+            readonly updated_at: string;
+            name: string;
+            /** @description As in a suite. `data` is the conversation's metadata. */
+            metrics?: unknown;
+            /** @description A stored target's name, or a target. */
+            judge?: unknown;
+            /** @description Likewise. */
+            embeddings?: unknown;
+            /** @description As under a suite's `score`. */
+            weights?: unknown;
+            /** @description Such as {"release": "2.1"}, or conditions as in a suite. */
+            filter?: unknown;
+            /**
+             * Format: double
+             * @description The share that is scored. 0 pauses it.
+             */
+            sample?: number;
+            /**
+             * Format: double
+             * @description US dollars.
+             */
+            daily_budget?: number | null;
+            /** Format: int64 */
+            settle_seconds?: number;
+            webhook?: components["schemas"]["Webhook"] | null;
+            /**
+             * @description * `learning` - learning
+             *     * `steady` - steady
+             *     * `dropped` - dropped
+             * @enum {string}
+             */
+            readonly status: "learning" | "steady" | "dropped";
+            readonly scored: number;
+            /**
+             * Format: double
+             * @description Of the latest 200.
+             */
+            readonly score: number | null;
+            /** Format: double */
+            readonly spent_today: number;
+            readonly alarm: components["schemas"]["Alarm"] | null;
+            /** @description Why it is not scoring. */
+            readonly problem: string;
+        };
+        MonitorRequest: {
+            /** @description Its name or id. Default: your only project. */
+            project?: string;
+            name: string;
+            /** @description As in a suite. `data` is the conversation's metadata. */
+            metrics?: unknown;
+            /** @description A stored target's name, or a target. */
+            judge?: unknown;
+            /** @description Likewise. */
+            embeddings?: unknown;
+            /** @description As under a suite's `score`. */
+            weights?: unknown;
+            /** @description Such as {"release": "2.1"}, or conditions as in a suite. */
+            filter?: unknown;
+            /**
+             * Format: double
+             * @description The share that is scored. 0 pauses it.
+             */
+            sample?: number;
+            /**
+             * Format: double
+             * @description US dollars.
+             */
+            daily_budget?: number | null;
+            /** Format: int64 */
+            settle_seconds?: number;
+            webhook?: components["schemas"]["WebhookRequest"] | null;
+        };
+        /** MonitorTrend */
+        MonitorTrend: {
+            /** @description The metadata that it can be split by. */
+            keys: string[];
+            /** @description Oldest first, by today's rules. */
+            groups: components["schemas"]["GroupScore"][];
+            /** @description That each point covers. */
+            hours: number;
+            points: components["schemas"]["TimeScore"][];
+        };
+        /** MovedCase */
+        MovedCase: {
+            name: string;
+            base: components["schemas"]["CaseScore"];
+            candidate: components["schemas"]["CaseScore"];
+        };
         NamedDatasetImportRequest: {
             /** Format: binary */
             file: string;
@@ -2683,6 +3721,8 @@ export interface components {
             encoding?: string;
             delimiter?: string;
             sheet?: string;
+            /** @description For a table with no header: the names of its columns, separated by commas. */
+            columns?: string;
             /** @default false */
             preview?: boolean;
             /** @description Created if there is none. */
@@ -2718,6 +3758,51 @@ export interface components {
             cases?: unknown[];
             fields?: components["schemas"]["DatasetFieldRequest"][];
         };
+        NewFileUploadRequest: {
+            /**
+             * @description The run's name.
+             * @default
+             */
+            name?: string;
+            /** @description A run's id, `latest` or `pinned`, perhaps with `:TARGET`. */
+            baseline?: string | null;
+            /** Format: double */
+            margin?: number | null;
+            /**
+             * Format: double
+             * @description US dollars.
+             */
+            budget?: number | null;
+            repeats?: number | null;
+            concurrency?: number | null;
+            /** @description A sample of so many cases. */
+            limit?: number | null;
+            /** @description Only these cases. */
+            case_names?: string[];
+            /** @description Only this target, by name. */
+            target?: string | null;
+            /** @description The address that the pipeline calls in place of the target's own. */
+            target_url?: string | null;
+            /**
+             * Format: binary
+             * @description A suite file: YAML or JSON.
+             */
+            file: string;
+            /**
+             * Format: binary
+             * @description The file that `dataset` names.
+             */
+            cases?: string;
+            /** @description A JSON object: the text of each `{file: NAME}` of the suite, by its name. */
+            prompts?: string;
+            /** @description What the command knows of the file's `python` functions, which it runs itself. */
+            functions?: string;
+            /**
+             * @description Also make the stored suite follow it.
+             * @default false
+             */
+            overwrite?: boolean;
+        };
         NewKey: {
             /** Format: uuid */
             readonly id: string;
@@ -2737,15 +3822,27 @@ export interface components {
              * @enum {string}
              */
             role: "viewer" | "editor" | "owner";
+            /** @description It can send live traffic, and nothing else. */
+            send_only?: boolean;
             /**
              * @description * `active` - active
              *     * `expired` - expired
              *     * `revoked` - revoked
+             *     * `disabled` - disabled
              * @enum {string}
              */
-            readonly status: "active" | "expired" | "revoked";
+            readonly status: "active" | "expired" | "revoked" | "disabled";
             /** Format: date-time */
             expires_at?: string | null;
+            /**
+             * @description The lower of its own role and the one that its user has today.
+             *
+             *     * `viewer` - Viewer
+             *     * `editor` - Editor
+             *     * `owner` - Owner
+             * @enum {string|null}
+             */
+            readonly effective_role: "viewer" | "editor" | "owner" | null;
             readonly prefix: string;
             /** Format: date-time */
             readonly revoked_at: string | null;
@@ -2765,6 +3862,8 @@ export interface components {
              * @enum {string}
              */
             role: "viewer" | "editor" | "owner";
+            /** @description It can send live traffic, and nothing else. */
+            send_only?: boolean;
             /** Format: date-time */
             expires_at?: string | null;
         };
@@ -2773,9 +3872,12 @@ export interface components {
              * @description * `pass` - pass
              *     * `fail` - fail
              *     * `unsure` - unsure
+             *     * `a` - a
+             *     * `b` - b
+             *     * `tie` - tie
              * @enum {string}
              */
-            verdict: "pass" | "fail" | "unsure";
+            verdict: "pass" | "fail" | "unsure" | "a" | "b" | "tie";
             comment?: string;
             /**
              * @description * `human` - human
@@ -2803,7 +3905,9 @@ export interface components {
              * @enum {string}
              */
             role: "viewer" | "editor" | "owner";
-            /** @description For a new user. It works once. */
+            /** @description False if the user is disabled. */
+            readonly active: boolean;
+            /** @description For a newcomer. It works once. */
             readonly sign_in_link: string | null;
         };
         NewMemberRequest: {
@@ -2853,6 +3957,10 @@ export interface components {
             budget?: number | null;
             repeats?: number | null;
             concurrency?: number | null;
+            /** @description A sample of so many cases. */
+            limit?: number | null;
+            /** @description Only these cases. */
+            case_names?: string[];
             /** @description Only this target, by name. */
             target?: string | null;
             /** @description The address that the pipeline calls in place of the target's own. */
@@ -2881,21 +3989,50 @@ export interface components {
             trials_uploaded: number;
             /** @description The server's version of evalsite. */
             readonly version: string;
-            /** @description What to play. It holds no key and no metric. */
+            /** @description What to play. It holds no key, and of the metrics only functions. */
             readonly suite: {
                 [key: string]: unknown;
             };
+            /** @description Whether scoring calls a judge or a service. */
+            readonly judged: boolean;
         };
+        /**
+         * OutputComparison
+         * @description One output that both runs have, in its own units.
+         */
+        OutputComparison: {
+            /** @enum {unknown} */
+            verdict: "better" | "undecided" | "worse";
+            difference: number;
+            /** @description The 95% interval: low, then high. */
+            interval: number[];
+            p_value: number;
+            base: number;
+            candidate: number;
+            cases: number;
+            lower_is_better: boolean;
+            bounded: boolean;
+            /** @description Corrected for the number of outputs. */
+            adjusted_p_value: number;
+        };
+        /** OutputSummary */
         OutputSummary: {
-            /** Format: double */
             mean: number | null;
             cases: number;
-            /** @description 95%: low, then high. */
             interval: number[] | null;
             lower_is_better: boolean;
             in_score: boolean;
+            /** @description Its metric's own. */
+            threshold?: number | null;
             /** @description Cases by tenth. */
             distribution: number[] | null;
+        };
+        /** Overview */
+        Overview: {
+            /** @description The most urgent first. */
+            attention: components["schemas"]["Concern"][];
+            /** @description Those that need attention, then the latest. */
+            suites: components["schemas"]["SuiteStanding"][];
         };
         PaginatedAuditEntryList: {
             /** @example 123 */
@@ -3062,6 +4199,21 @@ export interface components {
             previous?: string | null;
             results: components["schemas"]["Label"][];
         };
+        PaginatedListedConversationList: {
+            /** @example 123 */
+            count: number;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=4
+             */
+            next?: string | null;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=2
+             */
+            previous?: string | null;
+            results: components["schemas"]["ListedConversation"][];
+        };
         PaginatedMemberList: {
             /** @example 123 */
             count: number;
@@ -3106,6 +4258,21 @@ export interface components {
              */
             previous?: string | null;
             results: components["schemas"]["MetricProvider"][];
+        };
+        PaginatedMonitorList: {
+            /** @example 123 */
+            count: number;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=4
+             */
+            next?: string | null;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=2
+             */
+            previous?: string | null;
+            results: components["schemas"]["Monitor"][];
         };
         PaginatedProjectList: {
             /** @example 123 */
@@ -3167,6 +4334,21 @@ export interface components {
             previous?: string | null;
             results: components["schemas"]["ReviewQueue"][];
         };
+        PaginatedRouteList: {
+            /** @example 123 */
+            count: number;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=4
+             */
+            next?: string | null;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=2
+             */
+            previous?: string | null;
+            results: components["schemas"]["Route"][];
+        };
         PaginatedRunConfigList: {
             /** @example 123 */
             count: number;
@@ -3196,6 +4378,21 @@ export interface components {
              */
             previous?: string | null;
             results: components["schemas"]["Run"][];
+        };
+        PaginatedSideBySideList: {
+            /** @example 123 */
+            count: number;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=4
+             */
+            next?: string | null;
+            /**
+             * Format: uri
+             * @example http://api.example.org/accounts/?page=2
+             */
+            previous?: string | null;
+            results: components["schemas"]["SideBySide"][];
         };
         PaginatedSuiteList: {
             /** @example 123 */
@@ -3272,6 +4469,41 @@ export interface components {
             previous?: string | null;
             results: components["schemas"]["UploadCase"][];
         };
+        /**
+         * PairCounts
+         * @description Cases: `better` and `worse` by score, and `broken` to `higher` as in the lists.
+         */
+        PairCounts: {
+            paired: number;
+            better: number;
+            worse: number;
+            broken?: number | null;
+            fixed?: number | null;
+            lower?: number | null;
+            higher?: number | null;
+            unpaired: number;
+            unscored: number;
+        };
+        PairwiseRequest: {
+            /**
+             * Format: double
+             * @description US dollars for the whole run, judges included.
+             */
+            budget?: number | null;
+            /** @description A run, and optionally `:TARGET`. */
+            against: string;
+            /** @description What makes an answer better. */
+            prompt: string;
+            /** @description A stored target. Default: the suite's. */
+            judge?: string;
+        };
+        /** PassRate */
+        PassRate: {
+            k: number;
+            pass_at_k: number;
+            pass_all_k: number;
+            cases: number;
+        };
         /** @description `name`, `data` and `turns`; or fields at the top, as a conversation item has them. */
         PatchedCaseInputRequest: {
             /** @description Default: made from the content. */
@@ -3289,6 +4521,10 @@ export interface components {
             expectedOutput?: {
                 [key: string]: unknown;
             }[];
+        };
+        PatchedCauseRequest: {
+            /** @description The name of another cause merges the two. `other` drops it. */
+            name?: string;
         };
         /** @description Adds the key `fields`, which a serializer can't declare, having an attribute of that name. */
         PatchedDatasetRequest: {
@@ -3309,6 +4545,11 @@ export interface components {
             schema?: unknown;
             pass_criteria?: unknown;
             required_inputs?: unknown;
+        };
+        PatchedInboxRequest: {
+            /** @description 0 keeps them for ever. */
+            keep_days?: number;
+            masks?: string[];
         };
         PatchedMemberRequest: {
             /** @description Its name or id. Default: your only project. */
@@ -3340,6 +4581,34 @@ export interface components {
              * @description Empty: only when asked.
              */
             sync_minutes?: number | null;
+        };
+        PatchedMonitorRequest: {
+            /** @description Its name or id. Default: your only project. */
+            project?: string;
+            name?: string;
+            /** @description As in a suite. `data` is the conversation's metadata. */
+            metrics?: unknown;
+            /** @description A stored target's name, or a target. */
+            judge?: unknown;
+            /** @description Likewise. */
+            embeddings?: unknown;
+            /** @description As under a suite's `score`. */
+            weights?: unknown;
+            /** @description Such as {"release": "2.1"}, or conditions as in a suite. */
+            filter?: unknown;
+            /**
+             * Format: double
+             * @description The share that is scored. 0 pauses it.
+             */
+            sample?: number;
+            /**
+             * Format: double
+             * @description US dollars.
+             */
+            daily_budget?: number | null;
+            /** Format: int64 */
+            settle_seconds?: number;
+            webhook?: components["schemas"]["WebhookRequest"] | null;
         };
         PatchedProjectRequest: {
             name?: string;
@@ -3384,6 +4653,7 @@ export interface components {
             budget?: number | null;
             /** @description A cron expression. */
             schedule?: string;
+            webhook?: components["schemas"]["WebhookRequest"] | null;
         };
         /** @description The suite file's JSON form. A private dataset is named by its id; `export` has its cases. */
         PatchedSuiteDetailRequest: {
@@ -3401,6 +4671,7 @@ export interface components {
             encoding?: string | null;
             delimiter?: string | null;
             sheet?: string | null;
+            header?: string[] | null;
             fields?: components["schemas"]["SuiteFileField"][] | null;
             cases?: Record<string, unknown>[] | null;
             filter?: (components["schemas"]["SuiteFileCondition"][] | components["schemas"]["SuiteFileCondition"]) | null;
@@ -3411,6 +4682,14 @@ export interface components {
                 [key: string]: string | components["schemas"]["SuiteFileColumnSpec"];
             };
             requests?: components["schemas"]["SuiteFileRequestSpec"][];
+            /** @default {} */
+            variants?: {
+                [key: string]: components["schemas"]["SuiteFileVariant"];
+            };
+            tools?: components["schemas"]["SuiteFileToolSpec"][];
+            /** @default 10 */
+            max_steps?: number;
+            user?: components["schemas"]["SuiteFileUserSpec"] | null;
             metrics?: components["schemas"]["SuiteFileMetricSpec"][];
             /** @default {} */
             score?: components["schemas"]["SuiteFileScoreSettings"];
@@ -3437,12 +4716,15 @@ export interface components {
              * @description * `chat` - Chat Completions
              *     * `responses` - Responses
              *     * `messages` - Messages
+             *     * `gemini` - Gemini
+             *     * `bedrock` - Bedrock Converse
              *     * `mcp` - MCP
              *     * `http` - HTTP
+             *     * `python` - Python function
              * @enum {string}
              */
-            protocol?: "chat" | "responses" | "messages" | "mcp" | "http";
-            other_protocols?: ("chat" | "responses" | "messages")[];
+            protocol?: "chat" | "responses" | "messages" | "gemini" | "bedrock" | "mcp" | "http" | "python";
+            other_protocols?: ("chat" | "responses" | "messages" | "gemini" | "bedrock")[];
             /** Address */
             url?: string;
             model?: string;
@@ -3451,6 +4733,16 @@ export interface components {
             /** @description A variable that the operator has allowed for this address. */
             api_key_env?: string | null;
             api_key_header?: string | null;
+            /** @description The value of each `${{secrets.NAME}}`, stored encrypted. One that is left out is kept unless the address changes. Null removes it. */
+            secrets?: {
+                [key: string]: string | null;
+            };
+            /** @description In place of a stored secret, a variable that the operator has allowed. */
+            secrets_env?: {
+                [key: string]: string;
+            };
+            auth?: components["schemas"]["AuthRequest"] | null;
+            reply?: components["schemas"]["ReplyPathsRequest"] | null;
             headers?: {
                 [key: string]: string;
             };
@@ -3467,6 +4759,9 @@ export interface components {
              *
              *     * `openai` - openai
              *     * `anthropic` - anthropic
+             *     * `gemini` - gemini
+             *     * `vertex` - vertex
+             *     * `bedrock` - bedrock
              *     * `azure` - azure
              *     * `dial` - dial
              *     * `vllm` - vllm
@@ -3478,7 +4773,7 @@ export interface components {
              *     * `mcp` - mcp
              * @enum {string}
              */
-            preset?: "openai" | "anthropic" | "azure" | "dial" | "vllm" | "ollama" | "llama-cpp" | "compatible" | "agent" | "http" | "mcp";
+            preset?: "openai" | "anthropic" | "gemini" | "vertex" | "bedrock" | "azure" | "dial" | "vllm" | "ollama" | "llama-cpp" | "compatible" | "agent" | "http" | "mcp";
         };
         PinRequest: {
             /** @description A run of this suite: its id or its start, or `latest`. */
@@ -3532,10 +4827,74 @@ export interface components {
             reviewers: string[];
             model_labels: number;
         };
+        /**
+         * Quote
+         * @description What explaining would take.
+         */
+        Quote: {
+            judge: string;
+            /** @description Failing, and with no cause yet. */
+            cases: number;
+            calls: number;
+            /** @description A rough estimate, in US dollars. Null is unknown. */
+            cost: number | null;
+        };
+        /** Ranked */
+        Ranked: {
+            name: string;
+            score: number | null;
+            /**
+             * @description `tied` is not shown to be worse than the best.
+             * @enum {unknown}
+             */
+            standing: "best" | "tied" | "worse";
+            /** @description From the best, on the cases that both have. */
+            difference?: number | null;
+            interval?: number[] | null;
+            /** @description Of one trial, without its judges. */
+            cost: number | null;
+            /** @description The median. */
+            latency_ms: number | null;
+        };
+        Rating: {
+            monitor: string;
+            /** Format: double */
+            score: number | null;
+            outputs: {
+                [key: string]: number;
+            };
+            reasons: {
+                [key: string]: string;
+            };
+            error: string;
+            /** @description False if someone asked for it. */
+            sampled: boolean;
+            /** @description That the conversation had then. */
+            turns: number;
+        };
+        /** Ratio */
+        Ratio: {
+            base: number | null;
+            candidate: number | null;
+            /** @description Relative: -0.25 is a quarter less. */
+            change: number | null;
+        };
         ReadyEvaluator: {
             name: string;
             description: string;
             config: unknown;
+        };
+        /** @description Where an HTTP service's reply keeps these, in JSONata. */
+        ReplyPaths: {
+            answer?: string;
+            input_tokens?: string;
+            output_tokens?: string;
+        };
+        /** @description Where an HTTP service's reply keeps these, in JSONata. */
+        ReplyPathsRequest: {
+            answer?: string;
+            input_tokens?: string;
+            output_tokens?: string;
         };
         RescoreRequest: {
             /**
@@ -3547,7 +4906,7 @@ export interface components {
             concurrency?: number | null;
             /** @description Names or ids. They are applied besides the suite's own metrics. */
             evaluators?: string[];
-            /** @description A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`. */
+            /** @description A run's id or name, `latest` or `pinned`, and optionally `:TARGET`. */
             baseline?: string | null;
             /**
              * Format: double
@@ -3573,7 +4932,10 @@ export interface components {
             /** @description A hash of the question and the answer. */
             answer_id: string;
             question: string;
+            /** @description Of a pair, A. */
             answer: string;
+            /** @description Of a pair only. */
+            answer_b: string | null;
         };
         ReviewQueue: {
             /** Format: uuid */
@@ -3627,6 +4989,11 @@ export interface components {
             agreement: components["schemas"]["Share"];
             reviewers: string[];
         };
+        Route: {
+            method: string;
+            path: string;
+            description: string;
+        };
         RowRemark: {
             /** @description In a list of cases, the index. */
             line: number;
@@ -3676,6 +5043,8 @@ export interface components {
             /** Format: double */
             margin?: number | null;
             until_decided?: boolean;
+            race?: boolean;
+            readonly partial: boolean;
             /**
              * @description * `pending` - Pending
              *     * `running` - Running
@@ -3760,6 +5129,7 @@ export interface components {
             readonly last_due_at: string | null;
             /** @description Why no run was started when one was last due. */
             readonly schedule_error: string;
+            webhook?: components["schemas"]["Webhook"] | null;
         };
         RunConfigRequest: {
             /** @description Its name or id. Default: your only project. */
@@ -3784,6 +5154,7 @@ export interface components {
             budget?: number | null;
             /** @description A cron expression. */
             schedule?: string;
+            webhook?: components["schemas"]["WebhookRequest"] | null;
         };
         RunProgress: {
             /** @description Trials. */
@@ -3794,6 +5165,16 @@ export interface components {
             errored: number;
             /** Format: double */
             readonly seconds_left: number | null;
+        };
+        /**
+         * Savings
+         * @description What an early stop saved. The cost is an estimate, from the trials that were made.
+         */
+        Savings: {
+            cases: number;
+            cost: number | null;
+            /** @default 0 */
+            trials?: number;
         };
         /** @description Adds the key `fields`, which a serializer can't declare, having an attribute of that name. */
         SchemaChangeRequest: {
@@ -3815,6 +5196,53 @@ export interface components {
             kept_values: {
                 [key: string]: number;
             };
+            suites: components["schemas"]["AffectedSuite"][];
+        };
+        /** @description Give `ids`, or what the list's filters take. */
+        ScoringRequest: {
+            ids?: string[];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            search?: string;
+            /** @description A monitor that has rung. */
+            alarm?: string;
+            /** Format: double */
+            score_below?: number;
+            /** @description Its metrics and judge are used. */
+            monitor?: string;
+            /** @description Or these, as in a suite. */
+            metrics?: unknown[];
+            judge?: unknown;
+            /** Format: double */
+            budget?: number;
+            /**
+             * @description A review queue follows the run.
+             * @default false
+             */
+            review?: boolean;
+        };
+        /** @description One, or a list of these. */
+        SentConversationRequest: {
+            /** @description Sent again, it is replaced. */
+            conversation_id?: string;
+            messages: {
+                [key: string]: unknown;
+            }[];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            /** Format: date-time */
+            started_at?: string;
+            input_tokens?: number;
+            output_tokens?: number;
+        };
+        /** SequentialResult */
+        SequentialResult: {
+            /** @description The 95% interval: low, then high. */
+            interval: number[];
+            p_value: number | null;
+            decided_after: number | null;
         };
         Share: {
             /** Format: double */
@@ -3822,6 +5250,26 @@ export interface components {
             interval: number[] | null;
             count: number;
             of: number;
+        };
+        SideBySide: {
+            position: number;
+            name: string;
+            /** @description By target. */
+            answers: {
+                [key: string]: components["schemas"]["CaseResult"];
+            };
+        };
+        /**
+         * Slice
+         * @description The cases with one value of a field, where the score moved more than elsewhere.
+         */
+        Slice: {
+            field: string;
+            value: string;
+            difference: number;
+            /** @description The 95% interval: low, then high. */
+            interval: number[];
+            cases: number;
         };
         Stability: {
             /** @description The last ten, oldest first. */
@@ -3847,7 +5295,7 @@ export interface components {
             concurrency?: number | null;
             /** @description Names or ids. They are applied besides the suite's own metrics. */
             evaluators?: string[];
-            /** @description A run's id or its start, `latest` or `pinned`, and optionally `:TARGET`. */
+            /** @description A run's id or name, `latest` or `pinned`, and optionally `:TARGET`. */
             baseline?: string | null;
             /**
              * Format: double
@@ -3860,6 +5308,14 @@ export interface components {
             cache?: boolean;
             /** @description Stop once the comparison with the baseline is settled. */
             until_decided?: boolean;
+            /** @description Stop playing each target or variant that is shown to be worse. */
+            race?: boolean;
+            /** @description Play a sample of so many cases: always the same. */
+            limit?: number | null;
+            /** @description Play only the cases of these names. */
+            cases?: string[];
+            /** @description Play only these targets, variants or `target/variant`s. */
+            only?: string[];
             /** @description Names or ids, in place of the suite's own targets. */
             targets?: string[];
         };
@@ -3875,6 +5331,15 @@ export interface components {
             output_tokens?: number | null;
             /** Format: double */
             cost?: number | null;
+        };
+        Stored: {
+            count: number;
+            ids: string[];
+            /**
+             * Format: uuid
+             * @description If one was sent, and not a list.
+             */
+            id?: string;
         };
         /** @description The suite file's JSON form. A private dataset is named by its id; `export` has its cases. */
         Suite: {
@@ -3907,6 +5372,7 @@ export interface components {
             encoding?: string | null;
             delimiter?: string | null;
             sheet?: string | null;
+            header?: string[] | null;
             fields?: components["schemas"]["SuiteFileField"][] | null;
             cases?: Record<string, unknown>[] | null;
             filter?: (components["schemas"]["SuiteFileCondition"][] | components["schemas"]["SuiteFileCondition"]) | null;
@@ -3917,6 +5383,14 @@ export interface components {
                 [key: string]: string | components["schemas"]["SuiteFileColumnSpec"];
             };
             requests?: components["schemas"]["SuiteFileRequestSpec"][];
+            /** @default {} */
+            variants?: {
+                [key: string]: components["schemas"]["SuiteFileVariant"];
+            };
+            tools?: components["schemas"]["SuiteFileToolSpec"][];
+            /** @default 10 */
+            max_steps?: number;
+            user?: components["schemas"]["SuiteFileUserSpec"] | null;
             metrics?: components["schemas"]["SuiteFileMetricSpec"][];
             /** @default {} */
             score?: components["schemas"]["SuiteFileScoreSettings"];
@@ -3971,6 +5445,7 @@ export interface components {
             encoding?: string | null;
             delimiter?: string | null;
             sheet?: string | null;
+            header?: string[] | null;
             fields?: components["schemas"]["SuiteFileField"][] | null;
             cases?: Record<string, unknown>[] | null;
             filter?: (components["schemas"]["SuiteFileCondition"][] | components["schemas"]["SuiteFileCondition"]) | null;
@@ -3981,6 +5456,14 @@ export interface components {
                 [key: string]: string | components["schemas"]["SuiteFileColumnSpec"];
             };
             requests?: components["schemas"]["SuiteFileRequestSpec"][];
+            /** @default {} */
+            variants?: {
+                [key: string]: components["schemas"]["SuiteFileVariant"];
+            };
+            tools?: components["schemas"]["SuiteFileToolSpec"][];
+            /** @default 10 */
+            max_steps?: number;
+            user?: components["schemas"]["SuiteFileUserSpec"] | null;
             metrics?: components["schemas"]["SuiteFileMetricSpec"][];
             /** @default {} */
             score?: components["schemas"]["SuiteFileScoreSettings"];
@@ -4003,6 +5486,7 @@ export interface components {
             encoding?: string | null;
             delimiter?: string | null;
             sheet?: string | null;
+            header?: string[] | null;
             fields?: components["schemas"]["SuiteFileField"][] | null;
             cases?: Record<string, unknown>[] | null;
             filter?: (components["schemas"]["SuiteFileCondition"][] | components["schemas"]["SuiteFileCondition"]) | null;
@@ -4013,11 +5497,56 @@ export interface components {
                 [key: string]: string | components["schemas"]["SuiteFileColumnSpec"];
             };
             requests?: components["schemas"]["SuiteFileRequestSpec"][];
+            /** @default {} */
+            variants?: {
+                [key: string]: components["schemas"]["SuiteFileVariant"];
+            };
+            tools?: components["schemas"]["SuiteFileToolSpec"][];
+            /** @default 10 */
+            max_steps?: number;
+            user?: components["schemas"]["SuiteFileUserSpec"] | null;
             metrics?: components["schemas"]["SuiteFileMetricSpec"][];
             /** @default {} */
             score?: components["schemas"]["SuiteFileScoreSettings"];
             /** @default {} */
             run?: components["schemas"]["SuiteFileRunSettings"];
+        };
+        /**
+         * SuiteEdit
+         * @description What differs between the suite as two runs froze it.
+         */
+        SuiteEdit: {
+            /** @description Such as `prompt`, `model`, `metric`, `judge` or `cases`. */
+            kind: string;
+            subject: string;
+            before: unknown;
+            after: unknown;
+        };
+        /**
+         * Auth
+         * @description How to get a token. Its secret is the target's key; a cloud needs none on its own machine.
+         */
+        SuiteFileAuth: {
+            /** @enum {unknown} */
+            type: "aws" | "azure" | "command" | "google" | "oauth2";
+            /** @default  */
+            token_url?: string;
+            /** @default  */
+            tenant_id?: string;
+            /** @default  */
+            client_id?: string;
+            /** @default  */
+            client_secret_env?: string;
+            /** @default  */
+            scope?: string;
+            /** @default  */
+            audience?: string;
+            /** @default  */
+            region?: string;
+            /** @default  */
+            service?: string;
+            /** @default [] */
+            command?: string[];
         };
         /** ColumnSpec */
         SuiteFileColumnSpec: {
@@ -4077,7 +5606,12 @@ export interface components {
             evaluator?: string | null;
             provider?: string | null;
             version?: number | null;
+            /** @default  */
+            python?: string;
+            signature?: components["schemas"]["SuiteFileSignature"] | null;
+            scope?: ("conversation" | "turn") | null;
             condition?: string | null;
+            threshold?: number | null;
             /** @default {} */
             config?: Record<string, unknown>;
             /** @default {} */
@@ -4097,6 +5631,16 @@ export interface components {
             lower_is_better?: boolean | null;
             bounded?: boolean | null;
         };
+        /** Parameter */
+        SuiteFileParameter: {
+            name: string;
+            /** @default {} */
+            schema?: Record<string, unknown>;
+            /** @default false */
+            has_default?: boolean;
+            /** @default true */
+            takes_none?: boolean;
+        };
         /**
          * Price
          * @description US dollars per million tokens. Cached input costs the same as input unless it is given.
@@ -4105,6 +5649,18 @@ export interface components {
             input: number;
             output: number;
             cached_input?: number | null;
+        };
+        /**
+         * ReplyPaths
+         * @description Where an HTTP service's reply keeps these, in JSONata.
+         */
+        SuiteFileReplyPaths: {
+            /** @default  */
+            answer?: string;
+            /** @default  */
+            input_tokens?: string;
+            /** @default  */
+            output_tokens?: string;
         };
         /**
          * RequestSpec
@@ -4164,17 +5720,41 @@ export interface components {
             max_error_rate?: number;
         };
         /**
+         * Signature
+         * @description evalsite fills this in from the function. What a document says of it is never believed.
+         */
+        SuiteFileSignature: {
+            parameters?: components["schemas"]["SuiteFileParameter"][];
+            /** @default false */
+            takes_all?: boolean;
+            /** @default  */
+            description?: string;
+            /** @default  */
+            digest?: string;
+            /** @default  */
+            folder?: string;
+            /** @default false */
+            uploaded?: boolean;
+            /** @default false */
+            gives_columns?: boolean;
+            output_schema?: Record<string, unknown> | null;
+            /** @default false */
+            judged?: boolean;
+        };
+        /**
          * Source
-         * @description Where an input comes from: a case field, a response column or a constant.
+         * @description Where an input comes from: a case field, a response column, a constant or an expression.
          */
         SuiteFileSource: {
             data?: string;
             response?: string;
             constant?: unknown;
+            expression?: string;
+            written?: unknown;
         };
         /**
          * TargetSpec
-         * @description Never holds a secret: `api_key_env` and `env` are the names of variables.
+         * @description Never holds a secret: `api_key_env`, `secrets_env` and `env` name variables.
          */
         SuiteFileTargetSpec: {
             /** @default  */
@@ -4188,28 +5768,114 @@ export interface components {
              * @default chat
              * @enum {unknown}
              */
-            protocol?: "chat" | "http" | "mcp" | "messages" | "responses";
-            other_protocols?: ("chat" | "messages" | "responses")[];
+            protocol?: "bedrock" | "chat" | "gemini" | "http" | "mcp" | "messages" | "python" | "responses";
+            other_protocols?: ("bedrock" | "chat" | "gemini" | "messages" | "responses")[];
             /** @default  */
             url?: string;
+            /** @default  */
+            url_env?: string;
             /** @default  */
             model?: string;
             api_key_env?: string | null;
             api_key_header?: string | null;
+            auth?: components["schemas"]["SuiteFileAuth"] | null;
+            /** @default {} */
+            secrets_env?: {
+                [key: string]: string;
+            };
             /** @default {} */
             headers?: {
                 [key: string]: string;
             };
             /** @default {} */
             params?: Record<string, unknown>;
+            reply?: components["schemas"]["SuiteFileReplyPaths"] | null;
             price?: components["schemas"]["SuiteFilePrice"] | null;
+            /** @default {} */
             limits?: components["schemas"]["SuiteFileLimits"];
             command?: string[];
             env?: string[];
+            /** @default  */
+            python?: string;
+            signature?: components["schemas"]["SuiteFileSignature"] | null;
+        };
+        /**
+         * ToolFailure
+         * @description The first `times` calls of a trial get this error. With no `times`, all do.
+         */
+        SuiteFileToolFailure: {
+            /** @default The tool failed. */
+            error?: string;
+            times?: (number | string) | null;
+        };
+        /**
+         * ToolSpec
+         * @description A tool and what answers it, or the tools of the toolset `target`.
+         */
+        SuiteFileToolSpec: {
+            /** @default  */
+            name?: string;
+            /** @default  */
+            description?: string;
+            parameters?: Record<string, unknown> | null;
+            result?: unknown;
+            jsonata?: string | null;
+            /** @default  */
+            python?: string;
+            signature?: components["schemas"]["SuiteFileSignature"] | null;
+            target?: (string | components["schemas"]["SuiteFileTargetSpec"]) | null;
+            only?: string[];
+            fail?: components["schemas"]["SuiteFileToolFailure"] | null;
+        };
+        /**
+         * UserSpec
+         * @description A model that plays the user.
+         */
+        SuiteFileUserSpec: {
+            target: string | components["schemas"]["SuiteFileTargetSpec"];
+            goal: string;
+            /** @default  */
+            persona?: string;
+            /** @default 10 */
+            max_turns?: number;
+        };
+        /**
+         * Variant
+         * @description One way to ask. What it leaves out is the suite's own.
+         */
+        SuiteFileVariant: {
+            system?: string | null;
+            prompt?: string | null;
+            /** @default {} */
+            params?: Record<string, unknown>;
+            requests?: components["schemas"]["SuiteFileRequestSpec"][];
+            tools?: components["schemas"]["SuiteFileToolSpec"][] | null;
         };
         SuitePublishRequest: {
             name: string;
             description?: string;
+        };
+        /**
+         * SuiteStanding
+         * @description By its latest run that was asked for all the cases, and that nobody cancelled.
+         */
+        SuiteStanding: {
+            /** Format: uuid */
+            id: string;
+            name: string;
+            run?: string | null;
+            finished_at?: string | null;
+            /** @description The lowest of its targets'. */
+            score?: number | null;
+            interval?: number[] | null;
+            /** @default 1 */
+            targets?: number;
+            verdict?: ("fail" | "incomplete" | "pass") | null;
+            /** @default false */
+            is_baseline?: boolean;
+            change?: components["schemas"]["Change"] | null;
+            /** @description The scores of its last 20 runs, oldest first. */
+            history?: number[];
         };
         SuiteUploadRequest: {
             /**
@@ -4222,6 +5888,8 @@ export interface components {
              * @description The file that `dataset` names.
              */
             cases?: string;
+            /** @description A JSON object: the text of each `{file: NAME}` of the suite, by its name. */
+            prompts?: string;
             /**
              * @description Replace one of the same name.
              * @default false
@@ -4234,80 +5902,96 @@ export interface components {
             follow?: boolean;
         };
         SuiteWarning: {
+            /** @description Any but NOTICE makes the suite invalid. */
             code: string;
             path: string;
             message: string;
         };
         SuiteWarningRequest: {
+            /** @description Any but NOTICE makes the suite invalid. */
             code: string;
             path: string;
             message: string;
         };
+        /**
+         * Summary
+         * @description A run's verdict, scores and counts.
+         */
         Summary: {
             /** Format: uuid */
             id: string;
             suite: string;
             name: string;
-            /**
-             * @description * `pending` - pending
-             *     * `running` - running
-             *     * `completed` - completed
-             *     * `failed` - failed
-             *     * `cancelling` - cancelling
-             *     * `cancelled` - cancelled
-             * @enum {string}
-             */
-            status: "pending" | "running" | "completed" | "failed" | "cancelling" | "cancelled";
+            /** @enum {unknown} */
+            status: "cancelled" | "cancelling" | "completed" | "failed" | "pending" | "running";
             stop_reason: string | null;
             stop_message: string | null;
-            early_stop: {
-                [key: string]: unknown;
-            } | null;
-            /** @description The `cases` and `cost` of an early stop. */
-            saved: {
-                [key: string]: unknown;
-            } | null;
-            /** Format: date-time */
+            early_stop: components["schemas"]["EarlyStop"] | null;
             started_at: string | null;
-            /** Format: date-time */
             finished_at: string | null;
+            verdict: ("fail" | "incomplete" | "pass") | null;
+            /** @description The lowest of its targets'. */
+            score: number | null;
+            threshold: number | null;
+            /** @description What one case must score to pass. */
+            pass_mark: number;
+            /** @description US dollars. Null is unknown. */
+            cost: number | null;
+            saved: components["schemas"]["Savings"] | null;
+            repeats: number;
             /**
-             * @description * `pass` - pass
-             *     * `fail` - fail
-             *     * `incomplete` - incomplete
-             * @enum {string|null}
+             * @description Of the scoring rules. Absent: the first.
+             * @default 1
              */
-            verdict: "pass" | "fail" | "incomplete" | null;
+            edition?: number;
+            cases: components["schemas"]["CaseSelection"];
+            trials: components["schemas"]["TrialCounts"];
+            targets: components["schemas"]["TargetSummary"][];
             /** @description 0 passed, 1 failed, 3 could not tell. */
             exit_code: number;
+            /** @description If the run has a baseline. */
+            compared_at?: string | null;
+            /** @description The baseline lacks them. */
+            unpaired_targets?: string[] | null;
+            /** @description It left out trials: never `latest` as a baseline. */
+            partial?: boolean | null;
+            /** @description With several targets: the best first. */
+            ranking?: components["schemas"]["Ranked"][] | null;
+            /** @description Of those that are not shown to be worse. */
+            cheapest?: string | null;
+        };
+        /** SuspectCase */
+        SuspectCase: {
+            name: string;
             /**
-             * Format: double
-             * @description The lowest of its targets'.
+             * @description `agreed`: the stronger systems give one answer, which is not the reference.
+             * @enum {unknown}
              */
-            score: number | null;
-            /** Format: double */
-            threshold: number | null;
+            reason: "agreed" | "always_failed";
+            /** @description In how many results. */
+            failed: number;
+            results: number;
+            reference: string | null;
+            /** @description The strongest system's. */
+            answer: string;
+            case_id: number;
             /**
-             * Format: double
-             * @description What one case must score to pass.
+             * Format: uuid
+             * @default
              */
-            pass_mark: number;
+            dataset?: string;
             /**
-             * Format: double
-             * @description US dollars. Null is unknown.
+             * @description The case's, in its dataset.
+             * @default 0
              */
-            cost: number | null;
-            repeats: number;
-            /** @description `selected`, `invalid` and `filtered`. */
-            cases: {
-                [key: string]: number;
-            };
-            /** @description `total`: the sum of `scored`, `target_errors`, `metric_errors`, `pending` and `skipped`. */
-            trials: {
-                [key: string]: number;
-            };
-            targets: components["schemas"]["TargetSummary"][];
-            unpaired_targets?: string[];
+            number?: number;
+        };
+        /** Suspects */
+        Suspects: {
+            /** @description Different models, settings or prompts. */
+            systems: number;
+            /** @description Up to 100 that have not been edited since. */
+            cases: components["schemas"]["SuspectCase"][];
         };
         /** @description The keys of a suite file's `target:`, and a key that can be written but never read. */
         Target: {
@@ -4336,12 +6020,15 @@ export interface components {
              * @description * `chat` - Chat Completions
              *     * `responses` - Responses
              *     * `messages` - Messages
+             *     * `gemini` - Gemini
+             *     * `bedrock` - Bedrock Converse
              *     * `mcp` - MCP
              *     * `http` - HTTP
+             *     * `python` - Python function
              * @enum {string}
              */
-            protocol?: "chat" | "responses" | "messages" | "mcp" | "http";
-            other_protocols?: ("chat" | "responses" | "messages")[];
+            protocol?: "chat" | "responses" | "messages" | "gemini" | "bedrock" | "mcp" | "http" | "python";
+            other_protocols?: ("chat" | "responses" | "messages" | "gemini" | "bedrock")[];
             /** Address */
             url?: string;
             model?: string;
@@ -4349,6 +6036,13 @@ export interface components {
             /** @description A variable that the operator has allowed for this address. */
             api_key_env?: string | null;
             api_key_header?: string | null;
+            readonly secret_names: string[];
+            /** @description In place of a stored secret, a variable that the operator has allowed. */
+            secrets_env?: {
+                [key: string]: string;
+            };
+            auth?: components["schemas"]["Auth"] | null;
+            reply?: components["schemas"]["ReplyPaths"] | null;
             headers?: {
                 [key: string]: string;
             };
@@ -4360,6 +6054,8 @@ export interface components {
             /** @description Only a suite file that is run from the local CLI can set it. */
             command?: string[];
             env?: string[];
+            /** @description A suite's function, as a label. */
+            readonly python: string;
             /** @description Written inline in one suite. */
             readonly private: boolean;
             /**
@@ -4388,12 +6084,15 @@ export interface components {
              * @description * `chat` - Chat Completions
              *     * `responses` - Responses
              *     * `messages` - Messages
+             *     * `gemini` - Gemini
+             *     * `bedrock` - Bedrock Converse
              *     * `mcp` - MCP
              *     * `http` - HTTP
+             *     * `python` - Python function
              * @enum {string}
              */
-            protocol?: "chat" | "responses" | "messages" | "mcp" | "http";
-            other_protocols?: ("chat" | "responses" | "messages")[];
+            protocol?: "chat" | "responses" | "messages" | "gemini" | "bedrock" | "mcp" | "http" | "python";
+            other_protocols?: ("chat" | "responses" | "messages" | "gemini" | "bedrock")[];
             /** Address */
             url?: string;
             model?: string;
@@ -4402,6 +6101,16 @@ export interface components {
             /** @description A variable that the operator has allowed for this address. */
             api_key_env?: string | null;
             api_key_header?: string | null;
+            /** @description The value of each `${{secrets.NAME}}`, stored encrypted. One that is left out is kept unless the address changes. Null removes it. */
+            secrets?: {
+                [key: string]: string | null;
+            };
+            /** @description In place of a stored secret, a variable that the operator has allowed. */
+            secrets_env?: {
+                [key: string]: string;
+            };
+            auth?: components["schemas"]["AuthRequest"] | null;
+            reply?: components["schemas"]["ReplyPathsRequest"] | null;
             headers?: {
                 [key: string]: string;
             };
@@ -4418,6 +6127,9 @@ export interface components {
              *
              *     * `openai` - openai
              *     * `anthropic` - anthropic
+             *     * `gemini` - gemini
+             *     * `vertex` - vertex
+             *     * `bedrock` - bedrock
              *     * `azure` - azure
              *     * `dial` - dial
              *     * `vllm` - vllm
@@ -4429,61 +6141,74 @@ export interface components {
              *     * `mcp` - mcp
              * @enum {string}
              */
-            preset?: "openai" | "anthropic" | "azure" | "dial" | "vllm" | "ollama" | "llama-cpp" | "compatible" | "agent" | "http" | "mcp";
+            preset?: "openai" | "anthropic" | "gemini" | "vertex" | "bedrock" | "azure" | "dial" | "vllm" | "ollama" | "llama-cpp" | "compatible" | "agent" | "http" | "mcp";
         };
+        /** TargetSummary */
         TargetSummary: {
             name: string;
-            /** Format: double */
             score: number | null;
-            /** @description 95%: low, then high. */
             interval: number[] | null;
-            /**
-             * @description * `pass` - pass
-             *     * `fail` - fail
-             *     * `incomplete` - incomplete
-             * @enum {string|null}
-             */
-            verdict: "pass" | "fail" | "incomplete" | null;
+            verdict: ("fail" | "incomplete" | "pass") | null;
+            /** @description They count, but met no case. */
+            unapplied_metrics?: string[] | null;
             outputs: {
                 [key: string]: components["schemas"]["OutputSummary"];
             };
+            /** @description Cases by tenth. */
             distribution: number[];
-            /** @description `all`, `failing`, `flaky` and `errored`. */
-            cases: {
-                [key: string]: number;
-            };
-            /** @description `total`: the sum of `scored`, `target_errors`, `metric_errors`, `pending` and `skipped`. */
-            trials: {
-                [key: string]: number;
-            };
+            cases: components["schemas"]["CaseCounts"];
+            trials: components["schemas"]["TrialCounts"];
             refused: number;
             cut_off: number;
-            /** @description By cause: `kind`, `cause`, `count`, `example`. */
-            errors: {
-                [key: string]: unknown;
-            }[];
-            /** @description `mean`, `p50`, `p90`, `p95`, `p99`. */
-            latency_ms: {
-                [key: string]: unknown;
-            } | null;
-            /** @description `input` and `output`. */
-            tokens: {
-                [key: string]: unknown;
-            };
-            /** @description `target` and `judges`, in US dollars. */
-            costs: {
-                [key: string]: unknown;
-            };
-            /** @description With repeats: `k`, `pass_at_k`, `pass_all_k`, `cases`. */
-            pass_rates: {
-                [key: string]: unknown;
-            }[];
-            /** @description `name`, `position`, `score`, `preview`. */
-            worst_cases: {
-                [key: string]: unknown;
-            }[];
+            /** @description By cause. */
+            errors: components["schemas"]["ErrorCount"][];
+            latency_ms: components["schemas"]["Latency"] | null;
+            tokens: components["schemas"]["Tokens"];
+            costs: components["schemas"]["Costs"];
+            /** @description With repeats only. */
+            pass_rates: components["schemas"]["PassRate"][];
+            worst_cases: components["schemas"]["WorstCase"][];
             /** @description If the run has a baseline. */
-            comparison?: components["schemas"]["Comparison"];
+            comparison?: components["schemas"]["Comparison"] | null;
+            /** @description With tools, or whole conversations. */
+            activity?: components["schemas"]["Activity"] | null;
+            /** @description If a race stopped playing it. */
+            dropped?: components["schemas"]["Dropped"] | null;
+        };
+        /** TimeScore */
+        TimeScore: {
+            /** @description Of the metadata key, or empty for all. */
+            value: string;
+            conversations: number;
+            score: number;
+            interval: number[];
+            at: string;
+            /** @description It rises when the metrics or the judge change. */
+            edition: number;
+        };
+        /** @description Give `ids`, or what the list's filters take. */
+        ToDatasetRequest: {
+            ids?: string[];
+            metadata?: {
+                [key: string]: unknown;
+            };
+            search?: string;
+            /** @description A monitor that has rung. */
+            alarm?: string;
+            /** Format: double */
+            score_below?: number;
+            /** @description It is created if need be. */
+            dataset: string;
+            /**
+             * @description The last answer becomes `expected_output`.
+             * @default false
+             */
+            as_reference?: boolean;
+        };
+        /** Tokens */
+        Tokens: {
+            input: number | null;
+            output: number | null;
         };
         Tool: {
             name: string;
@@ -4533,10 +6258,11 @@ export interface components {
              * @description * `played` - Played
              *     * `scored` - Scored
              *     * `target_error` - Target Error
+             *     * `harness_error` - Harness Error
              *     * `metric_error` - Metric Error
              * @enum {string}
              */
-            status: "played" | "scored" | "target_error" | "metric_error";
+            status: "played" | "scored" | "target_error" | "harness_error" | "metric_error";
             /** @description `passed`, `failed`, `error`, `unscored` or `pending`. */
             readonly result: string;
             /** Format: double */
@@ -4563,6 +6289,29 @@ export interface components {
              * @description 0 where nothing was judged.
              */
             judge_cost?: number | null;
+            /**
+             * Format: double
+             * @description Of a simulated user.
+             */
+            user_cost?: number | null;
+            /** @description Of an agent: its turns and calls, and why it ended. */
+            activity?: unknown;
+        };
+        /** TrialCounts */
+        TrialCounts: {
+            /** @description The sum of the others. */
+            total: number;
+            scored: number;
+            target_errors: number;
+            metric_errors: number;
+            pending: number;
+            /** @description Not played, because the run stopped early. */
+            skipped: number;
+            /**
+             * @description A tool or the simulated user failed.
+             * @default 0
+             */
+            harness_errors?: number;
         };
         TrialStep: {
             /** Format: int64 */
@@ -4612,6 +6361,8 @@ export interface components {
             }[];
             /** @description Default: the suite's first. */
             target?: string;
+            /** @description A variant's name, or one written out. Default: the first. */
+            variant?: unknown;
             /**
              * @description Apply the metrics too.
              * @default true
@@ -4675,6 +6426,26 @@ export interface components {
             stop_reason?: "interrupted" | "budget" | "target";
             stop_message?: string;
         };
+        UploadSample: {
+            /**
+             * Format: double
+             * @description What its judges cost, if that is known.
+             */
+            cost: number | null;
+            /** @description Every judged metric gave a score. */
+            all_judged: boolean;
+            /** @description The metric whose judge failed, if one did. */
+            metric: string;
+            error: components["schemas"]["JudgeError"] | null;
+        };
+        UploadSampleRequestRequest: {
+            /** @description Of an uploaded trial. */
+            position: number;
+            /** @default 0 */
+            target?: number;
+            /** @default 0 */
+            repeat?: number;
+        };
         UploadedStepErrorRequest: {
             /** @description Errors are grouped by it, such as `timeout`. */
             cause: string;
@@ -4724,9 +6495,27 @@ export interface components {
             /** @default 0 */
             repeat?: number;
             steps: components["schemas"]["UploadedStepRequest"][];
+            /** @description Of the suite's `python` metrics alone. */
+            scores?: {
+                [key: string]: unknown;
+            }[];
         };
         UploadedTrialsRequest: {
             trials: components["schemas"]["UploadedTrialRequest"][];
+        };
+        Webhook: {
+            /** @description Stored encrypted, and read back without its path. */
+            url: string;
+            /** @description Left out, one is made and shown this once. */
+            secret?: string;
+            /** @description Of the last attempt. */
+            readonly error: string | null;
+        };
+        WebhookRequest: {
+            /** @description Stored encrypted, and read back without its path. */
+            url: string;
+            /** @description Left out, one is made and shown this once. */
+            secret?: string;
         };
         /** @description A trial with each request and reply, and each metric's outputs and reasons. */
         WholeTrial: {
@@ -4748,10 +6537,11 @@ export interface components {
              * @description * `played` - Played
              *     * `scored` - Scored
              *     * `target_error` - Target Error
+             *     * `harness_error` - Harness Error
              *     * `metric_error` - Metric Error
              * @enum {string}
              */
-            status: "played" | "scored" | "target_error" | "metric_error";
+            status: "played" | "scored" | "target_error" | "harness_error" | "metric_error";
             /** @description `passed`, `failed`, `error`, `unscored` or `pending`. */
             readonly result: string;
             /** Format: double */
@@ -4778,7 +6568,25 @@ export interface components {
              * @description 0 where nothing was judged.
              */
             judge_cost?: number | null;
+            /**
+             * Format: double
+             * @description Of a simulated user.
+             */
+            user_cost?: number | null;
+            /** @description Of an agent: its turns and calls, and why it ended. */
+            activity?: unknown;
             readonly steps: components["schemas"]["TrialStep"][];
+            /** @description As Chat Completions messages. */
+            readonly transcript: {
+                [key: string]: unknown;
+            }[];
+        };
+        /** WorstCase */
+        WorstCase: {
+            name: string;
+            position: number;
+            score: number | null;
+            preview: string;
         };
     };
     responses: never;
@@ -4789,6 +6597,304 @@ export interface components {
 }
 export type $defs = Record<string, never>;
 export interface operations {
+    conversations_list: {
+        parameters: {
+            query?: {
+                /** @description A monitor that has rung. */
+                alarm?: unknown;
+                conversation_id?: unknown;
+                /** @description KEY=VALUE. */
+                metadata?: unknown;
+                /** @description Which field to use when ordering the results. */
+                ordering?: string;
+                /** @description A page number within the paginated result set. */
+                page?: number;
+                /** @description Number of results to return per page. */
+                page_size?: number;
+                /** @description Only this project, by name or id. */
+                project?: string;
+                received_after?: string;
+                received_before?: string;
+                score_below?: unknown;
+                /** @description Words of its messages. */
+                search?: unknown;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PaginatedListedConversationList"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SentConversationRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Stored"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_retrieve: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    ETag?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Conversation"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_destroy: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description An ETag: answers 412 if it is stale. */
+                "If-Match"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No response body */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_add_to_dataset_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ToDatasetRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AddedCases"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_delete_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ChoiceRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Count"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_score_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ScoringRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_settings_retrieve: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Inbox"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    conversations_settings_partial_update: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["PatchedInboxRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Inbox"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     datasets_list: {
         parameters: {
             query?: {
@@ -4864,7 +6970,7 @@ export interface operations {
     datasets_cases_list: {
         parameters: {
             query?: {
-                /** @description A run condition, as JSON. */
+                /** @description In the form of a run condition, as JSON. It looks in each turn. */
                 filter?: string;
                 /** @description The exact name. */
                 name?: string;
@@ -6482,6 +8588,457 @@ export interface operations {
             };
         };
     };
+    monitors_list: {
+        parameters: {
+            query?: {
+                /** @description Which field to use when ordering the results. */
+                ordering?: string;
+                /** @description A page number within the paginated result set. */
+                page?: number;
+                /** @description Number of results to return per page. */
+                page_size?: number;
+                /** @description Only this project, by name or id. */
+                project?: string;
+                /** @description A search term. */
+                search?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PaginatedMonitorList"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MonitorRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Monitor"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_retrieve: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    ETag?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Monitor"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_update: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description An ETag: answers 412 if it is stale. */
+                "If-Match"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MonitorRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    ETag?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Monitor"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_destroy: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description An ETag: answers 412 if it is stale. */
+                "If-Match"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No response body */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_partial_update: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description An ETag: answers 412 if it is stale. */
+                "If-Match"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["PatchedMonitorRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    ETag?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Monitor"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_compare_retrieve: {
+        parameters: {
+            query: {
+                base: string;
+                /** @description A key of the metadata. */
+                by: string;
+                candidate: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["GroupComparison"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_reset_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Monitor"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    monitors_trend_retrieve: {
+        parameters: {
+            query?: {
+                /** @description A key of the metadata. */
+                by?: string;
+                days?: number;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MonitorTrend"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    otlp_v1_logs_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/x-protobuf": string;
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description Stored. In the request's own type. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    otlp_v1_metrics_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/x-protobuf": string;
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description Stored. In the request's own type. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    otlp_v1_traces_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/x-protobuf": string;
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description Stored. In the request's own type. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    overview_retrieve: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Overview"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     projects_list: {
         parameters: {
             query?: {
@@ -7399,8 +9956,11 @@ export interface operations {
                  * @description * `pass` - Pass
                  *     * `fail` - Fail
                  *     * `unsure` - Unsure
+                 *     * `a` - A is better
+                 *     * `b` - B is better
+                 *     * `tie` - Tie
                  */
-                verdict?: "fail" | "pass" | "unsure";
+                verdict?: "a" | "b" | "fail" | "pass" | "tie" | "unsure";
             };
             header?: never;
             path: {
@@ -7877,6 +10437,40 @@ export interface operations {
             };
         };
     };
+    runs_pairwise_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PairwiseRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     runs_rerun_create: {
         parameters: {
             query?: never;
@@ -8016,7 +10610,7 @@ export interface operations {
     runs_breakdown_retrieve: {
         parameters: {
             query: {
-                /** @description A field of the run's cases. */
+                /** @description A field, a response column, or a judge's `METRIC::label`. */
                 field: string;
                 /** @description A name. Default: the first target. */
                 target?: string;
@@ -8051,6 +10645,8 @@ export interface operations {
     runs_cases_list: {
         parameters: {
             query?: {
+                /** @description The `key` of a group of failures. */
+                failure?: string;
                 /** @description With `value`: one group of a breakdown. */
                 field?: string;
                 /**
@@ -8066,7 +10662,7 @@ export interface operations {
                 page?: number;
                 /** @description Number of results to return per page. */
                 page_size?: number;
-                /** @description In names and the start of answers. */
+                /** @description In names, inputs and answers' starts. */
                 search?: string;
                 /** @description A name. Default: the first target. */
                 target?: string;
@@ -8102,7 +10698,7 @@ export interface operations {
     runs_compare_retrieve: {
         parameters: {
             query?: {
-                /** @description A run's id or its start, `latest` or `pinned`; or RUN:TARGET. */
+                /** @description A run's id or name, `latest` or `pinned`; or RUN:TARGET. */
                 base?: string;
                 /** @description 0.02 is two points. */
                 margin?: number;
@@ -8123,6 +10719,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Comparisons"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    runs_confusion_list: {
+        parameters: {
+            query?: {
+                /** @description A name. Default: the first target. */
+                target?: string;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Confusion"][];
                 };
             };
             /** @description The request was refused. */
@@ -8171,11 +10800,84 @@ export interface operations {
             };
         };
     };
+    runs_explanation_retrieve: {
+        parameters: {
+            query?: {
+                /** @description A stored target's name. Default: the suite's judge. */
+                judge?: string;
+                /** @description A name. Default: the first target. */
+                target?: string;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Quote"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    runs_explanation_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ExplainRequest"];
+            };
+        };
+        responses: {
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Failures"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     runs_export_retrieve: {
         parameters: {
             query?: {
                 /** @description For csv and xlsx: give it once for each column. Default: all but the payloads. */
                 column?: string[];
+                /** @description The `key` of a group of failures. */
+                failure?: string;
+                /** @description With `value`: one group of a breakdown. */
+                field?: string;
                 /**
                  * @description * `csv` - csv
                  *     * `xlsx` - xlsx
@@ -8185,6 +10887,18 @@ export interface operations {
                  *     * `markdown` - markdown
                  */
                 format?: "csv" | "xlsx" | "jsonl" | "junit" | "html" | "markdown";
+                /**
+                 * @description * `all` - all
+                 *     * `failing` - failing
+                 *     * `flaky` - flaky
+                 *     * `errored` - errored
+                 */
+                kind?: "all" | "failing" | "flaky" | "errored";
+                /** @description In names, inputs and answers' starts. */
+                search?: string;
+                /** @description A name. Default: every target. */
+                target?: string;
+                value?: string;
             };
             header?: never;
             path: {
@@ -8200,6 +10914,80 @@ export interface operations {
                 };
                 content: {
                     "*/*": string;
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    runs_failures_retrieve: {
+        parameters: {
+            query?: {
+                /** @description A run, to count each group there too. */
+                base?: string;
+                /** @description A name. Default: the first target. */
+                target?: string;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Failures"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    runs_side_by_side_list: {
+        parameters: {
+            query?: {
+                /** @description Only where their results differ. */
+                disagree?: boolean;
+                /** @description A page number within the paginated result set. */
+                page?: number;
+                /** @description Number of results to return per page. */
+                page_size?: number;
+                /** @description In names, inputs and answers' starts. */
+                search?: string;
+            };
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PaginatedSideBySideList"];
                 };
             };
             /** @description The request was refused. */
@@ -8257,9 +11045,10 @@ export interface operations {
                  * @description * `played` - played
                  *     * `scored` - scored
                  *     * `target_error` - target_error
+                 *     * `harness_error` - harness_error
                  *     * `metric_error` - metric_error
                  */
-                status?: "played" | "scored" | "target_error" | "metric_error";
+                status?: "played" | "scored" | "target_error" | "harness_error" | "metric_error";
                 /** @description Only this target, by name. */
                 target?: string;
             };
@@ -8414,8 +11203,8 @@ export interface operations {
                 /**
                  * @description Suite type
                  *
-                 *     * `DEPLOYMENT` - DEPLOYMENT
-                 *     * `MCP_TOOL` - MCP_TOOL
+                 *     * `DEPLOYMENT` - Model or app
+                 *     * `MCP_TOOL` - MCP tool
                  */
                 type?: "DEPLOYMENT" | "MCP_TOOL";
             };
@@ -8981,6 +11770,48 @@ export interface operations {
             };
         };
     };
+    suites_causes_partial_update: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                cause_id: string;
+                suite_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["PatchedCauseRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Cause"];
+                };
+            };
+            /** @description No response body */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     suites_estimate_create: {
         parameters: {
             query?: never;
@@ -9156,6 +11987,36 @@ export interface operations {
             };
         };
     };
+    suites_suspects_retrieve: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                suite_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Suspects"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     suites_trends_retrieve: {
         parameters: {
             query?: {
@@ -9280,10 +12141,13 @@ export interface operations {
                  * @description * `chat` - Chat Completions
                  *     * `responses` - Responses
                  *     * `messages` - Messages
+                 *     * `gemini` - Gemini
+                 *     * `bedrock` - Bedrock Converse
                  *     * `mcp` - MCP
                  *     * `http` - HTTP
+                 *     * `python` - Python function
                  */
-                protocol?: "chat" | "http" | "mcp" | "messages" | "responses";
+                protocol?: "bedrock" | "chat" | "gemini" | "http" | "mcp" | "messages" | "python" | "responses";
                 /** @description A search term. */
                 search?: string;
             };
@@ -9557,6 +12421,41 @@ export interface operations {
             };
         };
     };
+    targets_endpoints_list: {
+        parameters: {
+            query?: {
+                /** @description A page number within the paginated result set. */
+                page?: number;
+                /** @description Number of results to return per page. */
+                page_size?: number;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PaginatedRouteList"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     targets_test_create: {
         parameters: {
             query?: never;
@@ -9786,6 +12685,40 @@ export interface operations {
             };
         };
     };
+    uploads_sample_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["UploadSampleRequestRequest"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UploadSample"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     uploads_trials_create: {
         parameters: {
             query?: never;
@@ -9807,6 +12740,70 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Upload"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    uploads_answers_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "multipart/form-data": components["schemas"]["AnswerAndSuiteFileRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImportedAnswers"];
+                };
+            };
+            /** @description The request was refused. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    uploads_file_create: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "multipart/form-data": components["schemas"]["NewFileUploadRequest"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OpenedUpload"];
                 };
             };
             /** @description The request was refused. */

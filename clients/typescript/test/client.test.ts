@@ -60,6 +60,12 @@ test("a configuration is run, rerun, compared and scored again", async () => {
   const whole = await client.getEvaluationResult(run.id, 1);
   assert.deepEqual(whole.steps[0]?.scores[0]?.outputs, { passed: 1 });
   assert.match(await (await client.exportRun(run.id, { format: "junit" })).text(), /tests="2"/);
+  assert.equal((await client.getOverview()).suites[0]?.score, 1);
+  assert.equal((await client.getRunFailures(run.id)).failing, 0);
+  assert.equal((await client.priceExplanation(run.id)).calls, 0);
+  await assert.rejects(client.explainRun(run.id), refusal(409));
+  assert.equal((await client.listSideBySide(run.id)).length, 2);
+  assert.deepEqual((await client.getSuspectItems(suite.id)).cases, []);
   await client.pinBaseline(suite.id, run.id);
 
   await client.createDatasetItem(dataset.id, item("rude"));
@@ -98,6 +104,27 @@ test("a configuration is run, rerun, compared and scored again", async () => {
   await client.deleteTarget(agent.id);
   assert.deepEqual([await client.listSuites(), await client.listEvaluators()], [[], []]);
   assert.deepEqual(names(await client.listTargets()), ["judge"]);
+});
+
+test("conversations are sent, watched and deleted", async () => {
+  const messages = [
+    { role: "user", content: "Hello?" },
+    { role: "assistant", content: "Hello." },
+  ];
+  const { ids } = await client.sendConversations([{ conversation_id: "chat-1", messages }]);
+  assert.equal((await client.getConversation(ids[0]!)).conversation_id, "chat-1");
+
+  const metrics = [{ type: "regex_match", config: { pattern: "Hello.*" } }];
+  const monitor = await client.createMonitor({ name: "greets", metrics });
+  assert.equal((await client.updateMonitor(monitor.id, { sample: 0 })).sample, 0);
+  assert.deepEqual(names(await client.listMonitors()), ["greets"]);
+  assert.deepEqual((await client.getMonitorTrend(monitor.id)).points, []);
+  const run = await client.scoreConversations({ ids, monitor: monitor.id });
+  assert.equal((await client.waitForRun(run.id)).score, 1);
+
+  assert.equal((await client.deleteConversations({ ids })).count, 1);
+  assert.deepEqual(await client.listConversations(), []);
+  await client.deleteMonitor(monitor.id);
 });
 
 test("a mistake is a type error, and a refusal names its place", async () => {

@@ -9,7 +9,11 @@ from importlib.util import find_spec
 from evalsite.core.metrics.interface import JudgedMetric, Metric
 
 ENTRY_POINT_GROUP = "evalsite.metrics"
-INSTALL_HINT = "Install the judge libraries with: pip install 'evalsite[judges]'"
+# The `judges` extra, spelled out: evalsite is not on PyPI.
+INSTALL_HINT = (
+    "Install the judge libraries with: pip install 'deepeval>=4.3,<5' 'ragas>=0.4.3,<0.5' "
+    "'aidial-rag-eval>=0.7,<0.8' 'langchain-community<0.4.2'"
+)
 # Each lists its classes as METRICS. A look-up stops at the first that has the id.
 MODULES = (
     "evalsite.core.metrics.rules.text",
