@@ -314,7 +314,8 @@ def test_the_client_explains_failures_and_sends_conversations(client, model_serv
 
     assert [each["title"] for each in client.explain(run)["causes"]] == ["parrots"]
     assert [each["reason"] for each in client.suspects("explained")] == ["always_failed"]
-    assert client.overview()["suites"][0]["change"]["verdict"] == "undecided"
+    standing = {each["name"]: each for each in client.overview()["suites"]}["explained"]
+    assert standing["change"]["verdict"] == "undecided"
     assert len(list(client.side_by_side(run))) == 1
 
     said = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
