@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from runs.models import Run
+from runs.results.analyses import remembered
 from runs.results.cases import case_results
 from runs.results.listing import CaseListing, result_of
 from runs.results.rules import Rules
@@ -49,7 +50,11 @@ class SideBySide:
 
     @cached_property
     def _length(self) -> int:
-        return sum(1 for _ in self._cases())
+        def count() -> int:
+            return sum(1 for _ in self._cases())
+
+        question = ["side by side", self.disagree]
+        return count() if self.search else remembered([self.run], question, int, count)
 
     @cached_property
     def _found(self) -> set[int]:

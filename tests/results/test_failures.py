@@ -201,6 +201,7 @@ def test_a_slow_page_shows_progress_once(web, project, monkeypatch):
     for tab, waiting, ready in (
         ("", "Grouping the failures", "Why 2 cases fail"),
         ("fields/", "Reading every case", "Scores by"),
+        ("side-by-side/", "Reading every case", "They disagree"),
         ("compare/", "Reading every case", "2 cases broke"),
     ):
         assert waiting in words(web.get(address(run, tab)))

@@ -17,6 +17,7 @@ from evalsite.web.pages import PageRequest, page
 from runs.results.side_by_side import SideBySide
 from runs.results.views.case_grid import Listed, case_input
 from runs.results.views.context import run_context
+from runs.results.views.waiting import with_progress
 
 
 class _Answer(columns.Column):
@@ -78,6 +79,7 @@ class SideBySideGrid(Grid):
 
 
 @page
+@with_progress
 def run_side_by_side(request: PageRequest, scope: Scope, pk: Any) -> HttpResponse:
     context = run_context(request, scope, pk)
     summary = context["summary"]
