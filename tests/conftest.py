@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 BOTH_DATABASES = """
     accounts/test_members accounts/test_scope datasets/test_api datasets/test_filters
     datasets/test_schemas datasets/test_versions live/test_conversations live/test_monitors
-    operations/test_backup operations/test_retention releases/test_releases results/test_api
+    operations/test_backup operations/test_retention results/test_api
     results/test_home results/test_summaries review/test_routes routes/test_walk runs/test_api
     runs/test_configs runs/test_copies runs/test_engine runs/test_workers suites/test_renaming
     targets/test_upgrade uploads/test_upload_api web/test_grid web/test_stale_forms

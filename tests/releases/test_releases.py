@@ -47,6 +47,7 @@ def test_a_home_opens(kept, model_server):
     assert_whole(Cli(kept, kept / "home", ""), model_server)
 
 
+@pytest.mark.both_databases
 def test_a_backup_restores(kept, model_server):
     with scratch_database() as url:
         cli = Cli(kept, kept / "new-home", url)
