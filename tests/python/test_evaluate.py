@@ -139,7 +139,7 @@ def test_what_goes_wrong_in_one_call_is_that_trials_error(home, monkeypatch, cap
 
     def shaky(question):
         attempts.append(question)
-        print("thinking about", question)
+        print(f"thinking about {question}")  # in one write, since threads print side by side
         match question:
             case "q0":
                 raise ValueError("no stock for sk-0123456789abcdef0123")
