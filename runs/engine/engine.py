@@ -163,6 +163,8 @@ class Engine:
 
     def _store(self, batch: Batch) -> Progress | None:
         progress = store_batch(self.run.id, batch, self._lease_id)
+        for number in batch.overtaken:  # The reply to score is the stored one, not ours.
+            self._trials.fresh.pop(number)
         if batch.snapshot:  # The cases read so far must be read again, with the new outputs.
             self._start_stopper()
         return progress

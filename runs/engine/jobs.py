@@ -73,13 +73,14 @@ class FreshSteps:
             self._kept[number] = steps, size
             self._added += size
 
+    def pop(self, number: int) -> list[PlayedStep]:
+        steps, size = self._kept.pop(number, ([], 0))
+        self._taken += size
+        return steps
+
     def take(self, run: Run, numbers: dict[int, int]) -> dict[int, list[PlayedStep]]:
         """By trials' ids, as `numbers` is. Those that it lacks are read."""
-        found = {}
-        for trial_id, number in numbers.items():
-            if kept := self._kept.pop(number, None):
-                found[trial_id], size = kept
-                self._taken += size
+        found = {pk: steps for pk, number in numbers.items() if (steps := self.pop(number))}
         missing = numbers.keys() - found.keys()
         return found | steps_by_trial(run, missing) if missing else found
 

@@ -48,6 +48,8 @@ class Batch:
     slices: dict[Slice.Stage, list[int]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
     snapshot: dict[str, Any] | None = None  # once a function has given an output that is new
+    # Set by storing: the numbers of played trials that another process had stored first.
+    overtaken: set[int] = field(default_factory=set)
 
     def __bool__(self) -> bool:
         return bool(self.played or self.scored or self.replies or self.slices or self.snapshot)
@@ -70,6 +72,7 @@ def store_batch(
     """
     run_key = Run._meta.pk.get_db_prep_value(run_id, connection)
     played = _insert_played(run_key, batch.played)
+    batch.overtaken = {each.key.number for each in batch.played} - {e.key.number for e in played}
     scored = _update_scored(batch.scored)
     if batch.snapshot:
         Run.objects.filter(id=run_id).update(snapshot=batch.snapshot)

@@ -11,7 +11,7 @@ from datasets.services import load_cases
 from evalsite.core.cases.values import CaseValue
 from evalsite.jsontext import to_json
 from runs import copies
-from runs.engine import jobs
+from runs.engine import jobs, store
 from runs.engine.local import play_here
 from runs.models import CachedReply, Run, Step
 from runs.results.steps import step_records
@@ -137,3 +137,26 @@ def test_deleting_a_run_shrinks_the_file(cli, model_server):
     cli("delete", "latest", "--yes")
 
     assert full - sum(each.stat().st_size for each in cli.home.glob("*.sqlite3*")) > 4_000_000
+
+
+def test_the_reply_that_was_stored_is_the_one_judged(
+    make_echo_suite, play, model_server, monkeypatch
+):
+    """A worker that has lost its lease may still store a trial before its successor does."""
+    verdict, insert = '{"reason": "Fine.", "passed": true}', store._insert_played
+    model_server.respond = lambda request: verdict if "<answer>" in request.prompt else "second"
+
+    def insert_second(run_key, trials):
+        for trial in trials:
+            (row,) = trial.steps
+            theirs = {k: getattr(row, k).replace("second", "first") for k in ("body", "columns")}
+            insert(run_key, [trial._replace(steps=[row._replace(**theirs)])])
+        return insert(run_key, trials)
+
+    monkeypatch.setattr(store, "_insert_played", insert_second)
+    judged = [{"type": "llm_judge", "config": {"prompt": "Fine?"}}]
+
+    play(make_echo_suite(1, judge=model_server.target(), metrics=judged))
+
+    assert Step.objects.get().columns["answer"] == "first"
+    assert "<answer>\nfirst" in model_server.requests[-1].prompt
