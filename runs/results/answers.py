@@ -1,6 +1,5 @@
 """Each case's telling trial, with its steps and scores: the repeat that did worst."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import groupby, islice
 from operator import attrgetter
@@ -16,7 +15,7 @@ from runs.records import PREVIEW_LENGTH
 from runs.results.cases import case_results
 from runs.results.rules import Rules
 from runs.results.steps import StepRecord, records_of
-from runs.results.trials import CaseResult
+from runs.results.trials import CaseResult, trials_at
 from runs.results.turns import answer_of, worst_repeat
 
 # Reading one takes as long as reading this many trials' results.
@@ -51,13 +50,8 @@ def answers(
         cases = islice((each for each in cases if each.position in only), len(only))
     while batch := list(islice(cases, max(1, _TRIALS_AT_A_TIME // run.repeats))):
         by_position = {case.position: case for case in batch}
-        numbers = [
-            run.trial_number(at, target, n) for at in by_position for n in range(run.repeats)
-        ]
-        repeats = defaultdict(list)
-        for trial in Trial.objects.filter(run=run, number__in=numbers).order_by("number"):
-            repeats[trial.position].append(trial)
-        worst = [worst_repeat(each, rules) for each in repeats.values()]
+        repeats = groupby(trials_at(run, target, by_position), attrgetter("position"))
+        worst = [worst_repeat(each, rules) for _, each in repeats]
         stored = records_of(run, worst, payloads=False)
         for position, own in groupby(stored, attrgetter("trial.position")):
             records = list(own)

@@ -18,7 +18,7 @@ from runs.results.cases import KINDS, case_results, with_data
 from runs.results.failures import positions_in
 from runs.results.rules import Rules
 from runs.results.tally import own_summary, tidy
-from runs.results.trials import CaseResult
+from runs.results.trials import CaseResult, trials_at
 from runs.results.turns import Shown, shown_answers, worst_repeat
 
 # The k of pass@k and pass^k for one case, where it has that many repeats.
@@ -193,10 +193,8 @@ def _words_in(text: str, words: set[str]) -> set[str]:
 
 
 def _trials_by_position(run: Run, target: int, positions: list[int]) -> dict[int, list[Any]]:
-    numbers = [run.trial_number(at, target, n) for at in positions for n in range(run.repeats)]
-    trials = Trial.objects.filter(run=run, number__in=numbers).order_by("number")
     columns = ("id", "position", "preview", "error", "latency_ms", "status", "outputs")
     found = defaultdict(list)
-    for row in trials.values_list(*columns, named=True):
+    for row in trials_at(run, target, positions).values_list(*columns, named=True):
         found[row.position].append(row)
     return found

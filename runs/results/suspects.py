@@ -19,6 +19,7 @@ from runs.results.trends import stored_targets
 MOST_RESULTS = 20  # of runs' targets
 MOST_LISTED = 100
 _MOST_READ = 2000
+Reason = Literal["agreed", "always_failed"]
 _Result = tuple[Run, int]
 _Key = tuple[str, str]  # a case's name and fingerprint: an edit makes it another case
 
@@ -26,7 +27,7 @@ _Key = tuple[str, str]  # a case's name and fingerprint: an edit makes it anothe
 class SuspectCase(Struct):
     name: str
     reason: Annotated[
-        Literal["agreed", "always_failed"],
+        Reason,
         about("`agreed`: the stronger systems give one answer, which is not the reference."),
     ]
     failed: Annotated[int, about("In how many results.")]
@@ -75,21 +76,14 @@ def _work_out(runs: Sequence[Run]) -> Suspects:
     by_all = [key for key in failed[strong[0]] if all(key in failed[each] for each in strong)]
     agreed = _agreed(strong, failed, [key for key in by_all if key in current][:_MOST_READ])
     always = [key for key in failed[latest] if failures[key] == seen[key] > 1 and key not in agreed]
-    chosen = [(key, "agreed", answer) for key, answer in agreed.items()][: 2 * MOST_LISTED]
+
+    def suspect(key: _Key, answer: Answer, reason: Reason, run: Run) -> SuspectCase:
+        said = _reference(answer, run), answer.preview
+        return SuspectCase(key[0], reason, failures[key], seen[key], *said, answer.case.case_id)
+
+    cases = [suspect(*each, "agreed", strong[0][0]) for each in agreed.items()][: 2 * MOST_LISTED]
     read = _answers(latest, failed, always[: 2 * MOST_LISTED])
-    chosen += [(key, "always_failed", answer) for key, answer in read.items()]
-    cases = [
-        SuspectCase(
-            key[0],
-            "agreed" if reason == "agreed" else "always_failed",
-            failures[key],
-            seen[key],
-            _reference(answer, strong[0][0] if reason == "agreed" else latest[0]),
-            answer.preview,
-            answer.case.case_id,
-        )
-        for key, reason, answer in chosen
-    ]
+    cases += (suspect(*each, "always_failed", latest[0]) for each in read.items())
     return Suspects(len(systems), cases)
 
 

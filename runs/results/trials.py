@@ -1,6 +1,6 @@
 """Reads a run's trials a stretch at a time, and folds their repeats into cases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from django.db import connection
+from django.db.models import QuerySet
 
 from runs.models import Run, Trial
 from runs.results.rules import Rules, Values, mean_values
@@ -89,6 +90,12 @@ def stretches(run: Run) -> Iterator[list[list[TrialRow]]]:
             for row in cursor.fetchall():
                 by_target[row[-1]].append(tuple.__new__(TrialRow, row))
         yield by_target
+
+
+def trials_at(run: Run, target: int, positions: Iterable[int]) -> QuerySet[Trial]:
+    """Every repeat of these cases, in order."""
+    numbers = [run.trial_number(at, target, n) for at in positions for n in range(run.repeats)]
+    return Trial.objects.filter(run=run, number__in=numbers).order_by("number")
 
 
 def standing(trial: Trial, rules: Rules) -> tuple[float | None, str]:

@@ -159,11 +159,8 @@ class _Batch:
         self._assign(waiting[:size])
         return len(waiting) > size
 
-    def _described(self) -> dict[str, str]:
-        return {name: each.description for name, each in _known(self._run).items()}
-
     def _name(self, waiting: list[int]) -> None:
-        known = self._described()
+        known = _descriptions(_known(self._run))
         if len(known) < MOST_CAUSES:
             named = self._new_causes(_sample(self._run, self._target, waiting), known)
             new = [Cause(suite=self._run.suite, name=k, description=v) for k, v in named.items()]
@@ -182,7 +179,8 @@ class _Batch:
         raise named
 
     def _assign(self, positions: list[int]) -> None:
-        known, causes = _known(self._run), self._described()
+        known = _known(self._run)
+        causes = _descriptions(known)
         read = list(answers(self._run, self._target, "failing", only=set(positions)))
         texts = (_failure_text(self._run, each) for each in read)
         replies = self._ask(
@@ -242,6 +240,10 @@ async def _ask_all(
 
 def _known(run: Run) -> dict[str, Cause]:
     return {each.name: each for each in run.suite.causes.all()}
+
+
+def _descriptions(causes: dict[str, Cause]) -> dict[str, str]:
+    return {name: each.description for name, each in causes.items()}
 
 
 def _waiting(run: Run, target: int, *, unfitted_too: bool = False) -> list[int]:
